@@ -1,0 +1,143 @@
+#include "compiler/ir/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/target.h"
+
+namespace cj::ir {
+
+Address Builder::argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable) {
+  program_.buffers.push_back({std::move(name), scalar, elements, number, 0, writable});
+  return {static_cast<BufferId>(program_.buffers.size() - 1), 0};
+}
+
+Address Builder::scratch(std::string name, Scalar scalar, int64_t elements) {
+  Address address = argument(scratch_argument_, std::move(name), scalar, elements, true);
+  program_.buffers.back().byte_offset = scratch_bytes_;
+  const int64_t bytes = checked_multiply(elements, bytes_of(scalar));
+  scratch_bytes_ = round_up(checked_add(scratch_bytes_, bytes), cache_line_bytes);
+  return address;
+}
+
+Address Builder::task_scratch(std::string name, Scalar scalar, int64_t elements) {
+  const Stage& stage = program_.stages.back();
+  const int64_t slice = round_up(elements, cache_line_bytes / bytes_of(scalar));
+  return scratch(std::move(name), scalar, checked_multiply(slice, stage.tasks)) + Index(stage.task) * slice;
+}
+
+Block Builder::nested(const Body& body) {
+  Block outer = std::exchange(block_, {});
+  if (body) body();
+  return std::exchange(block_, std::move(outer));
+}
+
+void Builder::stage(std::string name, Phase phase, int64_t tasks, const IndexedBody& body) {
+  const Variable task = program_.new_variable({0, tasks - 1});
+  program_.stages.push_back({std::move(name), phase, tasks, task, {}});
+  program_.stages.back().body = nested([&] { body(tasks == 1 ? Index(0) : Index(task)); });
+}
+
+void Builder::loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition) {
+  const Range trips = range_of(end - begin, program_.ranges);
+  if (trips.max <= 0) return;
+  if (trips == Range{1, 1}) {
+    body(begin);
+    return;
+  }
+  const Variable variable =
+      program_.new_variable({range_of(begin, program_.ranges).min, range_of(end, program_.ranges).max - 1});
+  Block block = nested([&] { body(variable); });
+  block_.push_back({Loop{variable, begin, end, partition, std::move(block)}});
+}
+
+void Builder::guard(const Index& index, Range range, const Body& inside, const Body& outside) {
+  const Range possible = range_of(index, program_.ranges);
+  if (range.contains(possible)) {
+    if (inside) inside();
+  } else if (intersect(range, possible).empty()) {
+    if (outside) outside();
+  } else {
+    Guard guard{index, range, nested(inside), nested(outside)};
+    block_.push_back({std::move(guard)});
+  }
+}
+
+Index Builder::let(IndexOp op, const Index& a, const Index& b) {
+  const Range range = range_of(op, range_of(a, program_.ranges), range_of(b, program_.ranges));
+  if (range.min == range.max) return range.min;
+  const Variable variable = program_.new_variable(range);
+  block_.push_back({Let{variable, op, a, b}});
+  return variable;
+}
+
+Index Builder::divide(const Index& index, int64_t divisor) {
+  if (index.granularity() % divisor != 0) return let(IndexOp::divide, index, divisor);
+  Index quotient = floor_divide(index.constant(), divisor);
+  for (const auto& [variable, coefficient] : index.terms()) quotient.add_term(variable, coefficient / divisor);
+  return quotient;
+}
+
+Index Builder::modulo(const Index& index, int64_t divisor) {
+  if (index.granularity() % divisor == 0) return floor_modulo(index.constant(), divisor);
+  if (Range{0, divisor - 1}.contains(range_of(index, program_.ranges))) return index;
+  return let(IndexOp::modulo, index, divisor);
+}
+
+Value Builder::constant(Type type, double number) {
+  const Value result = new_value(type);
+  block_.push_back({Constant{result.id, number}});
+  return result;
+}
+
+Value Builder::load(Type type, Address address, int64_t count) {
+  const Value result = new_value(type);
+  block_.push_back({Load{result.id, std::move(address), static_cast<int>(count), false}});
+  return result;
+}
+
+Value Builder::broadcast(Type type, Address address) {
+  const Value result = new_value(type);
+  block_.push_back({Load{result.id, std::move(address), 1, true}});
+  return result;
+}
+
+void Builder::store(Value value, Address address, int64_t count) {
+  block_.push_back({Store{value.id, std::move(address), static_cast<int>(count)}});
+}
+
+void Builder::prefetch(Address address, int cache_level) {
+  block_.push_back({Prefetch{std::move(address), cache_level}});
+}
+
+Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
+  const Value result = new_value(a.type);
+  block_.push_back({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
+  return result;
+}
+
+Value Builder::shuffle(Value a, Value b, std::vector<int> lanes) {
+  const Value result = new_value(a.type);
+  block_.push_back({Shuffle{result.id, {a.id, b.id}, std::move(lanes)}});
+  return result;
+}
+
+void Builder::assign(Value destination, Value source) {
+  block_.push_back({Compute{destination.id, Op::copy, {source.id, ValueId::none, ValueId::none, ValueId::none}}});
+}
+
+void Builder::accumulate(Value sum, Value a, Value b) {
+  block_.push_back({Compute{sum.id, Op::multiply_add, {a.id, b.id, sum.id, ValueId::none}}});
+}
+
+int64_t argument_bytes(const Program& program, int argument) {
+  int64_t bytes = 0;
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.argument != argument) continue;
+    const int64_t end = checked_add(buffer.byte_offset, checked_multiply(buffer.elements, bytes_of(buffer.scalar)));
+    bytes = std::max(bytes, end);
+  }
+  return bytes;
+}
+
+}  // namespace cj::ir

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <functional>
+
+#include "compiler/ir/ir.h"
+
+namespace cj::ir {
+
+class Builder;
+
+/// A handle to a register. Arithmetic on handles appends statements to their builder.
+struct Value {
+  Builder* builder = nullptr;
+  ValueId id = ValueId::none;
+  Type type;
+};
+
+/// Writes a program from top to bottom. A C++ loop around its calls unrolls; `loop` does not.
+class Builder {
+ public:
+  using Body = std::function<void()>;
+  using IndexedBody = std::function<void(const Index&)>;
+
+  /// Scratch buffers are laid out in argument number `scratch_argument`.
+  explicit Builder(int scratch_argument) : scratch_argument_(scratch_argument) {}
+
+  Address argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable);
+  /// Working memory that all tasks and stages share, aligned to a cache line.
+  Address scratch(std::string name, Scalar scalar, int64_t elements);
+  /// Working memory of which each task of the current stage has its own.
+  Address task_scratch(std::string name, Scalar scalar, int64_t elements);
+
+  void stage(std::string name, Phase phase, int64_t tasks, const IndexedBody& body);
+  void loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition = false);
+  void loop(int64_t count, const IndexedBody& body, bool partition = false) { loop(0, count, body, partition); }
+  void guard(const Index& index, Range range, const Body& inside, const Body& outside = {});
+
+  Range range(const Index& index) const { return range_of(index, program_.ranges); }
+  /// Rounds down. Like `modulo`, it stays affine if the divisor divides every coefficient.
+  Index divide(const Index& index, int64_t divisor);
+  Index modulo(const Index& index, int64_t divisor);
+  Index min(const Index& a, const Index& b) { return let(IndexOp::min, a, b); }
+  Index max(const Index& a, const Index& b) { return let(IndexOp::max, a, b); }
+
+  Value constant(Type type, double number);
+  Value load(Type type, Address address, int64_t count);
+  Value load(Type type, Address address) { return load(type, std::move(address), type.lanes); }
+  Value broadcast(Type type, Address address);
+  void store(Value value, Address address, int64_t count);
+  void store(Value value, Address address) { store(value, std::move(address), value.type.lanes); }
+  void prefetch(Address address, int cache_level);
+
+  Value compute(Op op, Value a, Value b = {}, Value c = {}, Value d = {});
+  Value shuffle(Value a, Value b, std::vector<int> lanes);
+  void assign(Value destination, Value source);
+  /// sum += a * b
+  void accumulate(Value sum, Value a, Value b);
+
+  Program finish() && { return std::move(program_); }
+
+ private:
+  Index let(IndexOp op, const Index& a, const Index& b);
+  Block nested(const Body& body);
+  Value new_value(Type type) { return {this, program_.new_value(type), type}; }
+
+  Program program_;
+  Block block_;  // the innermost open block
+  int scratch_argument_;
+  int64_t scratch_bytes_ = 0;
+};
+
+/// The bytes of an argument that the program's buffers cover.
+int64_t argument_bytes(const Program& program, int argument);
+
+/// `number` in every lane of a value typed like `model`.
+inline Value like(Value model, double number) { return model.builder->constant(model.type, number); }
+
+inline Value operator+(Value a, Value b) { return a.builder->compute(Op::add, a, b); }
+inline Value operator-(Value a, Value b) { return a.builder->compute(Op::subtract, a, b); }
+inline Value operator*(Value a, Value b) { return a.builder->compute(Op::multiply, a, b); }
+inline Value operator/(Value a, Value b) { return a.builder->compute(Op::divide, a, b); }
+inline Value operator+(Value a, double b) { return a + like(a, b); }
+inline Value operator*(Value a, double b) { return a * like(a, b); }
+inline Value multiply_add(Value a, Value b, Value c) { return a.builder->compute(Op::multiply_add, a, b, c); }
+inline Value multiply_add(Value a, double b, Value c) { return multiply_add(a, like(a, b), c); }
+inline Value select_less(Value a, Value b, Value then, Value otherwise) {
+  return a.builder->compute(Op::select_less, a, b, then, otherwise);
+}
+
+// A NaN in `x` passes through these two.
+inline Value at_least(Value x, double bound) { return x.builder->compute(Op::max, like(x, bound), x); }
+inline Value at_most(Value x, double bound) { return x.builder->compute(Op::min, like(x, bound), x); }
+
+}  // namespace cj::ir

@@ -1,0 +1,120 @@
+#include "compiler/ir/print.h"
+
+#include <fmt/format.h>
+
+#include "compiler/ir/walk.h"
+
+namespace cj::ir {
+namespace {
+
+constexpr std::array op_names{"copy", "add",          "subtract", "multiply",     "divide",     "min",
+                              "max",  "multiply_add", "round",    "power_of_two", "select_less"};
+constexpr std::array index_op_names{"divide", "modulo", "min", "max"};
+
+std::string name_of(ValueId value) { return fmt::format("v{}", static_cast<int>(value)); }
+std::string name_of(Variable variable) { return fmt::format("i{}", static_cast<int>(variable)); }
+
+class Printer {
+ public:
+  explicit Printer(const Program& program) : program_(program) {}
+
+  std::string print() && {
+    for (const Buffer& buffer : program_.buffers) {
+      line("buffer {}: {} {}[{}] at argument {} + {}", buffer.name, buffer.writable ? "writable" : "constant",
+           ir::name_of(buffer.scalar), buffer.elements, buffer.argument, buffer.byte_offset);
+    }
+    for (const Stage& stage : program_.stages) {
+      line("{} {}: task {} of {}", stage.phase == Phase::run ? "run" : "prepare", stage.name, name_of(stage.task),
+           stage.tasks);
+      print(stage.body);
+    }
+    return std::move(text_);
+  }
+
+ private:
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    text_.append(2 * depth_, ' ');
+    text_ += fmt::format(format, std::forward<Arguments>(arguments)...);
+    text_ += '\n';
+  }
+
+  std::string text(const Address& address) const {
+    return fmt::format("{}[{}]", program_[address.buffer].name, to_string(address.offset));
+  }
+  std::string typed(ValueId value) const {
+    return fmt::format("{}: {}x{}", name_of(value), ir::name_of(program_[value].scalar), program_[value].lanes);
+  }
+  std::string part(ValueId value, int count) const {
+    return count == program_[value].lanes ? "" : fmt::format(" first {}", count);
+  }
+
+  void print(const Block& block) {
+    ++depth_;
+    for (const Statement& statement : block) std::visit([&](const auto& node) { print(node); }, statement.node);
+    --depth_;
+  }
+  void print(const Loop& loop) {
+    line("for {} from {} below {}{}", name_of(loop.variable), to_string(loop.begin), to_string(loop.end),
+         loop.partition ? ", partitioned" : "");
+    print(loop.body);
+  }
+  void print(const Guard& guard) {
+    const std::string low = guard.range.min == Range().min ? "" : fmt::format("{} <= ", guard.range.min);
+    const std::string high = guard.range.max == Range().max ? "" : fmt::format(" <= {}", guard.range.max);
+    line("if {}{}{}", low, to_string(guard.index), high);
+    print(guard.inside);
+    if (guard.outside.empty()) return;
+    line("else");
+    print(guard.outside);
+  }
+  void print(const Let& let) {
+    line("{} = {}({}, {})", name_of(let.variable), index_op_names[static_cast<int>(let.op)], to_string(let.a),
+         to_string(let.b));
+  }
+  void print(const Constant& constant) { line("{} = {}", typed(constant.result), constant.number); }
+  void print(const Load& load) {
+    if (load.broadcast) {
+      line("{} = broadcast {}", typed(load.result), text(load.address));
+    } else {
+      line("{} = {}{}", typed(load.result), text(load.address), part(load.result, load.count));
+    }
+  }
+  void print(const Store& store) {
+    line("{} = {}{}", text(store.address), name_of(store.value), part(store.value, store.count));
+  }
+  void print(const Compute& compute) {
+    std::string operands = name_of(compute.operands[0]);
+    for (int i = 1; i < operand_count(compute.op); ++i) operands += ", " + name_of(compute.operands[i]);
+    line("{} = {}({})", name_of(compute.result), op_names[static_cast<int>(compute.op)], operands);
+  }
+  void print(const Shuffle& shuffle) {
+    line("{} = shuffle({}, {}; {})", name_of(shuffle.result), name_of(shuffle.operands[0]),
+         name_of(shuffle.operands[1]), fmt::join(shuffle.lanes, " "));
+  }
+  void print(const Prefetch& prefetch) { line("prefetch {} to L{}", text(prefetch.address), prefetch.cache_level); }
+
+  const Program& program_;
+  std::string text_;
+  size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string to_string(const Index& index) {
+  std::string text;
+  const auto append = [&](int64_t number, const std::string& variable) {
+    if (!text.empty()) text += number < 0 ? " - " : " + ";
+    if (text.empty() && number < 0) text += '-';
+    const std::string digits = std::to_string(number).substr(number < 0 ? 1 : 0);
+    if (digits != "1" || variable.empty()) text += variable.empty() ? digits : digits + "*";
+    text += variable;
+  };
+  for (const auto& [variable, coefficient] : index.terms()) append(coefficient, name_of(variable));
+  if (index.constant() != 0 || index.is_constant()) append(index.constant(), "");
+  return text;
+}
+
+std::string to_string(const Program& program) { return Printer(program).print(); }
+
+}  // namespace cj::ir

@@ -1,0 +1,131 @@
+#include "compiler/ir/verify.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/ir/walk.h"
+
+namespace cj::ir {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Program& program) : program_(program), scopes_(program.types.size(), Scope::unseen) {}
+
+  void check(const Stage& stage) {
+    stage_ = &stage;
+    require(stage.tasks >= 1, "a stage has at least one task");
+    variables_.clear();
+    bind(stage.task);
+    check(stage.body);
+  }
+
+ private:
+  enum class Scope { unseen, open, closed };
+
+  void require(bool holds, const char* rule) const {
+    if (!holds) fail(Fault::internal, "stage {} breaks a rule of the IR: {}", stage_->name, rule);
+  }
+
+  void bind(Variable variable) {
+    require(static_cast<size_t>(variable) < program_.ranges.size(), "every variable has a range");
+    require(variables_.empty() || variables_.back() < variable, "inner variables have higher numbers");
+    variables_.push_back(variable);
+  }
+
+  Scope& scope_of(ValueId value) {
+    require(static_cast<size_t>(value) < program_.types.size(), "every value has a type");
+    return scopes_[static_cast<int>(value)];
+  }
+
+  void check(const Block& block) {
+    const size_t outer_variables = variables_.size();
+    std::vector<ValueId> declared;
+    for (const Statement& statement : block) {
+      const ValueId result = result_of(statement);
+      for (const ValueId operand : operands_of(statement)) {
+        require(scope_of(operand) == Scope::open, "a value is read only after, and within the block of, its declaration");
+        require(result == ValueId::none || program_[operand] == program_[result], "operands have the result's type");
+      }
+      if (result != ValueId::none && scope_of(result) != Scope::open) {
+        require(scope_of(result) == Scope::unseen, "a value is declared once");
+        const auto lanes = static_cast<unsigned>(program_[result].lanes);
+        require(std::has_single_bit(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
+        scope_of(result) = Scope::open;
+        declared.push_back(result);
+      }
+      std::visit([&](const auto& node) { check(node); }, statement.node);
+    }
+    for (const ValueId value : declared) scope_of(value) = Scope::closed;
+    variables_.resize(outer_variables);
+  }
+
+  void check(const Index& index) const {
+    for (const Index::Term& term : index.terms()) {
+      require(std::ranges::binary_search(variables_, term.variable), "a variable is used only where it is bound");
+    }
+  }
+  void check(const Address& address) const {
+    require(static_cast<size_t>(address.buffer) < program_.buffers.size(), "an address names a buffer");
+    check(address.offset);
+  }
+  void check_access(ValueId value, const Address& address, int count) const {
+    check(address);
+    require(program_[address.buffer].scalar == program_[value].scalar, "an access has its buffer's element type");
+    require(1 <= count && count <= program_[value].lanes, "an access covers from one lane to all");
+  }
+
+  void check(const Loop& loop) {
+    check(loop.begin);
+    check(loop.end);
+    bind(loop.variable);
+    check(loop.body);
+    variables_.pop_back();
+  }
+  void check(const Guard& guard) {
+    check(guard.index);
+    check(guard.inside);
+    check(guard.outside);
+  }
+  void check(const Let& let) {
+    check(let.a);
+    check(let.b);
+    if (let.op == IndexOp::divide || let.op == IndexOp::modulo) {
+      require(let.b.is_constant() && let.b.constant() > 0, "a divisor is a positive constant");
+    }
+    bind(let.variable);
+  }
+  void check(const Constant&) const {}
+  void check(const Compute&) const {}
+  void check(const Load& load) const {
+    check_access(load.result, load.address, load.count);
+    require(!load.broadcast || load.count == 1, "a broadcast reads one element");
+  }
+  void check(const Store& store) const {
+    check_access(store.value, store.address, store.count);
+    require(program_[store.address.buffer].writable, "only writable buffers are written");
+  }
+  void check(const Shuffle& shuffle) const {
+    const int lanes = program_[shuffle.result].lanes;
+    require(std::ssize(shuffle.lanes) == lanes, "a shuffle names a source for every lane");
+    for (const int lane : shuffle.lanes) require(0 <= lane && lane < 2 * lanes, "a shuffle reads its operands' lanes");
+  }
+  void check(const Prefetch& prefetch) const {
+    check(prefetch.address);
+    require(prefetch.cache_level == 1 || prefetch.cache_level == 2, "a prefetch is to level 1 or 2");
+  }
+
+  const Program& program_;
+  const Stage* stage_ = nullptr;
+  std::vector<Scope> scopes_;        // by ValueId
+  std::vector<Variable> variables_;  // bound here, outermost first
+};
+
+}  // namespace
+
+void verify(const Program& program) {
+  Verifier verifier(program);
+  for (const Stage& stage : program.stages) verifier.check(stage);
+}
+
+}  // namespace cj::ir

@@ -1,0 +1,178 @@
+// Linear scan over structured loops. A register that does not fit lives on the stack throughout,
+// and visits a short-lived one at each use; then the scan runs again.
+#include <algorithm>
+#include <bit>
+
+#include "compiler/error.h"
+#include "compiler/x86/writer.h"
+#include "compiler/x86/x86.h"
+
+namespace cj::x86 {
+namespace {
+
+struct Interval {
+  int begin = -1, end = -1;  // positions in the code
+  double uses = 0;           // expected in one run
+  std::uint8_t bytes = 0;    // of the widest use
+
+  double density() const { return uses / (end - begin + 1); }
+};
+
+std::vector<Interval> find_intervals(const Function& function) {
+  const int size = static_cast<int>(function.code.size());
+  std::vector<int> loop_ends(function.label_count);
+  for (int position = 0; position < size; ++position) {
+    if (function.code[position].opcode == Opcode::loop_end) loop_ends[function.code[position].label] = position;
+  }
+
+  struct OpenLoop {
+    int head, end;
+    double runs;
+  };
+  std::vector<OpenLoop> loops{{-1, size, 1}};
+  std::vector<Interval> intervals(function.banks.size());
+  for (int position = 0; position < size; ++position) {
+    const Instruction& instruction = function.code[position];
+    const auto touch = [&](Register touched) {
+      Interval& interval = intervals[touched];
+      if (interval.begin < 0) interval.begin = position;
+      interval.uses += loops.back().runs;
+      interval.bytes = std::max(interval.bytes, instruction.bytes);
+      if (position <= interval.end) return;
+      // What enters a loop must survive its back edge.
+      const auto entered = std::ranges::find_if(loops, [&](const OpenLoop& loop) { return loop.head > interval.begin; });
+      interval.end = entered == loops.end() ? position : entered->end;
+    };
+    Instruction::for_each_read(instruction, touch);
+    if (instruction.result != no_register) touch(instruction.result);
+    if (instruction.opcode == Opcode::loop_head) {
+      loops.push_back({position, loop_ends[instruction.label], loops.back().runs * static_cast<double>(instruction.number)});
+    }
+    if (instruction.opcode == Opcode::loop_end) loops.pop_back();
+  }
+  return intervals;
+}
+
+class Allocator {
+ public:
+  Allocator(Function& function, int general_registers, int vector_registers)
+      : function_(function),
+        counts_{general_registers, vector_registers},
+        first_temporary_(static_cast<Register>(function.banks.size())) {}
+
+  void run() {
+    for (scan(); !spilled_.empty(); scan()) rewrite_spills();
+    for (Instruction& instruction : function_.code) {
+      Instruction::for_each_read(instruction, [&](Register& read) { read = physical_[read]; });
+      if (instruction.result != no_register) instruction.result = physical_[instruction.result];
+    }
+  }
+
+ private:
+  void scan() {
+    intervals_ = find_intervals(function_);
+    physical_.assign(intervals_.size(), no_register);
+    spilled_.clear();
+    std::array holders{std::vector(counts_[0], no_register), std::vector(counts_[1], no_register)};
+    for (const Instruction& instruction : function_.code) {
+      const Register result = instruction.result;
+      if (result != no_register && &function_.code[intervals_[result].begin] == &instruction) {
+        place(instruction, holders[static_cast<int>(function_.banks[result])]);
+      }
+    }
+  }
+
+  /// `holders` has the latest owner of each physical register in the result's bank.
+  void place(const Instruction& instruction, std::vector<Register>& holders) {
+    const Register result = instruction.result;
+    const auto is_free = [&](Register holder) {
+      return holder == no_register || intervals_[holder].end <= intervals_[result].begin;
+    };
+    // The register of a source that dies here saves a move.
+    auto chosen = holders.end();
+    for (const Register source : instruction.sources) {
+      const bool reusable = source != no_register && function_.banks[source] == function_.banks[result] &&
+                            physical_[source] != no_register && is_free(source);
+      if (reusable) chosen = holders.begin() + physical_[source];
+    }
+    if (chosen == holders.end()) chosen = std::ranges::find_if(holders, is_free);
+    if (chosen == holders.end()) {
+      const auto worth = [&](Register r) { return std::pair(r >= first_temporary_, intervals_[r].density()); };
+      chosen = std::ranges::min_element(holders, {}, worth);
+      const Register loser = worth(result) < worth(*chosen) ? result : *chosen;
+      if (loser >= first_temporary_) fail(Fault::internal, "one instruction needs more registers than there are");
+      spilled_.push_back(loser);
+      if (loser == result) return;
+      physical_[loser] = no_register;
+    }
+    *chosen = result;
+    physical_[result] = static_cast<Register>(chosen - holders.begin());
+  }
+
+  /// Returns each spilled register's place on the stack. Those that never overlap share one.
+  std::vector<Memory> assign_slots() {
+    struct Slot {
+      int offset, bytes, busy_until;
+    };
+    std::vector<Slot> slots;
+    std::vector<Memory> places(intervals_.size());
+    std::ranges::sort(spilled_, {}, [&](Register r) { return intervals_[r].begin; });
+    for (const Register spilled : spilled_) {
+      const Interval& interval = intervals_[spilled];
+      const int bytes = std::max<int>(interval.bytes, sizeof(void*));
+      auto slot = std::ranges::find_if(slots, [&](Slot s) { return s.bytes == bytes && s.busy_until < interval.begin; });
+      if (slot == slots.end()) {
+        slot = slots.insert(slot, {function_.stack_bytes, bytes, 0});
+        function_.stack_bytes += bytes;
+      }
+      slot->busy_until = interval.end;
+      places[spilled] = {.space = Memory::Space::stack, .displacement = slot->offset};
+    }
+    return places;
+  }
+
+  void rewrite_spills() {
+    const std::vector<Memory> places = assign_slots();
+    std::vector<Instruction> code;
+    code.reserve(function_.code.size() * 5 / 4);
+    for (Instruction instruction : function_.code) {
+      const Register result = instruction.result;
+      const auto is_spilled = [&](Register r) { return r != no_register && places[r].space == Memory::Space::stack; };
+      const auto temporary_for = [&](Register r) {
+        function_.banks.push_back(function_.banks[r]);
+        return static_cast<Register>(function_.banks.size() - 1);
+      };
+      Instruction::for_each_read(instruction, [&](Register& read) {
+        if (!is_spilled(read)) return;
+        const Register temporary = temporary_for(read);
+        code.push_back({.opcode = Opcode::reload, .bytes = intervals_[read].bytes, .result = temporary, .memory = places[read]});
+        if (read == result) instruction.result = temporary;
+        read = temporary;
+      });
+      if (is_spilled(result) && instruction.result == result) instruction.result = temporary_for(result);
+      code.push_back(instruction);
+      if (is_spilled(result)) {
+        code.push_back({.opcode = Opcode::spill,
+                        .bytes = intervals_[result].bytes,
+                        .sources = from(instruction.result),
+                        .memory = places[result]});
+      }
+    }
+    function_.code = std::move(code);
+  }
+
+  Function& function_;
+  std::array<int, 2> counts_;  // by Bank
+  Register first_temporary_;   // those from here on carry spilled values, and cannot be spilled
+  std::vector<Interval> intervals_;
+  std::vector<Register> physical_;
+  std::vector<Register> spilled_;
+};
+
+}  // namespace
+
+void allocate(Function& function, int general_registers, int vector_registers) {
+  Allocator(function, general_registers, vector_registers).run();
+}
+
+}  // namespace cj::x86

@@ -1,0 +1,238 @@
+#include <xbyak/xbyak.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/x86/x86.h"
+
+namespace cj::x86 {
+namespace {
+
+using Xbyak::Operand;
+using Xbyak::Reg64;
+
+constexpr std::array<int, general_register_count> general_numbers{
+    Operand::RCX, Operand::RSI, Operand::RDI, Operand::R8,  Operand::R9,  Operand::R10, Operand::R11,
+    Operand::RBX, Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
+constexpr std::array callee_saved{Operand::RBX, Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
+
+// k1 is a temporary; k2 to k7 hold the first masks that the function uses.
+constexpr int first_resident_mask = 2;
+constexpr size_t resident_mask_count = 6;
+
+class Emitter : Xbyak::CodeGenerator {
+ public:
+  Emitter(const Function& function, const Target& target, std::vector<std::uint8_t>& bytes)
+      : CodeGenerator(bytes.size(), bytes.data()), avx512_(is_avx512(target)), labels_(function.label_count) {
+    enter(function);
+    for (const Instruction& instruction : function.code) {
+      instruction.bytes == 0 ? emit_scalar(instruction) : emit_vector(instruction);
+    }
+    leave(function);
+    bytes.resize(getSize());
+  }
+
+ private:
+  void enter(const Function& function) {
+    for (const int saved : callee_saved) push(Reg64(saved));
+    if (function.stack_bytes > 0) sub(rsp, function.stack_bytes);
+    for (const Instruction& i : function.code) {
+      const bool is_masked = avx512_ && (i.opcode == Opcode::load_masked || i.opcode == Opcode::store_masked);
+      if (!is_masked || masks_.size() == resident_mask_count || std::ranges::count(masks_, i.number) > 0) continue;
+      mov(eax, i.number);
+      kmovw(Xbyak::Opmask(first_resident_mask + static_cast<int>(masks_.size())), eax);
+      masks_.push_back(i.number);
+    }
+    mov(rax, rdi);
+    mov(rdx, rsi);
+  }
+
+  void leave(const Function& function) {
+    if (function.stack_bytes > 0) add(rsp, function.stack_bytes);
+    for (size_t i = callee_saved.size(); i-- > 0;) pop(Reg64(callee_saved[i]));
+    vzeroupper();
+    ret();
+    pad_to(cache_line_bytes);
+    L(constants_);
+    for (const std::uint32_t word : function.constants) dd(word);
+  }
+
+  void pad_to(size_t alignment) { nop((alignment - getSize() % alignment) % alignment); }
+
+  static Reg64 general(Register r) { return Reg64(general_numbers[std::max(r, 0)]); }
+  static Xbyak::Ymm vector(Register r, int bytes) {
+    const Operand::Kind kind = bytes == 64 ? Operand::ZMM : bytes == 32 ? Operand::YMM : Operand::XMM;
+    return Xbyak::Ymm(std::max(r, 0), kind, 8 * std::max(bytes, 16));
+  }
+
+  Xbyak::Address address(const Memory& memory) {
+    const Xbyak::AddressFrame& frame = memory.broadcast ? ptr_b : ptr;
+    if (memory.space == Memory::Space::constants) return frame[rip + constants_ + memory.displacement];
+    return frame[(memory.space == Memory::Space::pointer ? general(memory.base) : rsp) + memory.displacement];
+  }
+
+  Xbyak::Opmask mask(std::int64_t lanes) {
+    const auto resident = std::ranges::find(masks_, lanes);
+    if (resident != masks_.end()) return Xbyak::Opmask(first_resident_mask + static_cast<int>(resident - masks_.begin()));
+    mov(eax, lanes);
+    kmovw(k1, eax);
+    return k1;
+  }
+
+  void compare(const Instruction& i) {
+    if (i.sources[1] != no_register) return cmp(general(i.sources[0]), general(i.sources[1]));
+    if (fits_32_bits(i.number)) return cmp(general(i.sources[0]), static_cast<std::uint32_t>(i.number));
+    mov(rax, i.number);
+    cmp(general(i.sources[0]), rax);
+  }
+
+  void copy(const Reg64& to, const Reg64& from) {
+    if (to != from) mov(to, from);
+  }
+
+  void emit_offset(const Reg64& result, const Reg64& a, std::int64_t number) {
+    if (number == 0) return copy(result, a);
+    if (!fits_32_bits(number)) {
+      mov(rax, number);
+      return lea(result, ptr[a + rax]);
+    }
+    result == a ? add(result, static_cast<std::uint32_t>(number)) : lea(result, ptr[a + number]);
+  }
+
+  void emit_scale(const Reg64& result, const Reg64& a, std::int64_t number) {
+    if (fits_32_bits(number)) return imul(result, a, static_cast<int>(number));
+    mov(rax, number);
+    imul(rax, a);
+    mov(result, rax);
+  }
+
+  void emit_scalar(const Instruction& i) {
+    const Reg64 result = general(i.result);
+    const Reg64 a = general(i.sources[0]);
+    const Reg64 b = general(i.sources[1]);
+    switch (i.opcode) {
+      case Opcode::loop_head: pad_to(16); [[fallthrough]];
+      case Opcode::label: return L(labels_[i.label]);
+      case Opcode::jump: return jmp(labels_[i.label], T_NEAR);
+      case Opcode::loop_end:
+      case Opcode::jump_if_less: compare(i); return jl(labels_[i.label], T_NEAR);
+      case Opcode::jump_if_not_less: compare(i); return jge(labels_[i.label], T_NEAR);
+      case Opcode::argument: return mov(result, ptr[rax + sizeof(void*) * i.number]);
+      case Opcode::task: return mov(result, rdx);
+      case Opcode::set: return mov(result, i.number);
+      case Opcode::offset: return emit_offset(result, a, i.number);
+      case Opcode::sum: return lea(result, ptr[a + b]);
+      case Opcode::scale: return emit_scale(result, a, i.number);
+      case Opcode::divide_narrow: {
+        // The reciprocal, rounded up to 31 bits more than the divisor has, is exact for 31-bit dividends.
+        const int shift = 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(i.number - 1)));
+        emit_scale(result, a, ceil_divide(std::int64_t{1} << shift, i.number));
+        return shr(result, shift);
+      }
+      case Opcode::divide_wide:
+        mov(rax, a);
+        mov(result, i.number);
+        xor_(edx, edx);
+        div(result);
+        return mov(result, rax);
+      case Opcode::smaller:
+      case Opcode::larger: {
+        const Reg64& other = result == b ? a : b;
+        copy(result, result == b ? b : a);
+        cmp(result, other);
+        return i.opcode == Opcode::smaller ? cmovg(result, other) : cmovl(result, other);
+      }
+      case Opcode::move: return copy(result, a);
+      case Opcode::spill: return mov(address(i.memory), a);
+      case Opcode::reload: return mov(result, address(i.memory));
+      case Opcode::prefetch: return i.number == 1 ? prefetcht0(address(i.memory)) : prefetcht1(address(i.memory));
+      default: fail(Fault::internal, "vector opcode {} has no width", static_cast<int>(i.opcode));
+    }
+  }
+
+  /// x86 overwrites one of the three operands, so the form depends on which the result shares.
+  void emit_multiply_add(const Instruction& i, const Operand& b_or_memory) {
+    const auto result = vector(i.result, i.bytes);
+    const auto a = vector(i.sources[0], i.bytes);
+    const auto b = vector(i.sources[1], i.bytes);
+    const auto c = vector(i.sources[2], i.bytes);
+    const bool overwrites_b = i.result == i.sources[1];
+    if (i.opcode == Opcode::multiply_add_memory) {
+      if (!overwrites_b && result != a) vmovaps(result, a);
+      const auto& factor = overwrites_b ? a : b;
+      return i.is_double ? vfmadd213pd(result, factor, b_or_memory) : vfmadd213ps(result, factor, b_or_memory);
+    }
+    if (result != c && (result == a || overwrites_b)) {
+      const Operand& factor = overwrites_b ? a : b_or_memory;
+      return i.is_double ? vfmadd132pd(result, c, factor) : vfmadd132ps(result, c, factor);
+    }
+    if (result != c) vmovaps(result, c);
+    i.is_double ? vfmadd231pd(result, a, b_or_memory) : vfmadd231ps(result, a, b_or_memory);
+  }
+
+  void emit_vector(const Instruction& i) {
+    const auto result = vector(i.result, i.bytes);
+    const auto a = vector(i.sources[0], i.bytes);
+    const auto b = vector(i.sources[1], i.bytes);
+    const auto c = vector(i.sources[2], i.bytes);
+    const Xbyak::Address memory = address(i.memory);
+    const Operand& last = i.memory.space == Memory::Space::none ? static_cast<const Operand&>(b) : memory;
+    const auto immediate = static_cast<std::uint8_t>(i.number);
+    const bool f64 = i.is_double;
+    constexpr std::uint8_t less_and_quiet = 0x11;
+    constexpr std::uint8_t nearest_and_quiet = 8;
+    switch (i.opcode) {
+      case Opcode::move: return result == a ? void() : vmovaps(result, a);
+      case Opcode::zero: return vxorps(vector(i.result, 16), vector(i.result, 16), vector(i.result, 16));
+      case Opcode::reload:
+      case Opcode::load: return i.bytes == 4 ? vmovss(result, memory) : i.bytes == 8 ? vmovsd(result, memory) : vmovups(result, memory);
+      case Opcode::spill:
+      case Opcode::store: return i.bytes == 4 ? vmovss(memory, a) : i.bytes == 8 ? vmovsd(memory, a) : vmovups(memory, a);
+      case Opcode::broadcast:
+        return !f64 ? vbroadcastss(result, memory) : i.bytes == 16 ? vmovddup(result, memory) : vbroadcastsd(result, memory);
+      case Opcode::load_masked: return avx512_ ? vmovups(result | mask(i.number) | T_z, memory) : vmaskmovps(result, a, memory);
+      case Opcode::store_masked: return vmovups(memory | mask(i.number), a);
+      case Opcode::add: return f64 ? vaddpd(result, a, last) : vaddps(result, a, last);
+      case Opcode::subtract: return f64 ? vsubpd(result, a, last) : vsubps(result, a, last);
+      case Opcode::multiply: return f64 ? vmulpd(result, a, last) : vmulps(result, a, last);
+      case Opcode::divide: return f64 ? vdivpd(result, a, last) : vdivps(result, a, last);
+      case Opcode::min: return f64 ? vminpd(result, a, last) : vminps(result, a, last);
+      case Opcode::max: return f64 ? vmaxpd(result, a, last) : vmaxps(result, a, last);
+      case Opcode::multiply_add:
+      case Opcode::multiply_add_memory: return emit_multiply_add(i, last);
+      case Opcode::round:
+        if (avx512_) return f64 ? vrndscalepd(result, a, nearest_and_quiet) : vrndscaleps(result, a, nearest_and_quiet);
+        return f64 ? vroundpd(result, a, nearest_and_quiet) : vroundps(result, a, nearest_and_quiet);
+      case Opcode::shift_left: return f64 ? vpsllq(result, a, immediate) : vpslld(result, a, immediate);
+      case Opcode::compare_less:
+        if (avx512_) return f64 ? vcmppd(k1, a, last, less_and_quiet) : vcmpps(k1, a, last, less_and_quiet);
+        return f64 ? vcmppd(result, a, last, less_and_quiet) : vcmpps(result, a, last, less_and_quiet);
+      case Opcode::blend_where:
+        if (avx512_) return f64 ? vblendmpd(result | k1, a, b) : vblendmps(result | k1, a, b);
+        return vblendvps(result, a, b, c);
+      case Opcode::shuffle_within: return vshufps(result, a, b, immediate);
+      case Opcode::shuffle_pieces: return avx512_ ? vshuff32x4(result, a, b, immediate) : vperm2f128(result, a, b, immediate);
+      case Opcode::blend: return vblendps(result, a, b, immediate);
+      case Opcode::permute: return i.bytes == 16 ? vpermilps(result, a, b) : vpermps(result, b, a);
+      case Opcode::permute_two: return vpermi2ps(result, a, b);
+      default: fail(Fault::internal, "scalar opcode {} has a width", static_cast<int>(i.opcode));
+    }
+  }
+
+  bool avx512_;
+  std::vector<Xbyak::Label> labels_;
+  Xbyak::Label constants_;
+  std::vector<std::int64_t> masks_;
+};
+
+}  // namespace
+
+std::vector<std::uint8_t> emit(const Function& function, const Target& target) {
+  constexpr size_t longest_expansion = 24;
+  constexpr size_t entry_and_exit = 256;
+  std::vector<std::uint8_t> bytes(entry_and_exit + longest_expansion * function.code.size() + 4 * function.constants.size());
+  const Emitter emitter(function, target, bytes);
+  return bytes;
+}
+
+}  // namespace cj::x86

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/target.h"
+
+namespace cj::x86 {
+
+/// The processor that this process runs on.
+struct Host {
+  std::string name;
+  bool has_avx2 = false;    // with FMA
+  bool has_avx512 = false;  // F, DQ and VL
+  Target caches;            // only its cache sizes are set
+};
+
+const Host& host();
+
+}  // namespace cj::x86

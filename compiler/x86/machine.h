@@ -1,0 +1,115 @@
+// Linear code close to x86, over virtual registers until `allocate` makes them physical.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace cj::x86 {
+
+using std::size_t;
+
+using Register = int;
+inline constexpr Register no_register = -1;
+enum class Bank : std::uint8_t { general, vector };
+
+/// Below, a, b and c are `sources`; "n" is `number`; "b/m" is the memory operand if there is one.
+enum class Opcode : std::uint8_t {
+  // Control. `label` names the target.
+  label,
+  loop_head,  // a label, with n as the expected number of trips
+  loop_end,   // to the head if a < b, or if a < n
+  jump,
+  jump_if_less,      // a < b, or a < n
+  jump_if_not_less,  // likewise
+
+  // Integers.
+  argument,  // the n-th pointer; these two come before all else
+  task,
+  set,            // n
+  offset,         // a + n
+  sum,            // a + b
+  scale,          // a * n
+  divide_narrow,  // a / n, for 0 <= a < 2^31
+  divide_wide,    // a / n, for 0 <= a
+  smaller,
+  larger,
+
+  // Either bank.
+  move,
+  spill,   // a to the stack
+  reload,  // from the stack
+
+  // Vectors in memory.
+  zero,
+  load,
+  broadcast,
+  store,
+  load_masked,   // under the 32-bit lanes set in n (AVX-512) or in a (AVX2)
+  store_masked,  // under n; AVX-512 only
+  prefetch,      // to level n
+
+  // Arithmetic on a and b/m.
+  add,
+  subtract,
+  multiply,
+  divide,
+  min,
+  max,
+  multiply_add,         // a * b/m + c
+  multiply_add_memory,  // a * b + m
+  round,
+  shift_left,    // each lane of a, by n bits
+  compare_less,  // to the result (AVX2) or to a mask that only the next `blend_where` reads (AVX-512)
+  blend_where,   // b where the comparison (c on AVX2) holds, else a
+
+  // Shuffles of 32-bit lanes, with n as their immediate.
+  shuffle_within,  // vshufps
+  shuffle_pieces,  // vperm2f128, vshuff32x4
+  blend,           // vblendps
+  permute,         // a by the indices in b
+  permute_two,     // a and b by the indices in c, which is also the result
+};
+
+struct Memory {
+  enum class Space : std::uint8_t { none, pointer, constants, stack };
+  Space space = Space::none;
+  bool broadcast = false;
+  Register base = no_register;
+  std::int32_t displacement = 0;
+};
+
+struct Instruction {
+  Opcode opcode;
+  std::uint8_t bytes = 0;  // of a vector operation
+  bool is_double = false;
+  Register result = no_register;
+  std::array<Register, 3> sources{no_register, no_register, no_register};
+  Memory memory{};
+  std::int64_t number = 0;
+  int label = 0;
+
+  template <class Self, class Visitor>
+  static void for_each_read(Self& instruction, const Visitor& visit) {
+    for (auto& source : instruction.sources) {
+      if (source != no_register) visit(source);
+    }
+    if (instruction.memory.base != no_register) visit(instruction.memory.base);
+  }
+};
+
+struct Function {
+  std::vector<Instruction> code;
+  std::vector<Bank> banks;  // by virtual register
+  std::vector<std::uint32_t> constants;
+  int label_count = 0;
+  int stack_bytes = 0;
+};
+
+/// Physical general registers are numbered below this; the emitter keeps rax and rdx for itself.
+inline constexpr int general_register_count = 13;
+
+constexpr bool fits_32_bits(std::int64_t number) { return number == static_cast<std::int32_t>(number); }
+
+}  // namespace cj::x86

@@ -1,0 +1,30 @@
+// The x86 back end: select, allocate, emit.
+#pragma once
+
+#include "compiler/ir/ir.h"
+#include "compiler/target.h"
+#include "compiler/x86/machine.h"
+
+namespace cj::x86 {
+
+/// AVX2 with FMA, or AVX-512 F, DQ and VL. Caches are left at their defaults.
+constexpr Target avx2_target() { return {.vector_bytes = 32, .vector_registers = 16}; }
+constexpr Target avx512_target() { return {.vector_bytes = 64, .vector_registers = 32, .broadcast_operands = true}; }
+constexpr bool is_avx512(const Target& target) { return target.vector_bytes == 64; }
+
+Function select(const ir::Program& program, const ir::Stage& stage, const Target& target);
+
+/// Replaces virtual registers with physical ones, spilling those that do not fit.
+void allocate(Function& function, int general_registers, int vector_registers);
+
+/// Position-independent bytes with no calls, for `void (void* const* arguments, int64_t task)` in the
+/// System V convention. They run best from the start of a cache line.
+std::vector<std::uint8_t> emit(const Function& function, const Target& target);
+
+inline std::vector<std::uint8_t> compile(const ir::Program& program, const ir::Stage& stage, const Target& target) {
+  Function function = select(program, stage, target);
+  allocate(function, general_register_count, target.vector_registers);
+  return emit(function, target);
+}
+
+}  // namespace cj::x86
