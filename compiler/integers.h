@@ -8,17 +8,19 @@ namespace cj {
 
 using std::int64_t;
 
-[[noreturn]] inline void fail_overflow() { throw Error(Fault::invalid, "sizes overflow 64 bits"); }
+struct Overflow : Error {
+  Overflow() : Error(Fault::invalid, "sizes overflow 64 bits") {}
+};
 
 inline int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) fail_overflow();
+  if (__builtin_add_overflow(a, b, &sum)) throw Overflow();
   return sum;
 }
 
 inline int64_t checked_multiply(int64_t a, int64_t b) {
   int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) fail_overflow();
+  if (__builtin_mul_overflow(a, b, &product)) throw Overflow();
   return product;
 }
 

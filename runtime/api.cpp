@@ -1,0 +1,177 @@
+#include <convjit/convjit.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+
+#include "runtime/cache.h"
+#include "runtime/specializer.h"
+
+struct cj_kernel {
+  std::shared_ptr<const cj::Kernel> shared;
+};
+
+namespace cj {
+namespace {
+
+// Not a string, so that reporting a lack of memory needs none.
+thread_local std::array<char, 1024> last_error{};
+
+cj_status report(cj_status status, const char* message) {
+  (void)std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+cj_status status_of(Fault fault) {
+  switch (fault) {
+    case Fault::invalid: return CJ_INVALID;
+    case Fault::unsupported: return CJ_UNSUPPORTED;
+    case Fault::out_of_memory: return CJ_OUT_OF_MEMORY;
+    case Fault::internal: break;
+  }
+  return CJ_INTERNAL_ERROR;
+}
+
+template <class Action>
+cj_status guarded(const Action& action) noexcept {
+  try {
+    action();
+    return CJ_SUCCESS;
+  } catch (const Error& error) {
+    return report(status_of(error.fault()), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(CJ_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return report(CJ_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(CJ_INTERNAL_ERROR, "an unknown exception was thrown");
+  }
+}
+
+const Kernel& kernel_of(const cj_kernel* handle) {
+  if (!handle) fail(Fault::invalid, "the kernel is null");
+  return *handle->shared;
+}
+
+template <class Answer, class Question>
+Answer ask(const cj_kernel* handle, Answer fallback, const Question& question) noexcept {
+  guarded([&] { fallback = question(kernel_of(handle)); });
+  return fallback;
+}
+
+template <class Answer, class Question>
+Answer ask(const cj_kernel* handle, int index, Answer fallback, const Question& question) noexcept {
+  return ask(handle, fallback, [&](const Kernel& kernel) {
+    if (index < 0 || index >= std::ssize(kernel.arguments)) {
+      fail(Fault::invalid, "there is no argument {}: the kernel has {}", index, kernel.arguments.size());
+    }
+    return question(kernel.arguments[index]);
+  });
+}
+
+KernelCache& cache() {
+  // Never destroyed, since other threads may compile while the process exits.
+  static auto* const only = new KernelCache;
+  return *only;
+}
+
+KernelCache::Shared compile_and_log(const Problem& problem, const Options& options) {
+  const auto start = std::chrono::steady_clock::now();
+  KernelCache::Shared kernel = specialize(problem, options);
+  const char* verbose = std::getenv("CONVJIT_VERBOSE");
+  if (verbose && std::strcmp(verbose, "1") == 0) {
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel->problem.c_str(), kernel->schedule.c_str(), time.count());
+  }
+  return kernel;
+}
+
+KernelCache::Shared compile(std::string_view problem_text, std::string_view options_text) {
+  // Neither text can hold a null character, so the joined texts are unambiguous.
+  const auto joined = [](std::string_view first, std::string_view second) { return std::string(first).append(1, '\0').append(second); };
+  const std::string spelling = joined(problem_text, options_text);
+  if (KernelCache::Shared kernel = cache().find(spelling)) return kernel;
+  const std::unique_ptr<const Problem> problem = parse_problem(problem_text);
+  const Options options = parse_options(options_text);
+  return cache().find_or_compile(joined(problem->canonical(), options.canonical()), spelling, [&] { return compile_and_log(*problem, options); });
+}
+
+cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* arguments, const cj_execution* how) {
+  return guarded([&] {
+    if (how && how->size < sizeof(cj_execution)) {
+      fail(Fault::invalid, "cj_execution.size is {}; set it to sizeof(cj_execution)", how->size);
+    }
+    kernel_of(handle).execute(phase, arguments, how ? *how : cj_execution{});
+  });
+}
+
+}  // namespace
+}  // namespace cj
+
+using cj::Argument;
+using cj::ask;
+using cj::Kernel;
+
+const char* cj_last_error() { return cj::last_error.data(); }
+const char* cj_version() { return CONVJIT_VERSION; }
+
+cj_status cj_compile(const char* problem, const char* options, cj_kernel** kernel) {
+  return cj::guarded([&] {
+    if (!kernel) cj::fail(cj::Fault::invalid, "the place for the kernel is null");
+    *kernel = nullptr;
+    if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
+    *kernel = new cj_kernel{cj::compile(problem, options ? options : "")};
+  });
+}
+
+void cj_release(cj_kernel* kernel) { delete kernel; }
+
+const char* cj_kernel_problem(const cj_kernel* kernel) {
+  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.problem.c_str(); });
+}
+const char* cj_kernel_schedule(const cj_kernel* kernel) {
+  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.schedule.c_str(); });
+}
+uint64_t cj_packed_id(const cj_kernel* kernel) {
+  return ask<uint64_t>(kernel, 0, [](const Kernel& k) { return k.packed_id; });
+}
+
+int cj_argument_count(const cj_kernel* kernel) {
+  return ask(kernel, 0, [](const Kernel& k) { return static_cast<int>(k.arguments.size()); });
+}
+int cj_argument_index(const cj_kernel* kernel, const char* name) {
+  return ask(kernel, -1, [&](const Kernel& k) { return static_cast<int>(k.index_of(name ? name : "")); });
+}
+const char* cj_argument_name(const cj_kernel* kernel, int index) {
+  return ask<const char*>(kernel, index, nullptr, [](const Argument& a) { return a.name.c_str(); });
+}
+size_t cj_argument_bytes(const cj_kernel* kernel, int index) {
+  return ask<size_t>(kernel, index, 0, [](const Argument& a) { return a.bytes(); });
+}
+cj_role cj_argument_role(const cj_kernel* kernel, int index) {
+  static constexpr std::array roles{CJ_ROLE_INPUT, CJ_ROLE_CONSTANT, CJ_ROLE_OUTPUT, CJ_ROLE_PACKED, CJ_ROLE_SCRATCH};
+  return ask(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
+}
+cj_type cj_argument_type(const cj_kernel* kernel, int index) {
+  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64};
+  return ask(kernel, index, CJ_TYPE_NONE, [](const Argument& a) { return a.is_tensor() ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES; });
+}
+int cj_argument_rank(const cj_kernel* kernel, int index) {
+  return ask(kernel, index, 0, [](const Argument& a) { return static_cast<int>(a.shape.size()); });
+}
+const int64_t* cj_argument_shape(const cj_kernel* kernel, int index) {
+  return ask<const int64_t*>(kernel, index, nullptr, [](const Argument& a) { return a.shape.data(); });
+}
+
+cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {
+  return cj::execute(kernel, cj::ir::Phase::prepare, arguments, how);
+}
+cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {
+  return cj::execute(kernel, cj::ir::Phase::run, arguments, how);
+}
+
+void cj_cache_set_limit(size_t bytes) { cj::cache().set_limit(bytes); }
+void cj_cache_clear() { cj::cache().clear(); }
+size_t cj_cache_bytes() { return cj::cache().statistics().bytes; }
+uint64_t cj_cache_hits() { return cj::cache().statistics().hits; }
+uint64_t cj_cache_misses() { return cj::cache().statistics().misses; }

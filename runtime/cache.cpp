@@ -1,0 +1,81 @@
+#include "runtime/cache.h"
+
+namespace cj {
+
+KernelCache::Shared KernelCache::hit(Place place) {
+  ++statistics_.hits;
+  entries_.splice(entries_.begin(), entries_, place);
+  return place->kernel;
+}
+
+void KernelCache::add_name(Place place, const std::string& name) {
+  constexpr size_t most_names = 8;
+  if (place->names.size() == most_names || places_.contains(name)) return;
+  place->names.push_back(name);
+  places_.emplace(name, place);
+  place->bytes += 2 * name.size();
+  statistics_.bytes += 2 * name.size();
+}
+
+void KernelCache::shrink_to(size_t bytes) {
+  for (; statistics_.bytes > bytes; entries_.pop_back()) {
+    for (const std::string& name : entries_.back().names) places_.erase(name);
+    statistics_.bytes -= entries_.back().bytes;
+  }
+}
+
+KernelCache::Shared KernelCache::find(const std::string& spelling) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = places_.find(spelling);
+  return found == places_.end() ? nullptr : hit(found->second);
+}
+
+KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const std::string& spelling, const std::function<Shared()>& compile) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = places_.find(key); found != places_.end()) {
+    const auto place = found->second;
+    Shared kernel = hit(place);
+    add_name(place, spelling);
+    shrink_to(limit_);
+    return kernel;
+  }
+  if (const auto found = compiling_.find(key); found != compiling_.end()) {
+    ++statistics_.hits;
+    const std::shared_future<Shared> result = found->second;
+    lock.unlock();
+    return result.get();
+  }
+
+  ++statistics_.misses;
+  std::packaged_task<Shared()> task(compile);
+  const std::shared_future<Shared> result = compiling_.emplace(key, task.get_future()).first->second;
+  lock.unlock();
+  task();
+  lock.lock();
+  compiling_.erase(key);
+  const Shared& kernel = result.get();  // throws what `compile` threw
+  entries_.push_front({kernel, {}, kernel->bytes()});
+  statistics_.bytes += kernel->bytes();
+  add_name(entries_.begin(), key);
+  add_name(entries_.begin(), spelling);
+  shrink_to(limit_);
+  return kernel;
+}
+
+void KernelCache::set_limit(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = bytes;
+  shrink_to(bytes);
+}
+
+void KernelCache::clear() {
+  const std::scoped_lock lock(mutex_);
+  shrink_to(0);
+}
+
+KernelCache::Statistics KernelCache::statistics() const {
+  const std::scoped_lock lock(mutex_);
+  return statistics_;
+}
+
+}  // namespace cj

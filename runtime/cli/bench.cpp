@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "runtime/cli/commands.h"
+#include "runtime/cli/files.h"
+#include "runtime/cli/measure.h"
+#include "runtime/cli/problem_list.h"
+#include "runtime/cli/reference.h"
+#include "runtime/cli/report.h"
+#include "runtime/specializer.h"
+
+namespace cj::cli {
+namespace {
+
+std::vector<ListedProblem> problems_of(const Request& request) {
+  std::error_code ignored;
+  const bool is_list = std::filesystem::exists(request.subject, ignored) || request.subject.find('=') == std::string::npos;
+  if (is_list) return parse_problem_list(read_file(request.subject), request.subject, request.keys);
+  return {{"", parse_problem(with_keys(request.subject, request.keys))}};
+}
+
+class Bench {
+ public:
+  explicit Bench(const Request& request) : request_(request), options_(parse_options(request.options)) {}
+
+  int run() {
+    const std::vector<ListedProblem> problems = problems_of(request_);
+    for (const ListedProblem& listed : problems) {
+      name_width_ = std::max(name_width_, listed.name.size());
+      const ir::Scalar scalar = listed.problem->arguments().front().scalar;
+      if (!peaks_.contains(scalar)) peaks_[scalar] = measure_peak(options_, scalar);
+    }
+    say("{}, {}, {} thread{}\n", x86::host().name, options_.isa, options_.target.threads, options_.target.threads == 1 ? "" : "s");
+    for (const auto& [scalar, peak] : peaks_) say("measured {} peak: {:.1f} GFLOP/s\n", ir::name_of(scalar), peak / 1e9);
+    say("\n{:{}} count compile ms    run us GFLOP/s  peak{}  schedule\n", "name", name_width_, request_.check ? "    error" : "");
+    for (const ListedProblem& listed : problems) measure_problem(listed);
+    say("\ntotal, with repeats: {:.3f} ms, {:.1f} GFLOP/s\n", seconds_ * 1e3, operations_ / seconds_ / 1e9);
+    if (request_.json) print_json(summary());
+    if (failures_ > 0) fail(Fault::internal, "{} of the results failed the check", failures_);
+    return 0;
+  }
+
+ private:
+  template <class... Arguments>
+  void say(fmt::format_string<Arguments...> format, Arguments&&... arguments) const {
+    if (request_.json) return;
+    fmt::print(format, std::forward<Arguments>(arguments)...);
+    (void)std::fflush(stdout);
+  }
+
+  Json summary() const {
+    Json peaks;
+    for (const auto& [scalar, peak] : peaks_) peaks[ir::name_of(scalar)] = peak / 1e9;
+    return {{"processor", x86::host().name}, {"options", options_.canonical()}, {"peak_gflops", peaks}, {"total_seconds", seconds_}, {"results", results_}};
+  }
+
+  void measure_problem(const ListedProblem& listed) {
+    const Problem& problem = *listed.problem;
+    const Arrays tensors = random_tensors(problem.arguments(), request_.seed);
+    const bool is_forced = !options_.schedule.empty();
+    Options options = options_;
+    for (bool is_first = true; const Candidate& candidate : problem.candidates(options.target, is_forced ? 1 : request_.candidates)) {
+      // The first leaves the choice to the cost model, whose time is part of compiling.
+      if (!is_first) options.schedule = candidate.schedule;
+      Json& result = results_.emplace_back(Json{{"name", listed.name}, {"problem", problem.canonical()}, {"count", listed.count}});
+      if (!is_forced) result["estimated_cycles"] = candidate.cycles;
+      const double seconds = measure_kernel(listed, options, tensors, result);
+      if (!std::exchange(is_first, false)) continue;
+      seconds_ += static_cast<double>(listed.count) * seconds;
+      operations_ += static_cast<double>(listed.count) * problem.operations();
+    }
+  }
+
+  double measure_kernel(const ListedProblem& listed, const Options& options, const Arrays& tensors, Json& result) {
+    std::shared_ptr<const Kernel> kernel;
+    const double compiling = fastest_seconds([&] { kernel = specialize(*listed.problem, options); }, 0);
+    const Trial trial(kernel, tensors);
+    std::string error;
+    if (request_.check) {
+      const Verdict verdict = run_and_check(*kernel, trial);
+      result["check"] = {{"passed", verdict.passes()}, {"error", verdict.error}, {"bound", verdict.bound}};
+      error = verdict.passes() ? fmt::format(" {:8.1e}", verdict.error) : "   FAILED";
+      failures_ += verdict.passes() ? 0 : 1;
+    }
+    const double seconds = fastest_seconds([&] { trial.run(); }, request_.seconds);
+    const double rate = listed.problem->operations() / seconds;
+    const double share = rate / peaks_.at(kernel->arguments.front().scalar);
+    result.update({{"schedule", kernel->schedule}, {"compile_seconds", compiling}, {"run_seconds", seconds}, {"gflops", rate / 1e9}, {"share_of_peak", share}});
+    say("{:{}} {:5} {:10.2f} {:9.1f} {:7.1f} {:4.0f}%{}  {}\n", listed.name.empty() ? "-" : listed.name, name_width_, listed.count, compiling * 1e3,
+        seconds * 1e6, rate / 1e9, share * 100, error, kernel->schedule);
+    return seconds;
+  }
+
+  const Request& request_;
+  Options options_;
+  std::map<ir::Scalar, double> peaks_;
+  size_t name_width_ = 4;
+  Json results_ = Json::array();
+  double seconds_ = 0, operations_ = 0;
+  int failures_ = 0;
+};
+
+}  // namespace
+
+int bench(const Request& request) { return Bench(request).run(); }
+
+}  // namespace cj::cli

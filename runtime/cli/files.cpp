@@ -1,0 +1,54 @@
+#include "runtime/cli/files.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+
+#include "templates/fields.h"
+
+namespace cj::cli {
+namespace {
+
+struct Close {
+  void operator()(std::FILE* file) const { (void)std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, Close>;
+
+[[noreturn]] void fail_to(std::string_view verb, const std::string& path, int cause) {
+  fail(Fault::invalid, "cannot {} '{}': {}", verb, path, std::generic_category().message(cause));
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) fail_to("read", path, errno);
+  std::string bytes;
+  std::array<char, 1 << 16> piece{};
+  while (std::feof(file.get()) == 0) {
+    bytes.append(piece.data(), std::fread(piece.data(), 1, piece.size(), file.get()));
+    if (std::ferror(file.get()) != 0) fail_to("read", path, errno);
+  }
+  return bytes;
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  std::error_code ignored;
+  const auto status = std::filesystem::symlink_status(path, ignored);
+  const bool in_place = std::filesystem::exists(status) && !std::filesystem::is_regular_file(status);
+  const std::string written = in_place ? path : fmt::format("{}.{}.part", path, getpid());
+  const File file(std::fopen(written.c_str(), "wb"));
+  if (!file) fail_to("write", path, errno);
+  const bool is_complete = std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0;
+  if (is_complete && (in_place || std::rename(written.c_str(), path.c_str()) == 0)) return;
+  const int cause = errno;
+  if (!in_place) std::filesystem::remove(written, ignored);
+  fail_to("write", path, cause);
+}
+
+}  // namespace cj::cli

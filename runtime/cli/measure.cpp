@@ -1,0 +1,64 @@
+#include "runtime/cli/measure.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "compiler/ir/builder.h"
+#include "compiler/passes/passes.h"
+#include "runtime/executor.h"
+
+namespace cj::cli {
+
+double seconds_of(const std::function<void()>& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+double fastest_seconds(const std::function<void()>& action, double budget) {
+  double fastest = seconds_of(action);
+  double spent = fastest;
+  do {
+    const double seconds = seconds_of(action);
+    fastest = std::min(fastest, seconds);
+    spent += seconds;
+  } while (spent < budget);
+  return fastest;
+}
+
+PeakProbe::PeakProbe(const Options& options, ir::Scalar scalar) : threads_(options.target.threads) {
+  constexpr int64_t chains = 12;
+  const int64_t steps = options.backend == Backend::interpreter ? 100 : 100'000;
+  const ir::Type type{scalar, options.target.vector_bytes / ir::bytes_of(scalar)};
+  ir::Builder builder(0);
+  builder.stage("peak", ir::Phase::run, threads_, [&](const ir::Index&) {
+    const ir::Address results = builder.task_scratch("results", scalar, type.lanes);
+    const ir::Value factor = builder.constant(type, 0.001);
+    std::vector<ir::Value> sums(chains);
+    for (ir::Value& sum : sums) sum = builder.constant(type, 1);
+    builder.loop(steps, [&](const ir::Index&) {
+      for (const ir::Value& sum : sums) builder.accumulate(sum, factor, factor);
+    });
+    for (const ir::Value& sum : sums) builder.store(sum, results);
+  });
+  const ir::Program program = passes::lower(std::move(builder).finish());
+  results_.resize(ir::argument_bytes(program, 0) / sizeof(double));
+  code_ = make_executable(program, options.backend, options.target);
+  operations_ = static_cast<double>(2 * steps * chains * type.lanes * threads_);
+}
+
+void PeakProbe::run() {
+  const auto run_task = [](void* closure, int64_t task) {
+    auto& probe = *static_cast<PeakProbe*>(closure);
+    void* results = probe.results_.data();
+    probe.code_->run_task(0, &results, task);
+  };
+  run_in_parallel(nullptr, threads_, run_task, this);
+}
+
+double measure_peak(const Options& options, ir::Scalar scalar) {
+  PeakProbe probe(options, scalar);
+  return probe.operations() / fastest_seconds([&] { probe.run(); }, 0.2);
+}
+
+}  // namespace cj::cli

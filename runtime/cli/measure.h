@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/options.h"
+
+namespace cj::cli {
+
+double seconds_of(const std::function<void()>& action);
+/// The fastest of as many calls as fit in `budget` seconds, and of two at least.
+double fastest_seconds(const std::function<void()>& action, double budget);
+
+/// Independent multiply-adds in registers, on every thread: the most that the processor can do.
+class PeakProbe {
+ public:
+  PeakProbe(const Options& options, ir::Scalar scalar);
+  void run();
+  double operations() const { return operations_; }
+
+ private:
+  std::unique_ptr<const Executable> code_;
+  std::vector<double> results_;
+  int64_t threads_;
+  double operations_ = 0;
+};
+
+/// Operations in a second.
+double measure_peak(const Options& options, ir::Scalar scalar);
+
+}  // namespace cj::cli

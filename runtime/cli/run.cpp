@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+
+#include "runtime/cli/commands.h"
+#include "runtime/cli/files.h"
+#include "runtime/cli/measure.h"
+#include "runtime/cli/npy.h"
+#include "runtime/cli/reference.h"
+#include "runtime/cli/report.h"
+#include "runtime/specializer.h"
+
+namespace cj::cli {
+namespace {
+
+struct Binding {
+  const Argument& argument;
+  std::string path;
+};
+
+std::vector<Binding> bindings_of(const Kernel& kernel, std::string_view flag, const std::vector<std::string>& texts) {
+  std::vector<Binding> bindings;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    const Argument& argument = kernel.arguments[kernel.index_of(text.substr(0, equals))];
+    if (!argument.is_tensor()) fail(Fault::invalid, "{} {}: that argument is not a tensor", flag, argument.name);
+    const std::string path = text.substr(equals + 1);
+    for (const Binding& earlier : bindings) {
+      if (&earlier.argument == &argument) fail(Fault::invalid, "{} {} is repeated", flag, argument.name);
+      if (flag == "--out" && earlier.path == path) fail(Fault::invalid, "--out names '{}' twice", path);
+    }
+    bindings.push_back({argument, path});
+  }
+  return bindings;
+}
+
+Array load(const Binding& binding) {
+  const std::string bytes = read_file(binding.path);
+  try {
+    Npy array = parse_npy(bytes);
+    if (array.shape != binding.argument.shape) {
+      fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout", fmt::join(array.shape, ", "), binding.argument.name,
+           fmt::join(binding.argument.shape, ", "));
+    }
+    return std::move(array.values);
+  } catch (const Error& error) {
+    fail(error.fault(), "{}: {}", binding.path, error.what());
+  }
+}
+
+}  // namespace
+
+int run(const Request& request) {
+  const std::shared_ptr<const Kernel> kernel = specialize(*parse_problem(request.subject), parse_options(request.options));
+  const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
+  const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);
+  Arrays tensors = random_tensors(kernel->arguments, request.seed);
+  for (const Binding& input : inputs) tensors[input.argument.name] = load(input);
+  const Trial trial(kernel, tensors);
+  std::optional<Verdict> verdict;
+  if (request.check) {
+    verdict = run_and_check(*kernel, trial);
+  } else {
+    trial.run();
+  }
+  for (const auto& [argument, path] : outputs) write_file(path, spell_npy({argument.shape, trial.read(argument.name)}, argument.scalar));
+
+  Json report{{"problem", kernel->problem}, {"schedule", kernel->schedule}};
+  std::string text = fmt::format("problem   {}\nschedule  {}\n", kernel->problem, kernel->schedule);
+  for (const Argument& argument : kernel->arguments) {
+    if (!argument.is_tensor()) continue;
+    const bool is_output = argument.role == Role::output;
+    Json& entry = report["tensors"][argument.name] = {{"shape", argument.shape}};
+    text += fmt::format("{:9} {}", argument.name, fmt::join(argument.shape, "x"));
+    const auto note = [&](const char* direction, const std::vector<Binding>& bindings) {
+      const auto found = std::ranges::find_if(bindings, [&](const Binding& binding) { return &binding.argument == &argument; });
+      if (found == bindings.end()) return false;
+      entry[direction] = found->path;
+      text += fmt::format(", {} {}", direction, found->path);
+      return true;
+    };
+    if (!note("from", inputs) && !is_output) text += ", random";
+    note("to", outputs);
+    text += '\n';
+  }
+  if (verdict) {
+    report["check"] = {{"passed", verdict->passes()}, {"error", verdict->error}, {"bound", verdict->bound}};
+    text += fmt::format("check     {}: relative error {:.2g}, bound {:g}\n", verdict->passes() ? "passed" : "FAILED", verdict->error, verdict->bound);
+  }
+  request.json ? print_json(report) : fmt::print("{}", text);
+  return verdict && !verdict->passes() ? 1 : 0;
+}
+
+}  // namespace cj::cli

@@ -1,0 +1,96 @@
+#include "runtime/cli/trial.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <numeric>
+#include <random>
+
+namespace cj::cli {
+
+void GuardedMemory::Unmap::operator()(std::byte* pages) const { munmap(pages, bytes); }
+
+GuardedMemory::GuardedMemory(size_t bytes, size_t alignment, Side side) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t usable = (bytes + page - 1) / page * page;
+  void* pages = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages != MAP_FAILED) pages_ = {static_cast<std::byte*>(pages), Unmap{usable + 2 * page}};
+  if (!pages_ || mprotect(pages_.get() + page, usable, PROT_READ | PROT_WRITE) != 0) {
+    fail(Fault::out_of_memory, "cannot allocate {} bytes", bytes);
+  }
+  data_ = pages_.get() + page + (side == Side::start ? 0 : (usable - bytes) / alignment * alignment);
+}
+
+void for_each_offset(const Layout& layout, const std::function<void(int64_t)>& visit) {
+  const Extents &extents = layout.extents, &strides = layout.strides;
+  for (int64_t n = 0; n < extents[0]; ++n) {
+    for (int64_t c = 0; c < extents[1]; ++c) {
+      const int64_t plane = n * strides[0] + c / layout.block * strides[1] + c % layout.block;
+      for (int64_t d = 0; d < extents[2]; ++d) {
+        for (int64_t h = 0; h < extents[3]; ++h) {
+          for (int64_t w = 0; w < extents[4]; ++w) visit(plane + d * strides[2] + h * strides[3] + w * strides[4]);
+        }
+      }
+    }
+  }
+}
+
+int64_t element_count(const std::vector<int64_t>& shape) { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, checked_multiply); }
+
+double rounded_to(ir::Scalar scalar, double number) { return scalar == ir::Scalar::f32 ? static_cast<float>(number) : number; }
+
+Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed) {
+  // The system would rather kill the process than refuse it memory.
+  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  double needed = 0;
+  for (const Argument& argument : arguments) {
+    const double copies = argument.role == Role::output ? 3 : 1;
+    if (argument.is_tensor()) needed += static_cast<double>(element_count(argument.shape)) * sizeof(double) * copies + static_cast<double>(argument.bytes());
+  }
+  if (needed > memory) fail(Fault::out_of_memory, "the tensors and their copies need {:.3g} GB, but there are {:.3g}", needed / 1e9, memory / 1e9);
+
+  std::mt19937_64 generator(seed);
+  std::normal_distribution<double> normal;
+  Arrays tensors;
+  for (const Argument& argument : arguments) {
+    if (!argument.is_tensor()) continue;
+    Array& array = tensors[argument.name];
+    array.resize(element_count(argument.shape));
+    for (double& number : array) number = rounded_to(argument.scalar, normal(generator));
+  }
+  return tensors;
+}
+
+Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side) : kernel_(std::move(kernel)) {
+  for (const Argument& argument : kernel_->arguments) {
+    const size_t alignment = argument.is_tensor() ? ir::bytes_of(argument.scalar) : cache_line_bytes;
+    void* data = memory_.emplace_back(argument.bytes(), alignment, side).data();
+    pointers_.push_back(data);
+    std::memset(data, 0xff, argument.bytes());
+    if (!argument.is_tensor()) continue;
+    const double* next = tensors.at(argument.name).data();
+    for_each_offset(argument.layout, [&](int64_t offset) {
+      if (argument.scalar == ir::Scalar::f32) {
+        static_cast<float*>(data)[offset] = static_cast<float>(*next++);
+      } else {
+        static_cast<double*>(data)[offset] = *next++;
+      }
+    });
+  }
+  kernel_->execute(ir::Phase::prepare, pointers_.data());
+}
+
+Array Trial::read(std::string_view argument) const {
+  const size_t index = kernel_->index_of(argument);
+  const Argument& tensor = kernel_->arguments[index];
+  Array array;
+  array.reserve(element_count(tensor.shape));
+  for_each_offset(tensor.layout, [&](int64_t offset) {
+    const void* data = pointers_[index];
+    array.push_back(tensor.scalar == ir::Scalar::f32 ? static_cast<const float*>(data)[offset] : static_cast<const double*>(data)[offset]);
+  });
+  return array;
+}
+
+}  // namespace cj::cli

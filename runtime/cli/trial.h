@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "runtime/kernel.h"
+
+namespace cj::cli {
+
+/// A tensor's elements in row-major order of its logical shape.
+using Array = std::vector<double>;
+using Arrays = std::map<std::string, Array, std::less<>>;
+
+/// Memory between two pages that fault when touched, and flush against one of them.
+class GuardedMemory {
+ public:
+  enum class Side { start, end };
+  GuardedMemory(size_t bytes, size_t alignment, Side side);
+
+  std::byte* data() const { return data_; }
+
+ private:
+  struct Unmap {
+    size_t bytes;
+    void operator()(std::byte* pages) const;
+  };
+  std::unique_ptr<std::byte, Unmap> pages_;
+  std::byte* data_ = nullptr;
+};
+
+/// Standard normal numbers for every tensor, the old values of outputs too.
+Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed);
+
+/// A kernel with memory for its arguments, ready to run. Every byte that holds no element starts as NaN.
+class Trial {
+ public:
+  Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side = GuardedMemory::Side::start);
+
+  void run() const { kernel_->execute(ir::Phase::run, pointers_.data()); }
+  Array read(std::string_view argument) const;
+  const std::vector<void*>& pointers() const { return pointers_; }
+
+ private:
+  std::shared_ptr<const Kernel> kernel_;
+  std::vector<GuardedMemory> memory_;
+  std::vector<void*> pointers_;
+};
+
+/// Visits the place of each element in memory, in logical order.
+void for_each_offset(const Layout& layout, const std::function<void(int64_t)>& visit);
+int64_t element_count(const std::vector<int64_t>& shape);
+/// `number` as the type holds it.
+double rounded_to(ir::Scalar scalar, double number);
+
+}  // namespace cj::cli

@@ -1,0 +1,100 @@
+/* convjit's C API. docs/api.md is its manual, and docs/problems.md has the syntax of problems. */
+#ifndef CONVJIT_CONVJIT_H
+#define CONVJIT_CONVJIT_H
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef enum cj_status {
+  CJ_SUCCESS = 0,
+  CJ_INVALID = 1,     /* the request has no meaning */
+  CJ_UNSUPPORTED = 2, /* it has one, but this build or this machine cannot serve it */
+  CJ_OUT_OF_MEMORY = 3,
+  CJ_DEVICE_ERROR = 4,
+  CJ_INTERNAL_ERROR = 5 /* a bug in convjit */
+} cj_status;
+
+/* Why this thread's latest failing call failed. The text lasts until its next failure. */
+const char* cj_last_error(void);
+const char* cj_version(void);
+
+/* Code for one problem. It is immutable: any number of threads may run it, each with its own scratch. */
+typedef struct cj_kernel cj_kernel;
+
+/* Compiles a problem, or finds it in the cache. `options` may be NULL. On failure *kernel is NULL. */
+cj_status cj_compile(const char* problem, const char* options, cj_kernel** kernel);
+/* Accepts NULL. */
+void cj_release(cj_kernel* kernel);
+
+/* Queries give NULL, 0 or -1 for a NULL kernel or an index out of range, and set cj_last_error.
+   The pointers that they return last as long as the kernel. */
+
+/* The canonical spelling. */
+const char* cj_kernel_problem(const cj_kernel* kernel);
+const char* cj_kernel_schedule(const cj_kernel* kernel);
+/* Kernels with the same id can use each other's `packed`. */
+uint64_t cj_packed_id(const cj_kernel* kernel);
+
+typedef enum cj_role {
+  CJ_ROLE_NONE = 0,
+  CJ_ROLE_INPUT = 1,
+  CJ_ROLE_CONSTANT = 2, /* an input that only cj_prepare reads */
+  CJ_ROLE_OUTPUT = 3,
+  CJ_ROLE_PACKED = 4,
+  CJ_ROLE_SCRATCH = 5
+} cj_role;
+
+typedef enum cj_type { CJ_TYPE_NONE = 0, CJ_TYPE_BYTES = 1, CJ_TYPE_F32 = 2, CJ_TYPE_F64 = 3 } cj_type;
+
+/* Inputs come first, then outputs, then `packed` if there is one, and `scratch` last. */
+int cj_argument_count(const cj_kernel* kernel);
+const char* cj_argument_name(const cj_kernel* kernel, int index);
+int cj_argument_index(const cj_kernel* kernel, const char* name);
+size_t cj_argument_bytes(const cj_kernel* kernel, int index);
+cj_role cj_argument_role(const cj_kernel* kernel, int index);
+cj_type cj_argument_type(const cj_kernel* kernel, int index);
+int cj_argument_rank(const cj_kernel* kernel, int index);
+/* The logical extents, whatever the layout. An argument of bytes has one: its size. */
+const int64_t* cj_argument_shape(const cj_kernel* kernel, int index);
+
+typedef void (*cj_task)(void* closure, int64_t index);
+/* Calls task(closure, i) once for each i from 0 to count - 1, in any order and on any threads, and
+   returns when all those calls have. */
+typedef void (*cj_parallel_for)(void* context, int64_t count, cj_task task, void* closure);
+
+typedef struct cj_execution {
+  size_t size;                  /* sizeof(cj_execution) */
+  cj_parallel_for parallel_for; /* NULL for OpenMP */
+  void* context;                /* passed to parallel_for */
+  void* stream;                 /* for GPU kernels; the others ignore it */
+} cj_execution;
+
+/* `arguments` has one pointer for each argument. One that has no bytes, or that the call does not use,
+   may be NULL. So may `scratch`, which convjit then lends. `packed` and `scratch` are aligned to 64
+   bytes. `how` may be NULL. */
+
+/* Fills `packed` from the constant arguments. */
+cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
+cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
+
+/* The cache drops the kernels that were asked for longest ago. A dropped kernel lives until it is released. */
+void cj_cache_set_limit(size_t bytes);
+void cj_cache_clear(void);
+size_t cj_cache_bytes(void);
+/* Calls of cj_compile that found their kernel, and calls that compiled it. */
+uint64_t cj_cache_hits(void);
+uint64_t cj_cache_misses(void);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,114 @@
+// convjit's C++ API, a header over the C API.
+#pragma once
+
+#include <convjit/convjit.h>
+
+#include <convjit/descriptors.hpp>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+
+namespace convjit {
+
+class Error : public std::runtime_error {
+ public:
+  Error(cj_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  cj_status status() const { return status_; }
+
+ private:
+  cj_status status_;
+};
+
+/// Memory that is aligned as `packed` and `scratch` must be.
+class Buffer {
+ public:
+  explicit Buffer(std::size_t bytes = 0) : bytes_(::operator new(bytes, alignment)), size_(bytes) {}
+  void* data() { return bytes_.get(); }
+  const void* data() const { return bytes_.get(); }
+  std::size_t size() const { return bytes_ ? size_ : 0; }
+
+ private:
+  static constexpr std::align_val_t alignment{64};
+  struct Free {
+    void operator()(void* bytes) const { ::operator delete(bytes, alignment); }
+  };
+  std::unique_ptr<void, Free> bytes_;
+  std::size_t size_;
+};
+
+/// A call's arguments, by name. Those that the call does not use stay null.
+struct Arguments {
+  const void* x = nullptr;
+  const void* w = nullptr;
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  void* y = nullptr;
+  const void* packed = nullptr;
+  void* scratch = nullptr;
+};
+
+/// Copies share their code. Any number of threads may run it at once.
+class Kernel {
+ public:
+  explicit Kernel(const std::string& problem, const std::string& options = "") {
+    if ((problem + options).find('\0') != std::string::npos) throw Error(CJ_INVALID, "the text holds a null character");
+    cj_kernel* compiled = nullptr;
+    check(cj_compile(problem.c_str(), options.c_str(), &compiled));
+    handle_ = {compiled, cj_release};
+  }
+  explicit Kernel(const Conv& conv, const Options& options = {}) : Kernel(to_string(conv), to_string(options)) {}
+
+  const cj_kernel* handle() const { return handle_.get(); }
+  std::string_view problem() const { return text(cj_kernel_problem(handle())); }
+  std::string_view schedule() const { return text(cj_kernel_schedule(handle())); }
+  std::uint64_t packed_id() const { return cj_packed_id(handle()); }
+
+  std::size_t bytes(const char* argument) const { return cj_argument_bytes(handle(), index(argument)); }
+  std::span<const std::int64_t> shape(const char* argument) const {
+    const int number = index(argument);
+    return {cj_argument_shape(handle(), number), static_cast<std::size_t>(cj_argument_rank(handle(), number))};
+  }
+
+  /// Returns `packed`, for a kernel whose filter is constant.
+  Buffer prepare(Arguments arguments, const cj_execution* how = nullptr) const {
+    Buffer packed(bytes("packed"));
+    arguments.packed = packed.data();
+    check(cj_prepare(handle(), in_order(arguments).data(), how));
+    return packed;
+  }
+  void run(const Arguments& arguments, const cj_execution* how = nullptr) const { check(cj_run(handle(), in_order(arguments).data(), how)); }
+
+ private:
+  static constexpr std::size_t argument_names = 7;
+
+  static void check(cj_status status) {
+    if (status != CJ_SUCCESS) throw Error(status, cj_last_error());
+  }
+  static std::string_view text(const char* answer) {
+    check(answer ? CJ_SUCCESS : CJ_INVALID);
+    return answer;
+  }
+  int index(const char* argument) const {
+    const int number = cj_argument_index(handle(), argument);
+    check(number < 0 ? CJ_INVALID : CJ_SUCCESS);
+    return number;
+  }
+
+  /// Throws if given an argument that the problem lacks, which would otherwise be ignored.
+  std::array<void*, argument_names> in_order(const Arguments& given) const {
+    const std::array<std::pair<const char*, const void*>, argument_names> named{
+        {{"x", given.x}, {"w", given.w}, {"bias", given.bias}, {"residual", given.residual}, {"y", given.y}, {"packed", given.packed}, {"scratch", given.scratch}}};
+    std::array<void*, argument_names> pointers{};
+    for (const auto& [name, pointer] : named) {
+      if (pointer) pointers[static_cast<std::size_t>(index(name))] = const_cast<void*>(pointer);
+    }
+    return pointers;
+  }
+
+  std::shared_ptr<cj_kernel> handle_;
+};
+
+}  // namespace convjit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <convjit/convjit.h>
+
+#include "compiler/executable.h"
+#include "templates/problem.h"
+
+namespace cj {
+
+/// A compiled problem.
+struct Kernel {
+  struct Stage {
+    ir::Phase phase;
+    int64_t tasks;
+  };
+
+  std::string problem, schedule;
+  std::uint64_t packed_id = 0;
+  std::vector<Argument> arguments;
+  std::vector<Stage> stages;
+  std::unique_ptr<const Executable> code;
+
+  /// Throws if there is no such argument.
+  size_t index_of(std::string_view name) const;
+  /// The memory that it holds, roughly.
+  size_t bytes() const;
+  /// Checks the pointers, and runs the stages of one phase.
+  void execute(ir::Phase phase, void* const* pointers, const cj_execution& how = {}) const;
+};
+
+}  // namespace cj

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "compiler/ir/builder.h"
+#include "templates/fields.h"
+
+namespace cj {
+
+struct Activation {
+  enum class Kind { none, relu, relu6, leaky_relu, sigmoid, tanh, silu, hardswish, gelu };
+  static constexpr double default_slope = 0.01;
+
+  Kind kind = Kind::none;
+  double slope = default_slope;
+
+  ir::Value operator()(ir::Value x) const;
+  /// The arithmetic instructions that it takes, roughly.
+  int operations() const;
+};
+
+/// Reads `act` and `slope`.
+Activation parse_activation(const Fields& fields);
+/// The canonical keys, each after a space.
+std::string spell_activation(const Activation& activation);
+
+}  // namespace cj

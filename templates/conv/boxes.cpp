@@ -1,0 +1,69 @@
+#include "templates/conv/boxes.h"
+
+#include <algorithm>
+
+#include "templates/cost.h"
+
+namespace cj::conv {
+namespace {
+
+Pixels box_of(const Extents& y, const Pixels& unit, int64_t pixels, int64_t tasks) {
+  const Extents units{1, 1, unit.depth, unit.rows, unit.columns};
+  Extents box = units;
+  int d = dim::width;
+  int64_t wanted = pixels / (unit.depth * unit.rows);  // along d
+  for (; d > dim::depth && wanted >= y[d]; --d) {
+    box[d] = y[d];
+    wanted = wanted / y[d] * units[d - 1];
+  }
+  int64_t outer = y[dim::batch];
+  for (int slower = first_axis; slower < d; ++slower) outer *= ceil_divide(y[slower], units[slower]);
+  int64_t count = ceil_divide(y[d], std::max(wanted, units[d]));
+  while (outer * count % tasks != 0 && outer * count < 8 * tasks) ++count;
+  box[d] = round_up(ceil_divide(y[d], count), units[d]);
+  const auto clipped = [&](int axis) { return std::min(box[axis], y[axis]); };
+  return {clipped(dim::depth), clipped(dim::height), clipped(dim::width)};
+}
+
+}  // namespace
+
+std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most, int64_t tasks) {
+  const Extents& y = conv.y.extents;
+  const int64_t least = unit.depth * unit.rows * unit.columns;
+  const int64_t whole = y[dim::depth] * round_up(y[dim::height], unit.rows) * round_up(y[dim::width], unit.columns);
+  std::vector<Pixels> boxes;
+  for (const int64_t pixels : growing_sizes(least, growth, std::max(least, std::min(whole, most)))) {
+    const Pixels box = box_of(y, unit, pixels, tasks);
+    if (std::ranges::count(boxes, box) == 0) boxes.push_back(box);
+  }
+  return boxes;
+}
+
+Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels) {
+  Extents box{1, channels, pixels.depth, pixels.rows, pixels.columns};
+  for (int d = first_axis; d < rank; ++d) box[d] = std::min(box[d], conv.y.extents[d]);
+  return box;
+}
+
+Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels) {
+  const Extents& y = conv.y.extents;
+  return {{{conv.groups, groups},
+           {conv.filters(), filters},
+           {y[dim::batch], 1},
+           {y[dim::depth], pixels.depth},
+           {y[dim::height], pixels.rows},
+           {y[dim::width], pixels.columns}},
+          target.threads};
+}
+
+void for_each_box(Builder& builder, const Grid& grid, const Index& task, const std::function<void(const Span&, const Box&)>& body) {
+  grid.for_each_box(builder, task, [&](const Grid::Spans& at) { body(at[0], Box(at[2], at[1], at[3], at[4], at[5])); });
+}
+
+double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box, double footprint) {
+  for (int d = 0; d < rank; ++d) box[d] = std::min(box[d], layout.extents[d]);
+  const int bytes = conv.element_bytes();
+  return fetch_cycles(target, touched_bytes(layout, box, bytes), footprint) * scatter_factor(run_bytes(layout, box, bytes));
+}
+
+}  // namespace cj::conv

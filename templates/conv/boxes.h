@@ -1,0 +1,30 @@
+// Every tuned variant cuts y into boxes that suit the caches, and shares the boxes among tasks.
+#pragma once
+
+#include "templates/conv/variant.h"
+
+namespace cj::conv {
+
+/// The knobs for a box's pixels.
+struct Pixels {
+  int64_t depth, rows, columns;
+  bool operator==(const Pixels&) const = default;
+};
+
+/// Boxes from one `unit` up to `most` pixels, each in whole rows and planes where it is that large,
+/// and in a number that `tasks` can share evenly.
+std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most, int64_t tasks);
+
+/// A box that lies within y.
+Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels);
+
+/// Cuts groups, their filters and pixels, which vary fastest.
+Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels);
+
+/// Calls `body` with a span of groups, and a box whose channels are filters within each of those.
+void for_each_box(Builder& builder, const Grid& grid, const Index& task, const std::function<void(const Span&, const Box&)>& body);
+
+/// The cycles to bring a box of a tensor from wherever `footprint` bytes fit.
+double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box, double footprint);
+
+}  // namespace cj::conv

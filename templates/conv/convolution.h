@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/ir/ir.h"
+#include "templates/activation.h"
+#include "templates/window.h"
+
+namespace cj::conv {
+
+enum class Math { fast, strict, tf32 };
+
+/// y = activation(x correlated with w + bias + residual) + accumulate * y
+struct Convolution {
+  int axes = 2;  // as the user wrote them
+  ir::Scalar scalar = ir::Scalar::f32;
+  int64_t groups = 1;
+  Window window;
+  Layout x, w, y;
+  std::optional<Layout> residual;
+  bool has_bias = false;
+  Activation activation;
+  double accumulate = 0;
+  Math math = Math::fast;
+  bool is_filter_constant = false;
+
+  // Of one group.
+  int64_t channels() const { return w.extents[dim::channel]; }
+  int64_t filters() const { return w.extents[dim::batch] / groups; }
+
+  int64_t taps() const { return w.extents[dim::depth] * w.extents[dim::height] * w.extents[dim::width]; }
+  int64_t pixels() const { return y.extents[dim::batch] * y.extents[dim::depth] * y.extents[dim::height] * y.extents[dim::width]; }
+  int element_bytes() const { return ir::bytes_of(scalar); }
+  double products() const;
+  /// Of x, w and y together.
+  double bytes() const;
+  /// The extents of the padded input that a box of outputs reads, with the channels as they are given.
+  Extents reach(Extents outputs) const;
+  /// The share of the products that do not meet padding.
+  double density() const;
+  /// A longer sum has to be cut into chunks, or its rounding errors may exceed the bound.
+  int64_t longest_sum() const { return scalar == ir::Scalar::f32 ? 1 << 16 : 1 << 24; }
+};
+
+/// The same computation on the same memory, in the form that the variants expect. The batch counts as
+/// one more axis; axes are sorted as in y, joined where they can be, and moved toward the width.
+Convolution simplified(const Convolution& conv);
+
+}  // namespace cj::conv

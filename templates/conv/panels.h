@@ -1,0 +1,34 @@
+#pragma once
+
+#include "templates/conv/variant.h"
+
+namespace cj::conv {
+
+/// The filter in the order that register tiles read it: by group, panel of filters, chunk of
+/// channels, tap and channel, and last by filter. Zeros fill the last panel.
+class Panels {
+ public:
+  struct Shape {
+    int64_t groups, filters;  // in each group
+    int64_t width, chunk;
+  };
+  /// What packing adds to each run.
+  static double cycles(const Convolution& conv, const Target& target, const Shape& shape);
+
+  /// Adds the stage that packs.
+  Panels(const Site& site, const Shape& shape);
+
+  /// One chunk of one panel, indexed as w is, but with filters counted from the panel's first.
+  Tensor part(const Index& group, const Index& first_filter, const Index& first_channel) const;
+  /// The distance to the next part.
+  int64_t part_elements() const { return layout_.span(); }
+
+ private:
+  Builder& builder_;
+  Shape shape_;
+  int64_t chunks_;
+  Layout layout_;
+  Address memory_;
+};
+
+}  // namespace cj::conv

@@ -1,0 +1,190 @@
+#include "templates/conv/toom_cook.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace cj::conv {
+namespace {
+
+using Polynomial = std::vector<double>;  // from the constant term up
+using Step = LinearMap::Step;
+
+/// Each number p stands for p and -p. Infinity is always a point, and 0 is one if the count is even.
+/// These have the least rounding error among fractions that keep the input's map exact in f32.
+struct Points {
+  std::vector<double> pairs;
+  double amplification;
+};
+Points points_for(int64_t count) {
+  switch (count) {
+    case 3: return {{0.625}, 1.07};
+    case 4: return {{1}, 1.29};
+    case 5: return {{0.375, 1.25}, 1.62};
+    case 6: return {{0.625, 1.5}, 2.19};
+    case 7: return {{0.3125, 0.875, 1.75}, 3.11};
+    case 8: return {{0.5, 1, 2}, 4.54};
+    default: fail(Fault::internal, "there is no set of {} interpolation points", count);
+  }
+}
+
+/// The product of x^2 - p^2 over the pairs other than `omitted`, times x^shift.
+Polynomial vanishing(const std::vector<double>& pairs, double omitted, size_t shift) {
+  Polynomial product(shift + 1, 0);
+  product.back() = 1;
+  for (const double p : pairs) {
+    if (p == omitted) continue;
+    product.insert(product.begin(), 2, 0);
+    for (size_t i = 0; i + 2 < product.size(); ++i) product[i] -= p * p * product[i + 2];
+  }
+  return product;
+}
+
+double value_at(const Polynomial& polynomial, double x) {
+  double value = 0;
+  for (size_t i = polynomial.size(); i-- > 0;) value = value * x + polynomial[i];
+  return value;
+}
+
+/// Builds an algorithm phase by phase.
+class Composer {
+ public:
+  Composer(int outputs, int kernel, int stride) : outputs_(outputs), stride_(stride), sums_(outputs) {
+    algorithm_.input.inputs = (outputs - 1) * stride + kernel;
+    algorithm_.filter.inputs = kernel;
+    const int phases = std::min(stride, kernel);
+    algorithm_.output.inputs = phases * (outputs - 1) + kernel;
+    for (phase_ = 0; phase_ < phases; ++phase_) {
+      taps_ = static_cast<int>(ceil_divide(kernel - phase_, stride));
+      taps_ == 1 || outputs == 1 ? add_plain_products() : add_interpolation();
+    }
+    for (const Step& sum : sums_) algorithm_.output.outputs.push_back(algorithm_.output.add(sum));
+  }
+
+  Algorithm finish() && { return std::move(algorithm_); }
+
+ private:
+  /// Weighs the elements of this phase.
+  Step weighted(const Polynomial& weights) const {
+    Step step;
+    for (size_t i = 0; i < weights.size(); ++i) step.push_back({phase_ + static_cast<int>(i) * stride_, weights[i]});
+    return step;
+  }
+
+  /// Returns the product's slot in the output's map.
+  int add_point(const Step& input, const Step& filter) {
+    algorithm_.input.outputs.push_back(algorithm_.input.add(input));
+    algorithm_.filter.outputs.push_back(algorithm_.filter.add(filter));
+    return static_cast<int>(algorithm_.points()) - 1;
+  }
+
+  void add_plain_products() {
+    for (int output = 0; output < outputs_; ++output) {
+      for (int tap = 0; tap < taps_; ++tap) {
+        sums_[output].push_back({add_point({{phase_ + (output + tap) * stride_, 1}}, {{phase_ + tap * stride_, 1}}), 1});
+      }
+    }
+  }
+
+  void add_interpolation() {
+    const int count = outputs_ + taps_ - 1;
+    const Points points = points_for(count);
+    algorithm_.amplification = std::max(algorithm_.amplification, points.amplification);
+    const size_t zero = count % 2 == 0 ? 1 : 0;
+    if (zero != 0) {
+      const Polynomial others = vanishing(points.pairs, 0, 0);
+      sums_.front().push_back({add_point(weighted(others), weighted({1 / others[0]})), 1});
+    }
+    for (const double p : points.pairs) add_pair(p, vanishing(points.pairs, p, zero));
+    const int last_tap = phase_ + (taps_ - 1) * stride_;
+    sums_.back().push_back({add_point(weighted(vanishing(points.pairs, 0, zero)), {{last_tap, 1}}), 1});
+  }
+
+  /// The points p and -p share most of their arithmetic, on the way in and on the way out.
+  void add_pair(double p, const Polynomial& others) {
+    Polynomial times_x = others;
+    times_x.insert(times_x.begin(), 0);
+    const int common = algorithm_.input.add(weighted(times_x));
+    const int signed_part = algorithm_.input.add(weighted(others));
+    const auto add = [&](double point) {
+      Polynomial powers(taps_);
+      for (int tap = 0; tap < taps_; ++tap) powers[tap] = std::pow(point, tap) / (2 * point * value_at(others, point));
+      return add_point({{common, 1}, {signed_part, point}}, weighted(powers));
+    };
+    const int plus = add(p);
+    const int minus = add(-p);
+    const std::array parts{algorithm_.output.add({{plus, 1}, {minus, 1}}), algorithm_.output.add({{plus, 1}, {minus, -1}})};
+    for (int output = 0; output < outputs_; ++output) sums_[output].push_back({parts[output % 2], std::pow(p, output)});
+  }
+
+  int outputs_, stride_;
+  int phase_ = 0, taps_ = 0;
+  std::vector<Step> sums_;  // for each output
+  Algorithm algorithm_;
+};
+
+}  // namespace
+
+int LinearMap::add(Step terms) {
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  // A sum that starts with a coefficient of 1 needs no multiplication of its own.
+  std::ranges::stable_partition(terms, [](const Term& term) { return term.coefficient == 1; });
+  steps.push_back(std::move(terms));
+  return inputs + static_cast<int>(steps.size()) - 1;
+}
+
+int64_t LinearMap::operations() const {
+  int64_t count = 0;
+  for (const Step& step : steps) count += std::ssize(step) - (step[0].coefficient == 1 ? 1 : 0);
+  return count;
+}
+
+MapWriter::MapWriter(ir::Builder& builder, ir::Type type, std::initializer_list<const LinearMap*> maps, int64_t spare_registers)
+    : builder_(builder), type_(type) {
+  for (const LinearMap* map : maps) {
+    for (const Step& step : map->steps) {
+      for (const auto& [slot, number] : step) {
+        if (std::abs(number) != 1) coefficients_[number] = {};
+      }
+    }
+  }
+  if (std::ssize(coefficients_) > spare_registers) coefficients_.clear();
+  for (auto& [number, value] : coefficients_) value = builder.constant(type, number);
+}
+
+ir::Value MapWriter::coefficient(double number) const {
+  const auto held = coefficients_.find(number);
+  return held != coefficients_.end() ? held->second : builder_.constant(type_, number);
+}
+
+ir::Value MapWriter::sum(const Step& step, const std::vector<ir::Value>& slots) const {
+  ir::Value total = slots[step[0].slot];
+  if (step[0].coefficient != 1) total = total * coefficient(step[0].coefficient);
+  for (const auto& [slot, number] : std::span(step).subspan(1)) {
+    const ir::Value term = slots[slot];
+    total = number == 1 ? total + term : number == -1 ? total - term : multiply_add(term, coefficient(number), total);
+  }
+  return total;
+}
+
+void MapWriter::apply(const LinearMap& map, const std::function<ir::Value(int)>& input, const std::function<void(int, ir::Value)>& output) const {
+  std::vector<ir::Value> slots(map.inputs);
+  int finished = 0;
+  for (const Step& step : map.steps) {
+    for (const LinearMap::Term& term : step) {
+      if (!slots[term.slot].builder) slots[term.slot] = input(term.slot);
+    }
+    slots.push_back(sum(step, slots));
+    if (map.outputs[finished] == std::ssize(slots) - 1) output(finished++, slots.back());
+  }
+}
+
+const Algorithm& toom_cook(int64_t outputs, int64_t kernel, int64_t stride) {
+  // The cost model asks for the same few again and again.
+  thread_local std::map<std::array<int64_t, 3>, Algorithm> known;
+  const auto found = known.find({outputs, kernel, stride});
+  if (found != known.end()) return found->second;
+  Composer composer(static_cast<int>(outputs), static_cast<int>(kernel), static_cast<int>(stride));
+  return known[{outputs, kernel, stride}] = std::move(composer).finish();
+}
+
+}  // namespace cj::conv

@@ -1,0 +1,42 @@
+// The cost model's picture of a core. All costs are in cycles.
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "compiler/target.h"
+#include "templates/layout.h"
+
+namespace cj {
+
+/// Counts become real numbers in the model, where they cannot overflow.
+constexpr double real(int64_t count) { return static_cast<double>(count); }
+inline double volume(const Extents& extents) {
+  double elements = 1;
+  for (const int64_t extent : extents) elements *= real(extent);
+  return elements;
+}
+
+/// Straight-line code whose data is in the nearest cache.
+double issue_cycles(double arithmetic, double loads, double stores = 0);
+/// One step of a register tile.
+double step_cycles(double rows, double vectors);
+
+/// One step for each of the tiles that cover a matrix of `rows` by `vectors`.
+double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int64_t tile_vectors);
+
+/// Bringing `bytes` to the core, when `footprint` bytes have been touched since their last use.
+double fetch_cycles(const Target& target, double bytes, double footprint);
+/// Computing and fetching at once. Neither hides the other completely.
+double overlapped(double computing, double fetching);
+
+/// The bytes of the cache lines that a box of a tensor touches.
+double touched_bytes(const Layout& layout, const Extents& box, int element_bytes);
+/// The bytes in each of the box's unbroken runs of memory.
+double run_bytes(const Layout& layout, const Extents& box, int element_bytes);
+/// How much longer it takes to fetch runs of this length than one stream, which hardware foresees.
+double scatter_factor(double run_bytes);
+/// The share of the nearest cache that is open to lines this far apart.
+double usable_sets(const Target& target, int64_t stride_bytes);
+
+}  // namespace cj

@@ -1,0 +1,62 @@
+// The `key=value` syntax that problems, options and schedules share.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/integers.h"
+
+namespace cj {
+
+using Words = std::span<const std::string_view>;
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+/// The parts of `text` between runs of white space.
+std::vector<std::string_view> split_words(std::string_view text);
+
+/// `text` made fit for a message: of bounded length, with control characters and stray bytes escaped.
+std::string printable(std::string_view text);
+/// Ends a message about an unknown word with the known one that is nearest, or else with all of them.
+std::string suggestion(std::string_view unknown, Words known);
+
+/// One `key=value`. Each reading of the value throws an error that quotes the field if it is malformed.
+struct Field {
+  std::string_view key, value;
+
+  int64_t integer(int64_t least) const { return integer_in(value, least); }
+  int64_t integer_in(std::string_view part, int64_t least) const;
+  /// Integers joined by `x`.
+  std::vector<int64_t> integers(int64_t least) const;
+  double finite_number() const;
+  bool flag() const;
+  /// The position of the value among `words`.
+  size_t choice(Words words) const;
+
+  [[noreturn]] void reject(std::string_view cause, Fault fault = Fault::invalid) const;
+};
+
+/// Fields whose keys are known and distinct. They point into the text that they came from.
+class Fields {
+ public:
+  Fields(Words fields, Words known_keys);
+
+  std::optional<Field> find(std::string_view key) const;
+  Field require(std::string_view key) const;
+  bool flag(std::string_view key) const;
+  /// The first of `words` is the default.
+  template <class Enum>
+  Enum choice(std::string_view key, Words words) const {
+    const std::optional<Field> field = find(key);
+    return static_cast<Enum>(field ? field->choice(words) : 0);
+  }
+  /// Throws if the key is present.
+  void forbid(std::string_view key, std::string_view cause) const;
+
+ private:
+  std::vector<Field> fields_;
+};
+
+}  // namespace cj

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "templates/fields.h"
+
+namespace cj {
+
+/// Every tensor has five logical dimensions; absent spatial axes come first and have extent 1.
+/// A filter keeps its output channels in `batch` and its input channels in `channel`.
+namespace dim {
+inline constexpr int batch = 0, channel = 1, depth = 2, height = 3, width = 4;
+}
+inline constexpr int rank = 5;
+inline constexpr int first_axis = dim::depth;
+
+using Extents = std::array<int64_t, rank>;
+/// Dimensions from the slowest in memory to the fastest.
+using Order = std::array<int, rank>;
+inline constexpr Order channels_first{0, 1, 2, 3, 4};
+inline constexpr Order channels_last{0, 2, 3, 4, 1};
+
+/// Where a tensor's elements lie.
+struct Layout {
+  Extents extents{1, 1, 1, 1, 1};
+  Extents strides{};  // 0 where there is no second index; for blocked channels, from block to block
+  int64_t block = 1;  // channels that lie side by side
+
+  /// The elements from the first to the last, with gaps and spare lanes.
+  int64_t span() const;
+  /// The distance between neighbours along a dimension, within a block.
+  int64_t step(int dimension) const { return dimension == dim::channel && block > 1 ? 1 : strides[dimension]; }
+  bool is_contiguous(int dimension) const { return extents[dimension] == 1 || step(dimension) == 1; }
+  /// The dimension with the smallest step among those in which `part` has more than one element.
+  int fastest(const Extents& part) const;
+  bool operator==(const Layout&) const = default;
+};
+
+Layout dense_layout(const Extents& extents, const Order& order, int64_t block = 1);
+
+/// Five numbers from the two leading ones and one for each spatial axis, and back.
+Extents with_all_axes(const std::vector<int64_t>& numbers, int64_t filler);
+std::vector<int64_t> with_given_axes(const Extents& numbers, int axes);
+
+/// An argument whose layout the keys of a problem choose.
+struct LayoutKeys {
+  std::string_view argument;
+  bool is_filter = false;
+  bool is_output = false;
+};
+
+/// Reads `layout` and the argument's own `ARG.layout`, `ARG.strides` and `ARG.format`.
+Layout parse_layout(const Fields& fields, const LayoutKeys& keys, const Extents& extents, int axes);
+
+/// The canonical keys for the layouts of all of a problem's arguments, each after a space.
+std::string spell_layouts(const std::vector<std::pair<LayoutKeys, Layout>>& arguments, int axes);
+
+}  // namespace cj

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "templates/layout.h"
+#include "templates/tiling.h"
+
+namespace cj {
+
+using ir::Address;
+using ir::Type;
+using ir::Value;
+
+using Point = std::array<Index, rank>;
+
+inline Point moved(Point point, int dimension, const Index& distance) {
+  point[dimension].add(distance);
+  return point;
+}
+
+struct Box {
+  Point origin;
+  Extents extents{1, 1, 1, 1, 1};
+
+  Box() = default;
+  explicit Box(const Extents& whole) : extents(whole) {}
+  Box(const Span& batch, const Span& channels, const Span& depth, const Span& rows, const Span& columns)
+      : origin{batch.begin, channels.begin, depth.begin, rows.begin, columns.begin},
+        extents{batch.size, channels.size, depth.size, rows.size, columns.size} {}
+
+  Span operator[](int dimension) const { return {origin[dimension], extents[dimension]}; }
+  Box with(int dimension, const Span& span) const {
+    Box box = *this;
+    box.origin[dimension] = span.begin;
+    box.extents[dimension] = span.size;
+    return box;
+  }
+};
+
+/// Consecutive indices along one dimension, which the first lanes of a vector hold.
+struct Lanes {
+  Point first;
+  int along;
+  int64_t count;
+};
+
+/// Memory with a layout. Vectors may run along any dimension, at the cost of shuffles where it is not contiguous.
+struct Tensor {
+  Builder* builder = nullptr;
+  Address base;
+  Layout layout;
+
+  Address at(const Point& point) const;
+  /// The other lanes hold zeros or copies of the tensor's elements.
+  Value load(Type type, const Lanes& lanes) const;
+  void store(Value value, const Lanes& lanes) const;
+
+  /// The same memory, with its first element known as `origin`. Not for blocked layouts.
+  Tensor placed_at(const Point& origin) const;
+};
+
+/// Elements that are at most this far apart are loaded as whole vectors and then picked.
+inline constexpr int64_t max_picked_stride = 4;
+
+}  // namespace cj

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "compiler/ir/index.h"
+#include "templates/layout.h"
+
+namespace cj {
+
+/// How a window slides along one axis. The padding at the end is whatever the last window needs.
+struct Axis {
+  int64_t input = 1, output = 1;
+  int64_t kernel = 1, stride = 1, dilation = 1;
+  int64_t pad = 0;  // at the beginning
+
+  /// The input positions that this many consecutive windows span.
+  int64_t reach(int64_t outputs) const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
+  ir::Index position(const ir::Index& output_index, const ir::Index& tap) const {
+    return output_index * stride + tap * dilation - pad;
+  }
+  ir::Range inside() const { return {0, input - 1}; }
+  bool is_padded() const { return pad > 0 || reach(output) > input; }
+  /// The share of all taps that fall inside the input, roughly.
+  double density() const;
+  /// Whether each output reads the input of the same index, and no other.
+  bool is_pointwise() const { return kernel == 1 && stride == 1 && !is_padded(); }
+};
+
+/// Indexed by dimension. Those that are not spatial have extent 1.
+using Window = std::array<Axis, rank>;
+
+/// Reads `kernel`, `stride`, `dilation`, `pad` and `round` for the last `axes` dimensions of `input`.
+Window parse_window(const Fields& fields, const Extents& input, int axes);
+
+/// The canonical keys, each after a space.
+std::string spell_window(const Window& window, int axes);
+
+/// An input position, counted from the first window's start, and the taps that read it.
+struct SharedInput {
+  struct Use {
+    int64_t output, tap;
+  };
+  int64_t offset;
+  std::vector<Use> uses;
+};
+
+/// What the first `taps` taps of `outputs` consecutive windows read, in order of position.
+std::vector<SharedInput> shared_inputs(const Axis& axis, int64_t outputs, int64_t taps);
+
+}  // namespace cj

@@ -1,0 +1,182 @@
+// Random programs must mean the same before the passes, after them, and as machine code.
+#include <bit>
+#include <cmath>
+
+#include "compiler/executable.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/print.h"
+#include "compiler/passes/passes.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t elements = 512;
+
+class Generator {
+ public:
+  Generator(int seed, const Target& target) : random_(seed) {
+    type_.scalar = random_.one_in(2) ? Scalar::f32 : Scalar::f64;
+    type_.lanes = std::max(target.vector_bytes / bytes_of(type_.scalar) >> random_.among<int>({0, 0, 0, 1, 2, 4}), 1);
+  }
+
+  Program generate() && {
+    input_ = builder_.argument(0, "input", type_.scalar, elements, false);
+    output_ = builder_.argument(1, "output", type_.scalar, elements, true);
+    builder_.stage("random", Phase::run, random_.between(1, 3), [&](const Index& task) {
+      indices_.push_back(task);
+      // Some programs keep more values alive than there are registers.
+      for (int64_t i = random_.among<int64_t>({2, 8, 40}); i > 0; --i) values_.push_back(builder_.load(type_, place(input_)));
+      block(0);
+      for (const Value& value : values_) builder_.store(value, place(output_));
+    });
+    return std::move(builder_).finish();
+  }
+
+ private:
+  Value value() { return random_.among(values_); }
+
+  Index index() {
+    Index sum = random_.between(-6, 6);
+    for (int64_t i = random_.between(1, 3); i > 0; --i) sum.add(random_.among(indices_), random_.between(-3, 3));
+    return sum;
+  }
+
+  Address place(const Address& buffer) {
+    const Index offset = index();
+    const Range range = builder_.range(offset);
+    const int64_t room = elements - type_.lanes - (range.max - range.min);
+    if (room < 0) return buffer + builder_.modulo(offset, elements - type_.lanes);
+    return buffer + offset + (random_.between(0, room) - range.min);
+  }
+
+  void block(int depth) {
+    const size_t values = values_.size(), indices = indices_.size();
+    for (int64_t i = random_.between(3, 14); i > 0; --i) depth < 4 && random_.one_in(4) ? control(depth) : operation();
+    if (depth == 0) return;
+    builder_.store(values_.back(), place(output_), random_.between(1, type_.lanes));
+    values_.resize(values);
+    indices_.resize(indices);
+  }
+
+  void control(int depth) {
+    const auto inner = [&] { block(depth + 1); };
+    if (random_.one_in(2)) {
+      const Index tested = index();
+      const int64_t least = random_.between(-8, 4);
+      const Range range{least, least + random_.between(0, 12)};
+      return builder_.guard(tested, range, inner, random_.one_in(2) ? Builder::Body(inner) : Builder::Body());
+    }
+    const Index begin = random_.one_in(3) ? index() : Index(0);
+    const Index trips = random_.one_in(3) ? builder_.min(index(), 4) : Index(random_.between(0, 9));
+    const auto body = [&](const Index& variable) {
+      indices_.push_back(variable);
+      inner();
+      indices_.pop_back();
+    };
+    builder_.loop(begin, begin + trips, body, random_.one_in(2));
+  }
+
+  void let() {
+    const Index a = index();
+    // A factor past 32 bits takes the emitter's wide forms.
+    const int64_t scale = random_.one_in(5) ? 5'000'000'011 : 1;
+    switch (random_.between(0, 3)) {
+      case 0: return indices_.push_back(builder_.divide(a * scale, random_.between(1, 7) * scale + 1));
+      case 1: return indices_.push_back(builder_.modulo(a * scale, random_.between(1, 7)));
+      case 2: return indices_.push_back(builder_.min(a, index()));
+      default: return indices_.push_back(builder_.max(a, index()));
+    }
+  }
+
+  Value shuffled() {
+    const int lanes = type_.lanes;
+    const int piece = std::min(lanes, 16 / bytes_of(type_.scalar));
+    const int64_t pattern = random_.between(0, 3);
+    std::vector<int> picks(lanes);
+    for (int i = 0; i < lanes; ++i) {
+      picks[i] = static_cast<int>(random_.between(0, 2 * lanes - 1));
+      if (pattern == 0) picks[i] = picks[i] / lanes * lanes + i;  // a blend
+      if (pattern == 1) picks[i] = i >= piece ? picks[i - piece] + piece : picks[i] % piece + (2 * i >= piece ? lanes : 0);
+      if (pattern == 2) picks[i] = i % piece != 0 ? picks[i - 1] + 1 : picks[i] % lanes / piece * piece + (2 * i >= lanes ? lanes : 0);
+    }
+    const Value first = value();
+    return builder_.shuffle(first, value(), picks);
+  }
+
+  Value computed() {
+    const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_less)));
+    std::array<Value, 4> operands;
+    for (int i = 0; i < operand_count(op); ++i) operands[i] = random_.one_in(4) ? loaded() : value();
+    if (op == Op::power_of_two) {
+      const Value low = builder_.compute(Op::max, operands[0], like(operands[0], -9));  // and no NaN
+      operands[0] = builder_.compute(Op::round, at_most(low, 9));
+    }
+    return builder_.compute(op, operands[0], operands[1], operands[2], operands[3]);
+  }
+
+  Value loaded() {
+    const Address address = place(random_.one_in(4) ? output_ : input_);
+    switch (random_.between(0, 3)) {
+      case 0: return builder_.broadcast(type_, address);
+      case 1: return builder_.load(type_, address, random_.between(1, type_.lanes));
+      case 2: return builder_.constant(type_, static_cast<double>(random_.between(-3, 3)) / 2);
+      default: return builder_.load(type_, address);
+    }
+  }
+
+  void operation() {
+    const Value a = value(), b = value();
+    switch (random_.between(0, 9)) {
+      case 0: return let();
+      case 1: return values_.push_back(loaded());
+      case 2: return values_.push_back(shuffled());
+      case 3: return builder_.assign(a, random_.one_in(3) ? b : computed());
+      case 4: return builder_.accumulate(a, b, random_.one_in(2) ? loaded() : value());
+      case 5: return builder_.store(a, place(output_));
+      case 6: return builder_.prefetch(input_ + index() * 1000, static_cast<int>(random_.between(1, 2)));
+      default: return values_.push_back(computed());
+    }
+  }
+
+  Random random_;
+  Builder builder_{2};
+  Type type_;
+  Address input_, output_;
+  std::vector<Value> values_;
+  std::vector<Index> indices_;
+};
+
+/// As bits, with all NaNs alike.
+template <class Number>
+std::vector<std::uint64_t> output_of(const Program& program, Backend backend, const Target& target) {
+  std::vector<Number> input(elements), output(elements, 1);
+  for (int i = 0; i < elements; ++i) input[i] = static_cast<Number>(2 * std::sin(i));
+  const std::array<void*, 2> arguments{input.data(), output.data()};
+  const auto code = make_executable(program, backend, target);
+  for (int64_t task = 0; task < program.stages[0].tasks; ++task) code->run_task(0, arguments.data(), task);
+  std::vector<std::uint64_t> bits(elements);
+  std::ranges::transform(output, bits.begin(), [](double x) { return std::bit_cast<std::uint64_t>(std::isnan(x) ? NAN : x); });
+  return bits;
+}
+
+class RandomPrograms : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(RandomPrograms, AgreeWithTheInterpreter) {
+  const Target target = target_of(GetParam());
+  for (int seed = 0; seed < cases(1500, 20000); ++seed) {
+    const Program program = Generator(seed, target).generate();
+    const auto run = program.buffers[0].scalar == Scalar::f32 ? output_of<float> : output_of<double>;
+    const auto expected = run(program, Backend::interpreter, target);
+    const Program lowered = passes::lower(program);
+    ASSERT_EQ(run(lowered, Backend::interpreter, target), expected) << "passes, seed " << seed << '\n' << to_string(program);
+    ASSERT_EQ(run(lowered, Backend::x86, target), expected) << "x86, seed " << seed << '\n' << to_string(lowered);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Native, RandomPrograms, ::testing::ValuesIn(native_isas()), [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace cj::test
