@@ -37,7 +37,7 @@ std::vector<Interval> find_intervals(const Function& function) {
       Interval& interval = intervals[touched];
       if (interval.begin < 0) interval.begin = position;
       interval.uses += loops.back().runs;
-      interval.bytes = std::max(interval.bytes, instruction.bytes);
+      if (function.banks[touched] == Bank::vector) interval.bytes = std::max(interval.bytes, instruction.bytes);
       if (position <= interval.end) return;
       // What enters a loop must survive its back edge.
       const auto entered = std::ranges::find_if(loops, [&](const OpenLoop& loop) { return loop.head > interval.begin; });
