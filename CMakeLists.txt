@@ -48,8 +48,14 @@ add_executable(convjit_command runtime/cli/main.cpp)
 set_target_properties(convjit_command PROPERTIES OUTPUT_NAME convjit)
 target_link_libraries(convjit_command PRIVATE convjit_cli CLI11::CLI11)
 
-# These are built only when named: convjit_tests and convjit_bench.
+# These are built only when named: convjit_example, convjit_tests and convjit_bench.
+add_executable(convjit_example EXCLUDE_FROM_ALL examples/layer.cpp)
+target_link_libraries(convjit_example PRIVATE convjit)
 find_package(GTest QUIET)
 if(TARGET GTest::gmock)
   add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()

@@ -10,6 +10,7 @@ inline constexpr int cache_line_bytes = 64;
 struct Target {
   int vector_bytes = 32;
   int vector_registers = 16;
+  int vector_passes = 1;            // through units that are narrower than a vector, for each instruction
   int shuffle_bytes = 16;           // shuffles are cheapest within pieces of this size, or of whole pieces
   bool broadcast_operands = false;  // arithmetic can broadcast an operand from memory, with no register
 

@@ -81,19 +81,23 @@ KernelCache::Shared compile_and_log(const Problem& problem, const Options& optio
   const char* verbose = std::getenv("CONVJIT_VERBOSE");
   if (verbose && std::strcmp(verbose, "1") == 0) {
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel->problem.c_str(), kernel->schedule.c_str(), time.count());
+    (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel->problem.c_str(),
+                       kernel->schedule.c_str(), time.count());
   }
   return kernel;
 }
 
 KernelCache::Shared compile(std::string_view problem_text, std::string_view options_text) {
   // Neither text can hold a null character, so the joined texts are unambiguous.
-  const auto joined = [](std::string_view first, std::string_view second) { return std::string(first).append(1, '\0').append(second); };
+  const auto joined = [](std::string_view first, std::string_view second) {
+    return std::string(first).append(1, '\0').append(second);
+  };
   const std::string spelling = joined(problem_text, options_text);
   if (KernelCache::Shared kernel = cache().find(spelling)) return kernel;
   const std::unique_ptr<const Problem> problem = parse_problem(problem_text);
   const Options options = parse_options(options_text);
-  return cache().find_or_compile(joined(problem->canonical(), options.canonical()), spelling, [&] { return compile_and_log(*problem, options); });
+  return cache().find_or_compile(joined(problem->canonical(), options.canonical()), spelling,
+                                 [&] { return compile_and_log(*problem, options); });
 }
 
 cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* arguments, const cj_execution* how) {
@@ -154,7 +158,8 @@ cj_role cj_argument_role(const cj_kernel* kernel, int index) {
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
   static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64};
-  return ask(kernel, index, CJ_TYPE_NONE, [](const Argument& a) { return a.is_tensor() ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES; });
+  return ask(kernel, index, CJ_TYPE_NONE,
+             [](const Argument& a) { return a.is_tensor() ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES; });
 }
 int cj_argument_rank(const cj_kernel* kernel, int index) {
   return ask(kernel, index, 0, [](const Argument& a) { return static_cast<int>(a.shape.size()); });

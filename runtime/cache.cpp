@@ -30,7 +30,8 @@ KernelCache::Shared KernelCache::find(const std::string& spelling) {
   return found == places_.end() ? nullptr : hit(found->second);
 }
 
-KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const std::string& spelling, const std::function<Shared()>& compile) {
+KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const std::string& spelling,
+                                                 const std::function<Shared()>& compile) {
   std::unique_lock lock(mutex_);
   if (const auto found = places_.find(key); found != places_.end()) {
     const auto place = found->second;

@@ -66,7 +66,9 @@ size_t Kernel::index_of(std::string_view name) const {
   fail(Fault::invalid, "the problem has no argument '{}'; {}", printable(name), suggestion(name, names));
 }
 
-size_t Kernel::bytes() const { return sizeof(Kernel) + problem.size() + schedule.size() + arguments.size() * sizeof(Argument) + code->bytes(); }
+size_t Kernel::bytes() const {
+  return sizeof(Kernel) + problem.size() + schedule.size() + arguments.size() * sizeof(Argument) + code->bytes();
+}
 
 void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution& how) const {
   if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
@@ -86,7 +88,8 @@ void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution&
       continue;
     }
     StageCall call{*code, stage, complete.data()};
-    (how.parallel_for ? how.parallel_for : run_in_parallel)(how.context, stages[stage].tasks, StageCall::run_task, &call);
+    (how.parallel_for ? how.parallel_for : run_in_parallel)(how.context, stages[stage].tasks, StageCall::run_task,
+                                                            &call);
     if (call.failure) std::rethrow_exception(call.failure);
   }
 }

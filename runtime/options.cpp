@@ -28,13 +28,15 @@ Options resolve(const Fields& fields, const x86::Host& host) {
   }
   options.isa = isas[is_avx512 ? 1 : 0];
   options.target = is_avx512 ? x86::avx512_target() : x86::avx2_target();
+  options.target.vector_passes = is_avx512 && host.halves_avx512 ? 2 : 1;
   options.target.l1_bytes = host.caches.l1_bytes;
   options.target.l1_ways = host.caches.l1_ways;
   options.target.l2_bytes = host.caches.l2_bytes;
 
   const std::optional<Field> threads = fields.find("threads");
   options.target.threads = threads ? threads->integer(1) : processor_count();
-  if (threads && options.target.threads > most_threads) threads->reject(fmt::format("is out of range: the most is {}", most_threads));
+  if (threads && options.target.threads > most_threads)
+    threads->reject(fmt::format("is out of range: the most is {}", most_threads));
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
   return options;
 }
@@ -42,8 +44,8 @@ Options resolve(const Fields& fields, const x86::Host& host) {
 }  // namespace
 
 std::string Options::canonical() const {
-  return fmt::format("backend={} isa={} threads={}{}{}", backend == Backend::x86 ? "x86" : "interpreter", isa, target.threads,
-                     schedule.empty() ? "" : " schedule=", schedule);
+  return fmt::format("backend={} isa={} threads={}{}{}", backend == Backend::x86 ? "x86" : "interpreter", isa,
+                     target.threads, schedule.empty() ? "" : " schedule=", schedule);
 }
 
 Options parse_options(std::string_view text, const x86::Host& host) {

@@ -11,7 +11,8 @@ std::string choose_schedule(const Problem& problem, const Options& options) {
   return options.schedule.empty() ? problem.candidates(options.target, 1).front().schedule : options.schedule;
 }
 
-ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target, const passes::Observer& observe) {
+ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
+                            const passes::Observer& observe) {
   try {
     return passes::lower(problem.build(schedule, target), observe);
   } catch (const Overflow&) {
@@ -34,7 +35,8 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
     if (!argument.is_tensor()) argument.shape = {ir::argument_bytes(program, i)};
     ++i;
   }
-  const std::string packing = fmt::format("{} {} {} {}", CONVJIT_VERSION, kernel->problem, options.isa, kernel->schedule);
+  const std::string packing =
+      fmt::format("{} {} {} {}", CONVJIT_VERSION, kernel->problem, options.isa, kernel->schedule);
   kernel->packed_id = XXH3_64bits(packing.data(), packing.size());
   return kernel;
 }

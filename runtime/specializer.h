@@ -10,7 +10,8 @@ namespace cj {
 /// The one that the options name, or else the cost model's.
 std::string choose_schedule(const Problem& problem, const Options& options);
 
-ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target, const passes::Observer& observe = {});
+ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
+                            const passes::Observer& observe = {});
 
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options);
 

@@ -1,5 +1,8 @@
 #include "templates/activation.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "compiler/ir/math.h"
 
 namespace cj {
@@ -7,7 +10,8 @@ namespace {
 
 using ir::Value;
 
-constexpr std::array<std::string_view, 9> names{"none", "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "silu", "hardswish", "gelu"};
+constexpr std::array<std::string_view, 9> names{"none", "relu", "relu6",     "leaky_relu", "sigmoid",
+                                                "tanh", "silu", "hardswish", "gelu"};
 constexpr std::array operation_counts{0, 1, 2, 3, 24, 28, 24, 5, 42};
 
 Value over_one_plus_decay(Value numerator, Value x) { return numerator / (ir::exp(x * -1) + 1); }
@@ -33,6 +37,12 @@ Value Activation::operator()(Value x) const {
 }
 
 int Activation::operations() const { return operation_counts[static_cast<int>(kind)]; }
+
+// Where it saturates, the outputs stay small while the errors of those on its slope grow with the inputs.
+double Activation::error_gain(double deviation) const {
+  const double steepness = kind == Kind::tanh ? 0.53 : kind == Kind::sigmoid || kind == Kind::relu6 ? 0.13 : 0;
+  return std::max(1.0, std::sqrt(steepness * deviation));
+}
 
 Activation parse_activation(const Fields& fields) {
   Activation activation{fields.choice<Activation::Kind>("act", names)};

@@ -15,6 +15,8 @@ struct Activation {
   ir::Value operator()(ir::Value x) const;
   /// The arithmetic instructions that it takes, roughly.
   int operations() const;
+  /// How much it enlarges the relative error of normally distributed inputs of this deviation.
+  double error_gain(double deviation) const;
 };
 
 /// Reads `act` and `slope`.

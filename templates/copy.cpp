@@ -126,7 +126,8 @@ void clear_box(const Target& target, ir::Scalar scalar, const Tensor& tensor, co
   });
 }
 
-double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source, Extents extents, const Layout& destination) {
+double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source, Extents extents,
+                   const Layout& destination) {
   extents = joined_rows(extents, {&source, &destination});
   const Route route = route_for(target, scalar, source, extents, destination);
   const int read = route.read, write = route.write;

@@ -21,6 +21,7 @@ void copy_box(const Target& target, ir::Scalar scalar, const Tensor& source, Box
 void clear_box(const Target& target, ir::Scalar scalar, const Tensor& tensor, const Box& box);
 
 /// The cycles that `copy_box` takes for a box with these extents, when all is in the nearest cache.
-double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source, Extents extents, const Layout& destination);
+double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source, Extents extents,
+                   const Layout& destination);
 
 }  // namespace cj

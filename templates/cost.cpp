@@ -9,12 +9,14 @@ namespace {
 
 constexpr double multipliers = 2, load_ports = 2, issue_width = 4, multiply_latency = 4;
 // Bytes in a cycle.
-constexpr double l2_rate = 40, l3_rate = 7, memory_rate = 4.5;
+constexpr double l2_rate = 35, l3_rate = 13, memory_rate = 4.5;
 // What one core can count on, since others share the last cache.
 constexpr double l3_bytes = 16 << 20;
 
 /// Caches begin to miss well before they are full.
-double miss_ratio(double footprint, double capacity) { return std::clamp((footprint / capacity - 0.55) / 0.6, 0.0, 1.0); }
+double miss_ratio(double footprint, double capacity) {
+  return std::clamp((footprint / capacity - 0.41) / 0.9, 0.0, 1.0);
+}
 
 }  // namespace
 
@@ -22,26 +24,35 @@ double issue_cycles(double arithmetic, double loads, double stores) {
   return std::max({arithmetic / multipliers, loads / load_ports, stores, (arithmetic + loads + stores) / issue_width});
 }
 
-double step_cycles(double rows, double vectors) {
-  constexpr double cycles_per_load = 0.08;  // even below the ports' limit, loads get in the way at times
-  const double loads = rows + vectors;
-  return std::max(issue_cycles(rows * vectors, loads), multiply_latency * 1.15) + cycles_per_load * loads;
+double step_cycles(double products, double loads) {
+  constexpr double cycles_per_load = 0.15;  // even below the ports' limit, loads get in the way at times
+  return std::max(issue_cycles(products, loads), multiply_latency * 1.15) + cycles_per_load * loads;
 }
 
 double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int64_t tile_vectors) {
   const double tiles = real(ceil_divide(rows, tile_rows));
   const double mean_rows = real(rows) / tiles;
-  const double rest = vectors % tile_vectors == 0 ? 0 : step_cycles(mean_rows, real(vectors % tile_vectors));
-  return tiles * (real(vectors / tile_vectors) * step_cycles(mean_rows, real(tile_vectors)) + rest);
+  const auto step = [&](int64_t width) {
+    return width == 0 ? 0 : step_cycles(mean_rows * real(width), mean_rows + real(width));
+  };
+  const int64_t full_tiles = vectors / tile_vectors;
+  return tiles * (real(full_tiles) * step(tile_vectors) + step(vectors % tile_vectors));
 }
 
 double fetch_cycles(const Target& target, double bytes, double footprint) {
-  return bytes * (miss_ratio(footprint, real(target.l1_bytes)) / l2_rate +
+  return bytes / target.vector_passes * (miss_ratio(footprint, real(target.l1_bytes)) / l2_rate +
                   miss_ratio(footprint, real(target.l2_bytes)) * (1 / l3_rate - 1 / l2_rate) +
-                  miss_ratio(footprint, l3_bytes) * (1 / memory_rate - 1 / l3_rate));
+                  miss_ratio(footprint * real(std::min<int64_t>(target.threads, 2)), l3_bytes) *
+                      (1 / memory_rate - 1 / l3_rate));
 }
 
-double overlapped(double computing, double fetching) { return std::sqrt(computing * computing + fetching * fetching); }
+double stream_cycles(const Target& target, double bytes, double footprint) {
+  return fetch_cycles(target, bytes, footprint) - 0.7 * bytes / target.vector_passes * miss_ratio(footprint, real(target.l1_bytes)) / l2_rate;
+}
+
+double overlapped(double computing, double fetching) {
+  return std::cbrt(computing * computing * computing + fetching * fetching * fetching);
+}
 
 double run_bytes(const Layout& layout, const Extents& box, int element_bytes) {
   Extents rest = box;
@@ -65,8 +76,13 @@ double touched_bytes(const Layout& layout, const Extents& box, int element_bytes
 }
 
 double scatter_factor(double run_bytes) {
-  constexpr double start_up_bytes = 256;
+  constexpr double start_up_bytes = 120;
   return 1 + start_up_bytes / std::max<double>(run_bytes, 2 * cache_line_bytes);
+}
+
+double page_cycles(int64_t count, int64_t stride_bytes) {
+  constexpr double page_bytes = 4096, translations = 64;
+  return 1.4 * miss_ratio(real(count) * std::min(real(stride_bytes) / page_bytes, 1.0), translations);
 }
 
 double usable_sets(const Target& target, int64_t stride_bytes) {

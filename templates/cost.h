@@ -1,4 +1,5 @@
-// The cost model's picture of a core. All costs are in cycles.
+// The cost model's picture of a core. All costs are in cycles, of which a vector unit takes one for an instruction.
+// Bare factors here and in the variants' models are fitted to timings, as docs/architecture.md describes.
 #pragma once
 
 #include <cmath>
@@ -17,16 +18,21 @@ inline double volume(const Extents& extents) {
   return elements;
 }
 
+/// Entering and leaving the loops of one register tile.
+inline constexpr double tile_cycles = 3.3;
+
 /// Straight-line code whose data is in the nearest cache.
 double issue_cycles(double arithmetic, double loads, double stores = 0);
-/// One step of a register tile.
-double step_cycles(double rows, double vectors);
+/// One step of a register tile, in which no product waits for another.
+double step_cycles(double products, double loads);
 
 /// One step for each of the tiles that cover a matrix of `rows` by `vectors`.
 double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int64_t tile_vectors);
 
 /// Bringing `bytes` to the core, when `footprint` bytes have been touched since their last use.
 double fetch_cycles(const Target& target, double bytes, double footprint);
+/// The same for consecutive lines, which the hardware fetches ahead.
+double stream_cycles(const Target& target, double bytes, double footprint);
 /// Computing and fetching at once. Neither hides the other completely.
 double overlapped(double computing, double fetching);
 
@@ -36,6 +42,8 @@ double touched_bytes(const Layout& layout, const Extents& box, int element_bytes
 double run_bytes(const Layout& layout, const Extents& box, int element_bytes);
 /// How much longer it takes to fetch runs of this length than one stream, which hardware foresees.
 double scatter_factor(double run_bytes);
+/// What each access loses to address translation, in a loop over `count` places this far apart.
+double page_cycles(int64_t count, int64_t stride_bytes);
 /// The share of the nearest cache that is open to lines this far apart.
 double usable_sets(const Target& target, int64_t stride_bytes);
 

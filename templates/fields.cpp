@@ -76,7 +76,8 @@ int64_t Field::integer_in(std::string_view part, int64_t least) const {
   int64_t number = 0;
   const auto [end, error] = std::from_chars(part.begin(), part.end(), number);
   if (error == std::errc::result_out_of_range) reject("overflows 64 bits");
-  if (error != std::errc() || end != part.end()) reject(fmt::format("is malformed: '{}' is not an integer", printable(part)));
+  if (error != std::errc() || end != part.end())
+    reject(fmt::format("is malformed: '{}' is not an integer", printable(part)));
   if (number < least) reject(fmt::format("is out of range: {} is less than {}", number, least));
   return number;
 }

@@ -65,7 +65,8 @@ Layout parse_view(const Field& field, bool is_output, const Extents& extents, in
     if (extents[d] <= 1) view.strides[d] = 0;
   }
   if (view.span() > 0 && is_output && OverlapSearch(view, field).finds_one()) {
-    field.reject(fmt::format("makes an output of shape {} overlap itself", fmt::join(with_given_axes(extents, axes), "x")));
+    field.reject(
+        fmt::format("makes an output of shape {} overlap itself", fmt::join(with_given_axes(extents, axes), "x")));
   }
   return view;
 }

@@ -6,14 +6,16 @@ namespace cj {
 
 std::string spell_schedule(std::string_view variant, std::span<const Knob> knobs, const Settings& settings) {
   std::string text(variant);
-  for (size_t i = 0; i < knobs.size(); ++i) text += fmt::format("{}{}={}", i == 0 ? ':' : ',', knobs[i].name, settings[i]);
+  for (size_t i = 0; i < knobs.size(); ++i)
+    text += fmt::format("{}{}={}", i == 0 ? ':' : ',', knobs[i].name, settings[i]);
   return text;
 }
 
 size_t parse_variant(std::string_view schedule, Words variants) {
   const std::string_view name = schedule.substr(0, schedule.find(':'));
   const auto found = std::ranges::find(variants, name);
-  if (found == variants.end()) fail(Fault::invalid, "unknown variant '{}'; {}", printable(name), suggestion(name, variants));
+  if (found == variants.end())
+    fail(Fault::invalid, "unknown variant '{}'; {}", printable(name), suggestion(name, variants));
   return found - variants.begin();
 }
 

@@ -67,7 +67,8 @@ void Grid::for_each_box(Builder& builder, const Index& task, const Body& body) c
   });
 }
 
-void Grid::choose_sizes(Builder& builder, const Numbers& numbers, Spans& spans, size_t dimension, const Body& body) const {
+void Grid::choose_sizes(Builder& builder, const Numbers& numbers, Spans& spans, size_t dimension,
+                        const Body& body) const {
   if (dimension == max_dimensions) return body(spans);
   const Cut cut = cuts_[dimension];
   const Index& number = numbers[dimension];

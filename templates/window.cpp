@@ -24,7 +24,8 @@ std::string_view entry_for(const Field& field, int axis, int axes) {
   const std::vector<std::string_view> entries = split(field.value, 'x');
   if (entries.size() == 1) return entries[0];
   if (std::ssize(entries) != axes) {
-    field.reject(fmt::format("has {} entries, but the input has {} spatial {}", entries.size(), axes, axes == 1 ? "axis" : "axes"));
+    field.reject(fmt::format("has {} entries, but the input has {} spatial {}", entries.size(), axes,
+                             axes == 1 ? "axis" : "axes"));
   }
   return entries[axis];
 }
@@ -69,10 +70,12 @@ Axis parse_axis(const Fields& fields, int64_t input, int number, int axes) {
     ++axis.output;
   }
   if (axis.output < 1) {
-    kernel.reject(fmt::format("spans {} elements of spatial axis {}, but the padded input has only {}", extent, number + 1, padded));
+    kernel.reject(fmt::format("spans {} elements of spatial axis {}, but the padded input has only {}", extent,
+                              number + 1, padded));
   }
   if (rounding == Rounding::strict && has_remainder) {
-    fail(Fault::invalid, "round=strict, but stride {} does not divide the {} positions that the window moves along spatial axis {}",
+    fail(Fault::invalid,
+         "round=strict, but stride {} does not divide the {} positions that the window moves along spatial axis {}",
          axis.stride, room, number + 1);
   }
   checked_add(checked_multiply(axis.output - 1, axis.stride), extent);  // so that `reach` cannot overflow
@@ -80,15 +83,16 @@ Axis parse_axis(const Fields& fields, int64_t input, int number, int axes) {
   return axis;
 }
 
-/// The same on both sides if that gives the axis its outputs, else as little as possible at the end.
 std::string spell_padding(const Axis& axis) {
-  const int64_t needed = axis.reach(axis.output) - axis.input - axis.pad;
-  const int64_t end = std::max<int64_t>(needed, 0);
-  const bool symmetric = axis.pad >= needed && axis.pad - axis.stride < needed;
-  return symmetric ? std::to_string(axis.pad) : fmt::format("{}:{}", axis.pad, end);
+  return axis.end_pad() == axis.pad ? std::to_string(axis.pad) : fmt::format("{}:{}", axis.pad, axis.end_pad());
 }
 
 }  // namespace
+
+int64_t Axis::end_pad() const {
+  const int64_t needed = reach(output) - input - pad;
+  return pad >= needed && pad - stride < needed ? pad : std::max<int64_t>(needed, 0);
+}
 
 double Axis::density() const {
   // At each edge, the taps in the padding form a triangle.
@@ -103,7 +107,12 @@ double Axis::density() const {
 Window parse_window(const Fields& fields, const Extents& input, int axes) {
   Window window;
   for (int number = 0; number < axes; ++number) {
-    window[rank - axes + number] = parse_axis(fields, input[rank - axes + number], number, axes);
+    try {
+      window[rank - axes + number] = parse_axis(fields, input[rank - axes + number], number, axes);
+    } catch (const Overflow&) {
+      fail(Fault::invalid, "kernel, stride, dilation and pad together overflow 64 bits along spatial axis {}",
+           number + 1);
+    }
   }
   return window;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "compiler/ir/index.h"
 #include "templates/layout.h"
 
@@ -18,6 +20,10 @@ struct Axis {
   }
   ir::Range inside() const { return {0, input - 1}; }
   bool is_padded() const { return pad > 0 || reach(output) > input; }
+  /// The same as at the beginning if that gives the axis its outputs, else as little as possible.
+  int64_t end_pad() const;
+  /// The padding that windows read at the edge that has more.
+  int64_t widest_pad() const { return std::max(pad, reach(output) - input - pad); }
   /// The share of all taps that fall inside the input, roughly.
   double density() const;
   /// Whether each output reads the input of the same index, and no other.

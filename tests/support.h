@@ -38,7 +38,9 @@ std::string error_of(const Action& action, Fault fault = Fault::invalid) {
 class Random {
  public:
   explicit Random(int seed) : generator_(seed) {}
-  int64_t between(int64_t least, int64_t most) { return least + static_cast<int64_t>(generator_() % (most - least + 1)); }
+  int64_t between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(generator_() % (most - least + 1));
+  }
   bool one_in(int64_t count) { return between(1, count) == 1; }
   template <class T>
   T among(const std::vector<T>& choices) {

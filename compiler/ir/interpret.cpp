@@ -117,7 +117,8 @@ class Interpreter {
     for (size_t lane = 0; lane < result.size(); ++lane) {
       std::array<double, 4> operands{};
       for (int i = 0; i < operand_count(compute.op); ++i) operands[i] = lanes_of(compute.operands[i])[lane];
-      result[lane] = is_single(compute.result) ? apply<float>(compute.op, operands) : apply<double>(compute.op, operands);
+      result[lane] =
+          is_single(compute.result) ? apply<float>(compute.op, operands) : apply<double>(compute.op, operands);
     }
   }
   void run(const Shuffle& shuffle) {

@@ -44,7 +44,8 @@ class Verifier {
     for (const Statement& statement : block) {
       const ValueId result = result_of(statement);
       for (const ValueId operand : operands_of(statement)) {
-        require(scope_of(operand) == Scope::open, "a value is read only after, and within the block of, its declaration");
+        require(scope_of(operand) == Scope::open,
+                "a value is read only after, and within the block of, its declaration");
         require(result == ValueId::none || program_[operand] == program_[result], "operands have the result's type");
       }
       if (result != ValueId::none && scope_of(result) != Scope::open) {

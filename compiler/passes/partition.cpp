@@ -125,7 +125,8 @@ class Partitioner {
       const auto* guard = std::get_if<Guard>(&statement.node);
       const std::optional<Range> safe = guard ? safe_iterations(*guard, loop, all) : std::nullopt;
       // A guard that is never safe is worth resolving only if every iteration can be peeled.
-      if (safe && (!safe->empty() || all.max - all.min < 2 * max_peeled_per_edge)) interior = intersect(interior, *safe);
+      if (safe && (!safe->empty() || all.max - all.min < 2 * max_peeled_per_edge))
+        interior = intersect(interior, *safe);
     });
     if (interior == all) return {all};
     if (interior.empty()) {
@@ -192,7 +193,8 @@ class Partitioner {
     const Range all = program_[variable];
     const Range inside = solve(coefficient, {index.constant(), index.constant()}, old.range, all);
     if (inside.empty()) return splice(old.outside);
-    const Range outside{inside.min == all.min ? inside.max + 1 : all.min, inside.max == all.max ? inside.min - 1 : all.max};
+    const Range outside{inside.min == all.min ? inside.max + 1 : all.min,
+                        inside.max == all.max ? inside.min - 1 : all.max};
     Guard guard{index, old.range, {}, {}};
     program_.ranges[static_cast<int>(variable)] = inside;
     guard.inside = nested(old.inside);

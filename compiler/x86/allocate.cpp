@@ -1,7 +1,7 @@
 // Linear scan over structured loops. A register that does not fit lives on the stack throughout,
 // and visits a short-lived one at each use; then the scan runs again.
 #include <algorithm>
-#include <bit>
+#include <cmath>
 
 #include "compiler/error.h"
 #include "compiler/x86/writer.h"
@@ -15,7 +15,8 @@ struct Interval {
   double uses = 0;           // expected in one run
   std::uint8_t bytes = 0;    // of the widest use
 
-  double density() const { return uses / (end - begin + 1); }
+  /// A long interval frees more room, but that must not outweigh uses in an inner loop.
+  double spill_cost() const { return uses / std::log2(end - begin + 2); }
 };
 
 std::vector<Interval> find_intervals(const Function& function) {
@@ -40,13 +41,15 @@ std::vector<Interval> find_intervals(const Function& function) {
       if (function.banks[touched] == Bank::vector) interval.bytes = std::max(interval.bytes, instruction.bytes);
       if (position <= interval.end) return;
       // What enters a loop must survive its back edge.
-      const auto entered = std::ranges::find_if(loops, [&](const OpenLoop& loop) { return loop.head > interval.begin; });
+      const auto entered =
+          std::ranges::find_if(loops, [&](const OpenLoop& loop) { return loop.head > interval.begin; });
       interval.end = entered == loops.end() ? position : entered->end;
     };
     Instruction::for_each_read(instruction, touch);
     if (instruction.result != no_register) touch(instruction.result);
     if (instruction.opcode == Opcode::loop_head) {
-      loops.push_back({position, loop_ends[instruction.label], loops.back().runs * static_cast<double>(instruction.number)});
+      loops.push_back(
+          {position, loop_ends[instruction.label], loops.back().runs * static_cast<double>(instruction.number)});
     }
     if (instruction.opcode == Opcode::loop_end) loops.pop_back();
   }
@@ -97,7 +100,7 @@ class Allocator {
     }
     if (chosen == holders.end()) chosen = std::ranges::find_if(holders, is_free);
     if (chosen == holders.end()) {
-      const auto worth = [&](Register r) { return std::pair(r >= first_temporary_, intervals_[r].density()); };
+      const auto worth = [&](Register r) { return std::pair(r >= first_temporary_, intervals_[r].spill_cost()); };
       chosen = std::ranges::min_element(holders, {}, worth);
       const Register loser = worth(result) < worth(*chosen) ? result : *chosen;
       if (loser >= first_temporary_) fail(Fault::internal, "one instruction needs more registers than there are");
@@ -120,7 +123,8 @@ class Allocator {
     for (const Register spilled : spilled_) {
       const Interval& interval = intervals_[spilled];
       const int bytes = std::max<int>(interval.bytes, sizeof(void*));
-      auto slot = std::ranges::find_if(slots, [&](Slot s) { return s.bytes == bytes && s.busy_until < interval.begin; });
+      auto slot =
+          std::ranges::find_if(slots, [&](Slot s) { return s.bytes == bytes && s.busy_until < interval.begin; });
       if (slot == slots.end()) {
         slot = slots.insert(slot, {function_.stack_bytes, bytes, 0});
         function_.stack_bytes += bytes;
@@ -145,7 +149,8 @@ class Allocator {
       Instruction::for_each_read(instruction, [&](Register& read) {
         if (!is_spilled(read)) return;
         const Register temporary = temporary_for(read);
-        code.push_back({.opcode = Opcode::reload, .bytes = intervals_[read].bytes, .result = temporary, .memory = places[read]});
+        code.push_back(
+            {.opcode = Opcode::reload, .bytes = intervals_[read].bytes, .result = temporary, .memory = places[read]});
         if (read == result) instruction.result = temporary;
         read = temporary;
       });

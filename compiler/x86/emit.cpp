@@ -73,7 +73,8 @@ class Emitter : Xbyak::CodeGenerator {
 
   Xbyak::Opmask mask(std::int64_t lanes) {
     const auto resident = std::ranges::find(masks_, lanes);
-    if (resident != masks_.end()) return Xbyak::Opmask(first_resident_mask + static_cast<int>(resident - masks_.begin()));
+    if (resident != masks_.end())
+      return Xbyak::Opmask(first_resident_mask + static_cast<int>(resident - masks_.begin()));
     mov(eax, lanes);
     kmovw(k1, eax);
     return k1;
@@ -185,12 +186,17 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::move: return result == a ? void() : vmovaps(result, a);
       case Opcode::zero: return vxorps(vector(i.result, 16), vector(i.result, 16), vector(i.result, 16));
       case Opcode::reload:
-      case Opcode::load: return i.bytes == 4 ? vmovss(result, memory) : i.bytes == 8 ? vmovsd(result, memory) : vmovups(result, memory);
+      case Opcode::load:
+        return i.bytes == 4 ? vmovss(result, memory) : i.bytes == 8 ? vmovsd(result, memory) : vmovups(result, memory);
       case Opcode::spill:
-      case Opcode::store: return i.bytes == 4 ? vmovss(memory, a) : i.bytes == 8 ? vmovsd(memory, a) : vmovups(memory, a);
+      case Opcode::store:
+        return i.bytes == 4 ? vmovss(memory, a) : i.bytes == 8 ? vmovsd(memory, a) : vmovups(memory, a);
       case Opcode::broadcast:
-        return !f64 ? vbroadcastss(result, memory) : i.bytes == 16 ? vmovddup(result, memory) : vbroadcastsd(result, memory);
-      case Opcode::load_masked: return avx512_ ? vmovups(result | mask(i.number) | T_z, memory) : vmaskmovps(result, a, memory);
+        return !f64            ? vbroadcastss(result, memory)
+               : i.bytes == 16 ? vmovddup(result, memory)
+                               : vbroadcastsd(result, memory);
+      case Opcode::load_masked:
+        return avx512_ ? vmovups(result | mask(i.number) | T_z, memory) : vmaskmovps(result, a, memory);
       case Opcode::store_masked: return vmovups(memory | mask(i.number), a);
       case Opcode::add: return f64 ? vaddpd(result, a, last) : vaddps(result, a, last);
       case Opcode::subtract: return f64 ? vsubpd(result, a, last) : vsubps(result, a, last);
@@ -211,7 +217,8 @@ class Emitter : Xbyak::CodeGenerator {
         if (avx512_) return f64 ? vblendmpd(result | k1, a, b) : vblendmps(result | k1, a, b);
         return vblendvps(result, a, b, c);
       case Opcode::shuffle_within: return vshufps(result, a, b, immediate);
-      case Opcode::shuffle_pieces: return avx512_ ? vshuff32x4(result, a, b, immediate) : vperm2f128(result, a, b, immediate);
+      case Opcode::shuffle_pieces:
+        return avx512_ ? vshuff32x4(result, a, b, immediate) : vperm2f128(result, a, b, immediate);
       case Opcode::blend: return vblendps(result, a, b, immediate);
       case Opcode::permute: return i.bytes == 16 ? vpermilps(result, a, b) : vpermps(result, b, a);
       case Opcode::permute_two: return vpermi2ps(result, a, b);
@@ -230,7 +237,8 @@ class Emitter : Xbyak::CodeGenerator {
 std::vector<std::uint8_t> emit(const Function& function, const Target& target) {
   constexpr size_t longest_expansion = 24;
   constexpr size_t entry_and_exit = 256;
-  std::vector<std::uint8_t> bytes(entry_and_exit + longest_expansion * function.code.size() + 4 * function.constants.size());
+  std::vector<std::uint8_t> bytes(entry_and_exit + longest_expansion * function.code.size() +
+                                  4 * function.constants.size());
   const Emitter emitter(function, target, bytes);
   return bytes;
 }

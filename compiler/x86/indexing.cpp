@@ -121,7 +121,8 @@ Indexing::OpenLoop Indexing::open(const Loop& loop) {
     writer_.append(skip);
   }
   binding(loop.variable) = {counter, writer_.cut(), loop.begin == 0, {}};
-  writer_.append({.opcode = Opcode::loop_head, .number = std::max<int64_t>(trips.max, 1), .label = opened.back_edge.label});
+  writer_.append(
+      {.opcode = Opcode::loop_head, .number = std::max<int64_t>(trips.max, 1), .label = opened.back_edge.label});
   return opened;
 }
 

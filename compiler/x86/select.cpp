@@ -104,7 +104,8 @@ class Selector {
   void select(const Let& let) { indexing_.bind(let); }
 
   void select(const Prefetch& prefetch) {
-    writer_.append({.opcode = Opcode::prefetch, .memory = indexing_.memory(prefetch.address), .number = prefetch.cache_level});
+    writer_.append(
+        {.opcode = Opcode::prefetch, .memory = indexing_.memory(prefetch.address), .number = prefetch.cache_level});
   }
 
   void select(const Constant& node) {

@@ -48,7 +48,8 @@ Register select_shuffle(Writer& writer, bool avx512, Register a, Register b, con
   const auto bytes = static_cast<std::uint8_t>(4 * size);
   const std::array operands{a, b};
   const auto define = [&](Opcode opcode, Register first, Register second, std::int64_t immediate) {
-    return writer.define(Bank::vector, {.opcode = opcode, .bytes = bytes, .sources = from(first, second), .number = immediate});
+    return writer.define(Bank::vector,
+                         {.opcode = opcode, .bytes = bytes, .sources = from(first, second), .number = immediate});
   };
   if (const auto match = match_within_pieces(words)) {
     return define(Opcode::shuffle_within, operands[match->operands[0]], operands[match->operands[1]], match->immediate);

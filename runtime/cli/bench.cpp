@@ -15,7 +15,8 @@ namespace {
 
 std::vector<ListedProblem> problems_of(const Request& request) {
   std::error_code ignored;
-  const bool is_list = std::filesystem::exists(request.subject, ignored) || request.subject.find('=') == std::string::npos;
+  const bool is_list =
+      std::filesystem::exists(request.subject, ignored) || request.subject.find('=') == std::string::npos;
   if (is_list) return parse_problem_list(read_file(request.subject), request.subject, request.keys);
   return {{"", parse_problem(with_keys(request.subject, request.keys))}};
 }
@@ -31,9 +32,12 @@ class Bench {
       const ir::Scalar scalar = listed.problem->arguments().front().scalar;
       if (!peaks_.contains(scalar)) peaks_[scalar] = measure_peak(options_, scalar);
     }
-    say("{}, {}, {} thread{}\n", x86::host().name, options_.isa, options_.target.threads, options_.target.threads == 1 ? "" : "s");
-    for (const auto& [scalar, peak] : peaks_) say("measured {} peak: {:.1f} GFLOP/s\n", ir::name_of(scalar), peak / 1e9);
-    say("\n{:{}} count compile ms    run us GFLOP/s  peak{}  schedule\n", "name", name_width_, request_.check ? "    error" : "");
+    say("{}, {}, {} thread{}\n", x86::host().name, options_.isa, options_.target.threads,
+        options_.target.threads == 1 ? "" : "s");
+    for (const auto& [scalar, peak] : peaks_)
+      say("measured {} peak: {:.1f} GFLOP/s\n", ir::name_of(scalar), peak / 1e9);
+    say("\n{:{}} count compile ms    run us GFLOP/s  peak{}  schedule\n", "name", name_width_,
+        request_.check ? "    error" : "");
     for (const ListedProblem& listed : problems) measure_problem(listed);
     say("\ntotal, with repeats: {:.3f} ms, {:.1f} GFLOP/s\n", seconds_ * 1e3, operations_ / seconds_ / 1e9);
     if (request_.json) print_json(summary());
@@ -52,7 +56,11 @@ class Bench {
   Json summary() const {
     Json peaks;
     for (const auto& [scalar, peak] : peaks_) peaks[ir::name_of(scalar)] = peak / 1e9;
-    return {{"processor", x86::host().name}, {"options", options_.canonical()}, {"peak_gflops", peaks}, {"total_seconds", seconds_}, {"results", results_}};
+    return {{"processor", x86::host().name},
+            {"options", options_.canonical()},
+            {"peak_gflops", peaks},
+            {"total_seconds", seconds_},
+            {"results", results_}};
   }
 
   void measure_problem(const ListedProblem& listed) {
@@ -60,10 +68,12 @@ class Bench {
     const Arrays tensors = random_tensors(problem.arguments(), request_.seed);
     const bool is_forced = !options_.schedule.empty();
     Options options = options_;
-    for (bool is_first = true; const Candidate& candidate : problem.candidates(options.target, is_forced ? 1 : request_.candidates)) {
+    for (bool is_first = true;
+         const Candidate& candidate : problem.candidates(options.target, is_forced ? 1 : request_.candidates)) {
       // The first leaves the choice to the cost model, whose time is part of compiling.
       if (!is_first) options.schedule = candidate.schedule;
-      Json& result = results_.emplace_back(Json{{"name", listed.name}, {"problem", problem.canonical()}, {"count", listed.count}});
+      Json& result =
+          results_.emplace_back(Json{{"name", listed.name}, {"problem", problem.canonical()}, {"count", listed.count}});
       if (!is_forced) result["estimated_cycles"] = candidate.cycles;
       const double seconds = measure_kernel(listed, options, tensors, result);
       if (!std::exchange(is_first, false)) continue;
@@ -86,9 +96,13 @@ class Bench {
     const double seconds = fastest_seconds([&] { trial.run(); }, request_.seconds);
     const double rate = listed.problem->operations() / seconds;
     const double share = rate / peaks_.at(kernel->arguments.front().scalar);
-    result.update({{"schedule", kernel->schedule}, {"compile_seconds", compiling}, {"run_seconds", seconds}, {"gflops", rate / 1e9}, {"share_of_peak", share}});
-    say("{:{}} {:5} {:10.2f} {:9.1f} {:7.1f} {:4.0f}%{}  {}\n", listed.name.empty() ? "-" : listed.name, name_width_, listed.count, compiling * 1e3,
-        seconds * 1e6, rate / 1e9, share * 100, error, kernel->schedule);
+    result.update({{"schedule", kernel->schedule},
+                   {"compile_seconds", compiling},
+                   {"run_seconds", seconds},
+                   {"gflops", rate / 1e9},
+                   {"share_of_peak", share}});
+    say("{:{}} {:5} {:10.2f} {:9.1f} {:7.1f} {:4.0f}%{}  {}\n", listed.name.empty() ? "-" : listed.name, name_width_,
+        listed.count, compiling * 1e3, seconds * 1e6, rate / 1e9, share * 100, error, kernel->schedule);
     return seconds;
   }
 

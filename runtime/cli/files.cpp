@@ -44,7 +44,8 @@ void write_file(const std::string& path, std::string_view bytes) {
   const std::string written = in_place ? path : fmt::format("{}.{}.part", path, getpid());
   const File file(std::fopen(written.c_str(), "wb"));
   if (!file) fail_to("write", path, errno);
-  const bool is_complete = std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0;
+  const bool is_complete =
+      std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0;
   if (is_complete && (in_place || std::rename(written.c_str(), path.c_str()) == 0)) return;
   const int cause = errno;
   if (!in_place) std::filesystem::remove(written, ignored);

@@ -18,21 +18,33 @@ class CommandLine {
     app_.set_version_flag("--version", CONVJIT_VERSION);
 
     CLI::App& running = add("run", "Run a problem on .npy files or on random data", run, "PROBLEM");
-    const CLI::Validator binding([](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=PATH" : ""; }, "");
-    running.add_option("--in", request_.inputs, "Read a tensor from an .npy file")->type_name("NAME=PATH")->check(binding)->allow_extra_args(false);
-    running.add_option("--out", request_.outputs, "Write a tensor to an .npy file")->type_name("NAME=PATH")->check(binding)->allow_extra_args(false);
+    const CLI::Validator binding(
+        [](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=PATH" : ""; }, "");
+    running.add_option("--in", request_.inputs, "Read a tensor from an .npy file")
+        ->type_name("NAME=PATH")
+        ->check(binding)
+        ->allow_extra_args(false);
+    running.add_option("--out", request_.outputs, "Write a tensor to an .npy file")
+        ->type_name("NAME=PATH")
+        ->check(binding)
+        ->allow_extra_args(false);
 
     CLI::App& timing = add("bench", "Time a problem or a list of them", bench, "LIST|PROBLEM");
     timing.add_option("--set", request_.keys, "Keys for every problem, as in 'layout=nhwc w.constant=1'");
-    timing.add_option("--candidates", request_.candidates, "Time this many of the cost model's best schedules")->check(CLI::Range(1, 100000));
-    timing.add_option("--seconds", request_.seconds, "Time each kernel for this long")->check(CLI::Range(0.0, 3600.0))->capture_default_str();
+    timing.add_option("--candidates", request_.candidates, "Time this many of the cost model's best schedules")
+        ->check(CLI::Range(1, 100000));
+    timing.add_option("--seconds", request_.seconds, "Time each kernel for this long")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
     for (CLI::App* command : {&running, &timing}) {
       command->add_flag("--check", request_.check, "Compare the result with a float64 reference");
       command->add_option("--seed", request_.seed, "Of the random data")->capture_default_str();
     }
 
     CLI::App& showing = add("show", "Print what a problem compiles to", show, "PROBLEM");
-    showing.add_option("--as", request_.form, "What to print")->check(CLI::IsMember({"schedule", "ir", "asm", "cuda", "ptx", "llvm"}))->capture_default_str();
+    showing.add_option("--as", request_.form, "What to print")
+        ->check(CLI::IsMember({"schedule", "ir", "asm", "cuda", "ptx", "llvm"}))
+        ->capture_default_str();
     showing.add_flag("--passes", request_.every_pass, "Print the IR after each pass");
 
     add("info", "Describe this build and this processor", info, nullptr);
@@ -54,10 +66,13 @@ class CommandLine {
   CLI::App& add(const char* name, const char* purpose, Command command, const char* subject) {
     CLI::App& parser = *app_.add_subcommand(name, purpose);
     parser.callback([this, command] { command_ = command; });
-    if (subject) parser.add_option(subject, subject_, "As in: conv input=1x64x56x56 filters=64 kernel=3 pad=1")->required();
+    if (subject)
+      parser.add_option(subject, subject_, "As in: conv input=1x64x56x56 filters=64 kernel=3 pad=1")->required();
     parser.add_flag("--json", request_.json, "Print JSON");
     const auto add_option = [&](const std::string& key, const char* meaning) {
-      const auto keep = [this, key](const std::string& value) { request_.options += fmt::format(" {}={}", key, value); };
+      const auto keep = [this, key](const std::string& value) {
+        request_.options += fmt::format(" {}={}", key, value);
+      };
       parser.add_option_function<std::string>("--" + key, keep, meaning);
     };
     add_option("backend", "auto, x86 or interpreter");
@@ -79,7 +94,8 @@ class CommandLine {
 int main(int count, char** words) {
   try {
     const int status = cj::cli::CommandLine().execute(count, words);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw std::runtime_error("cannot write to standard output");
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("cannot write to standard output");
     return status;
   } catch (const std::bad_alloc&) {
     (void)std::fputs("convjit: out of memory\n", stderr);

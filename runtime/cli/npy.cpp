@@ -14,7 +14,8 @@ constexpr std::string_view magic = "\x93NUMPY";
 
 std::uint64_t unsigned_in(std::string_view bytes, bool is_big_endian = false) {
   std::uint64_t number = 0;
-  for (size_t i = 0; i < bytes.size(); ++i) number = number << 8 | static_cast<unsigned char>(bytes[is_big_endian ? i : bytes.size() - 1 - i]);
+  for (size_t i = 0; i < bytes.size(); ++i)
+    number = number << 8 | static_cast<unsigned char>(bytes[is_big_endian ? i : bytes.size() - 1 - i]);
   return number;
 }
 
@@ -29,9 +30,12 @@ double from_half(std::uint64_t bits) {
 class ElementType {
  public:
   explicit ElementType(std::string_view description) {
-    constexpr auto known = std::to_array<std::string_view>({"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "f16"});
-    const std::string_view code = description.substr(std::min(description.find_first_not_of("<>|="), description.size()));
-    if (std::ranges::count(known, code) == 0) fail(Fault::invalid, "its type '{}' is not a real number's", printable(description));
+    constexpr auto known = std::to_array<std::string_view>(
+        {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "f16"});
+    const std::string_view code =
+        description.substr(std::min(description.find_first_not_of("<>|="), description.size()));
+    if (std::ranges::count(known, code) == 0)
+      fail(Fault::invalid, "its type '{}' is not a real number's", printable(description));
     is_big_endian_ = description.front() == '>';
     kind_ = code.front();
     bytes_ = code == "f16" ? sizeof(long double) : code.back() - '0';
@@ -65,12 +69,14 @@ class ElementType {
 /// The header is a Python dictionary. Returns it from the start of one key's value.
 std::string_view entry(std::string_view header, std::string_view key) {
   const size_t place = std::min(header.find(fmt::format("'{}'", key)), header.find(fmt::format("\"{}\"", key)));
-  const size_t value = place == std::string_view::npos ? place : header.find_first_not_of(": \t", place + key.size() + 2);
+  const size_t value =
+      place == std::string_view::npos ? place : header.find_first_not_of(": \t", place + key.size() + 2);
   if (value == std::string_view::npos) fail(Fault::invalid, "its header lacks '{}'", key);
   return header.substr(value);
 }
 
-std::string_view enclosed(std::string_view value, std::string_view key, std::string_view openers, std::string_view closers) {
+std::string_view enclosed(std::string_view value, std::string_view key, std::string_view openers,
+                          std::string_view closers) {
   const size_t end = value.find_first_of(closers, 1);
   if (openers.find(value.front()) == std::string_view::npos || end == std::string_view::npos) {
     fail(Fault::invalid, "its header's '{}' does not describe an array of numbers", key);
@@ -82,7 +88,8 @@ std::vector<int64_t> parse_shape(std::string_view header) {
   const Field field{"shape", enclosed(entry(header, "shape"), "shape", "(", ")")};
   std::vector<int64_t> shape;
   for (const std::string_view part : split(field.value, ',')) {
-    for (const std::string_view word : split_words(part)) shape.push_back(field.integer_in(word.substr(0, word.find('L')), 0));
+    for (const std::string_view word : split_words(part))
+      shape.push_back(field.integer_in(word.substr(0, word.find('L')), 0));
   }
   return shape;
 }
@@ -90,7 +97,8 @@ std::vector<int64_t> parse_shape(std::string_view header) {
 /// Where an element lies among all, if the first axis is the fastest.
 size_t fortran_place(int64_t row_major, const std::vector<int64_t>& shape) {
   int64_t place = 0;
-  for (size_t axis = shape.size(); axis-- > 0; row_major /= shape[axis]) place = place * shape[axis] + row_major % shape[axis];
+  for (size_t axis = shape.size(); axis-- > 0; row_major /= shape[axis])
+    place = place * shape[axis] + row_major % shape[axis];
   return place;
 }
 
@@ -105,29 +113,34 @@ Npy parse_npy(std::string_view bytes) {
   };
   if (!bytes.starts_with(magic)) fail(Fault::invalid, "it is not an .npy file");
   const std::uint64_t version = unsigned_in(take(magic.size() + 2).substr(magic.size(), 1));
-  if (version < 1 || version > 3) fail(Fault::unsupported, "it has version {} of the .npy format, which is unknown", version);
+  if (version < 1 || version > 3)
+    fail(Fault::unsupported, "it has version {} of the .npy format, which is unknown", version);
   const std::string_view header = take(unsigned_in(take(version == 1 ? 2 : 4)));
 
   const ElementType type(enclosed(entry(header, "descr"), "descr", "'\"", "'\""));
   const std::string_view order = entry(header, "fortran_order");
   const bool is_fortran = order.starts_with("True");
-  if (!is_fortran && !order.starts_with("False")) fail(Fault::invalid, "its header's 'fortran_order' is neither True nor False");
+  if (!is_fortran && !order.starts_with("False"))
+    fail(Fault::invalid, "its header's 'fortran_order' is neither True nor False");
   Npy array{parse_shape(header), {}};
   const int64_t count = element_count(array.shape);
   const auto needed = static_cast<size_t>(checked_multiply(count, static_cast<int64_t>(type.bytes())));
   if (bytes.size() != needed) {
-    fail(Fault::invalid, "it is {}: its shape needs {} bytes of data, and it has {}", bytes.size() < needed ? "truncated" : "too long", needed, bytes.size());
+    fail(Fault::invalid, "it is {}: its shape needs {} bytes of data, and it has {}",
+         bytes.size() < needed ? "truncated" : "too long", needed, bytes.size());
   }
   array.values.resize(count);
   for (int64_t i = 0; i < count; ++i) {
-    array.values[i] = type.value_of(bytes.substr((is_fortran ? fortran_place(i, array.shape) : i) * type.bytes(), type.bytes()));
+    array.values[i] =
+        type.value_of(bytes.substr((is_fortran ? fortran_place(i, array.shape) : i) * type.bytes(), type.bytes()));
   }
   return array;
 }
 
 std::string spell_npy(const Npy& array, ir::Scalar scalar) {
   const int size = ir::bytes_of(scalar);
-  std::string header = fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({},), }}", size, fmt::join(array.shape, ", "));
+  std::string header =
+      fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({},), }}", size, fmt::join(array.shape, ", "));
   constexpr int64_t preamble = 10, alignment = 64;
   header.resize(round_up(preamble + std::ssize(header) + 1, alignment) - preamble - 1, ' ');
   header += '\n';
@@ -140,7 +153,9 @@ std::string spell_npy(const Npy& array, ir::Scalar scalar) {
   append(header.size(), 2);
   bytes += header;
   for (const double value : array.values) {
-    append(scalar == ir::Scalar::f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(value)) : std::bit_cast<std::uint64_t>(value), size);
+    append(scalar == ir::Scalar::f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(value))
+                                     : std::bit_cast<std::uint64_t>(value),
+           size);
   }
   return bytes;
 }

@@ -21,7 +21,9 @@ std::string with_keys(std::string_view problem, std::string_view keys) {
   std::vector<std::string_view> words = split_words(problem);
   const std::vector<std::string_view> added = split_words(keys);
   const auto key_of = [](std::string_view word) { return word.substr(0, word.find('=') + 1); };
-  std::erase_if(words, [&](std::string_view word) { return !key_of(word).empty() && std::ranges::count(added, key_of(word), key_of) > 0; });
+  std::erase_if(words, [&](std::string_view word) {
+    return !key_of(word).empty() && std::ranges::count(added, key_of(word), key_of) > 0;
+  });
   words.insert(words.end(), added.begin(), added.end());
   return fmt::to_string(fmt::join(words, " "));
 }

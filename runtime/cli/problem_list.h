@@ -14,6 +14,7 @@ struct ListedProblem {
 std::string with_keys(std::string_view problem, std::string_view keys);
 
 /// The distinct problems of a list, each with `keys`. Errors begin with `source` and the line's number.
-std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string_view source, std::string_view keys = "");
+std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string_view source,
+                                              std::string_view keys = "");
 
 }  // namespace cj::cli

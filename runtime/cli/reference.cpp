@@ -40,11 +40,13 @@ struct Overlap {
 void correlate(const Window& window, const double* x, const double* w, double* y) {
   const Axis &deep = window[dim::depth], &down = window[dim::height], &across = window[dim::width];
   for (int64_t tap = 0; tap < deep.kernel * down.kernel * across.kernel; ++tap) {
-    const Overlap planes(deep, tap / across.kernel / down.kernel), rows(down, tap / across.kernel % down.kernel), columns(across, tap % across.kernel);
+    const Overlap planes(deep, tap / across.kernel / down.kernel), rows(down, tap / across.kernel % down.kernel),
+        columns(across, tap % across.kernel);
     const double weight = w[tap];
     for (int64_t d = planes.begin; d < planes.end; ++d) {
       for (int64_t h = rows.begin; h < rows.end; ++h) {
-        const double* from = x + ((d * deep.stride + planes.shift) * down.input + h * down.stride + rows.shift) * across.input;
+        const double* from =
+            x + ((d * deep.stride + planes.shift) * down.input + h * down.stride + rows.shift) * across.input;
         double* to = y + (d * down.output + h) * across.output;
         for (int64_t i = columns.begin; i < columns.end; ++i) to[i] += weight * from[i * across.stride + columns.shift];
       }
@@ -55,32 +57,38 @@ void correlate(const Window& window, const double* x, const double* w, double* y
 double finite_square(double number) { return std::isfinite(number) ? number * number : 0; }
 
 double mean_square(const Array& array) {
-  return std::transform_reduce(array.begin(), array.end(), 0.0, std::plus(), finite_square) / static_cast<double>(array.size());
+  return std::transform_reduce(array.begin(), array.end(), 0.0, std::plus(), finite_square) /
+         static_cast<double>(array.size());
 }
 
 Expected convolve(const conv::Convolution& conv, const Arrays& tensors) {
   const Array &x = tensors.at("x"), &w = tensors.at("w"), &old = tensors.at("y");
   if (old.empty()) return {};
   const int64_t images = conv.x.extents[dim::batch], filters = conv.y.extents[dim::channel];
-  const int64_t x_plane = std::ssize(x) / images / conv.x.extents[dim::channel], y_plane = std::ssize(old) / images / filters;
+  const int64_t x_plane = std::ssize(x) / images / conv.x.extents[dim::channel],
+                y_plane = std::ssize(old) / images / filters;
   Array y(old.size());
 #pragma omp parallel for if (conv.products() > 1e7)
   for (int64_t plane = 0; plane < images * filters; ++plane) {
     const int64_t filter = plane % filters;
-    const int64_t first_channel = plane / filters * conv.x.extents[dim::channel] + filter / conv.filters() * conv.channels();
+    const int64_t first_channel =
+        plane / filters * conv.x.extents[dim::channel] + filter / conv.filters() * conv.channels();
     for (int64_t c = 0; c < conv.channels(); ++c) {
-      correlate(conv.window, &x[(first_channel + c) * x_plane], &w[(filter * conv.channels() + c) * conv.taps()], &y[plane * y_plane]);
+      correlate(conv.window, &x[(first_channel + c) * x_plane], &w[(filter * conv.channels() + c) * conv.taps()],
+                &y[plane * y_plane]);
     }
   }
 
   const Array* bias = conv.has_bias ? &tensors.at("bias") : nullptr;
   const Array* residual = conv.residual ? &tensors.at("residual") : nullptr;
   for (int64_t i = 0; i < std::ssize(y); ++i) {
-    y[i] = activated(conv.activation, y[i] + (bias ? (*bias)[i / y_plane % filters] : 0) + (residual ? (*residual)[i] : 0));
+    y[i] = activated(conv.activation,
+                     y[i] + (bias ? (*bias)[i / y_plane % filters] : 0) + (residual ? (*residual)[i] : 0));
     if (conv.accumulate != 0) y[i] += conv.accumulate * old[i];
   }
   // A few outputs may all be small by chance, while their errors are those of a typical sum.
-  const double typical_sum = std::sqrt(mean_square(x) * mean_square(w) * static_cast<double>(conv.channels() * conv.taps()));
+  const double typical_sum =
+      std::sqrt(mean_square(x) * mean_square(w) * static_cast<double>(conv.channels() * conv.taps()));
   return {std::move(y), typical_sum};
 }
 
@@ -95,7 +103,8 @@ double relative_error(const Array& actual, const Expected& expected) {
   double difference = 0, size = 0;
   for (size_t i = 0; i < actual.size(); ++i) {
     const double wanted = expected.values[i];
-    if (actual[i] != wanted && !(std::isnan(actual[i]) && std::isnan(wanted))) difference += std::pow(actual[i] - wanted, 2);
+    if (actual[i] != wanted && !(std::isnan(actual[i]) && std::isnan(wanted)))
+      difference += std::pow(actual[i] - wanted, 2);
     size += finite_square(wanted);
   }
   if (!std::isfinite(difference)) return INFINITY;
@@ -109,7 +118,8 @@ Verdict run_and_check(const Kernel& kernel, const Trial& trial) {
     if (argument.is_tensor()) tensors[argument.name] = trial.read(argument.name);
   }
   trial.run();
-  return {relative_error(trial.read("y"), reference(kernel.problem, tensors)), error_bound(kernel.arguments[kernel.index_of("y")].scalar)};
+  return {relative_error(trial.read("y"), reference(kernel.problem, tensors)),
+          error_bound(kernel.arguments[kernel.index_of("y")].scalar)};
 }
 
 }  // namespace cj::cli

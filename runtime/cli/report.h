@@ -9,6 +9,8 @@ namespace cj::cli {
 using Json = nlohmann::ordered_json;
 
 /// Bytes in names that are not UTF-8 become the replacement character.
-inline void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
+inline void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
 
 }  // namespace cj::cli

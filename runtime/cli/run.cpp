@@ -37,8 +37,8 @@ Array load(const Binding& binding) {
   try {
     Npy array = parse_npy(bytes);
     if (array.shape != binding.argument.shape) {
-      fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout", fmt::join(array.shape, ", "), binding.argument.name,
-           fmt::join(binding.argument.shape, ", "));
+      fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout",
+           fmt::join(array.shape, ", "), binding.argument.name, fmt::join(binding.argument.shape, ", "));
     }
     return std::move(array.values);
   } catch (const Error& error) {
@@ -49,7 +49,8 @@ Array load(const Binding& binding) {
 }  // namespace
 
 int run(const Request& request) {
-  const std::shared_ptr<const Kernel> kernel = specialize(*parse_problem(request.subject), parse_options(request.options));
+  const std::shared_ptr<const Kernel> kernel =
+      specialize(*parse_problem(request.subject), parse_options(request.options));
   const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
   const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);
   Arrays tensors = random_tensors(kernel->arguments, request.seed);
@@ -61,7 +62,8 @@ int run(const Request& request) {
   } else {
     trial.run();
   }
-  for (const auto& [argument, path] : outputs) write_file(path, spell_npy({argument.shape, trial.read(argument.name)}, argument.scalar));
+  for (const auto& [argument, path] : outputs)
+    write_file(path, spell_npy({argument.shape, trial.read(argument.name)}, argument.scalar));
 
   Json report{{"problem", kernel->problem}, {"schedule", kernel->schedule}};
   std::string text = fmt::format("problem   {}\nschedule  {}\n", kernel->problem, kernel->schedule);
@@ -71,7 +73,8 @@ int run(const Request& request) {
     Json& entry = report["tensors"][argument.name] = {{"shape", argument.shape}};
     text += fmt::format("{:9} {}", argument.name, fmt::join(argument.shape, "x"));
     const auto note = [&](const char* direction, const std::vector<Binding>& bindings) {
-      const auto found = std::ranges::find_if(bindings, [&](const Binding& binding) { return &binding.argument == &argument; });
+      const auto found =
+          std::ranges::find_if(bindings, [&](const Binding& binding) { return &binding.argument == &argument; });
       if (found == bindings.end()) return false;
       entry[direction] = found->path;
       text += fmt::format(", {} {}", direction, found->path);
@@ -83,7 +86,8 @@ int run(const Request& request) {
   }
   if (verdict) {
     report["check"] = {{"passed", verdict->passes()}, {"error", verdict->error}, {"bound", verdict->bound}};
-    text += fmt::format("check     {}: relative error {:.2g}, bound {:g}\n", verdict->passes() ? "passed" : "FAILED", verdict->error, verdict->bound);
+    text += fmt::format("check     {}: relative error {:.2g}, bound {:g}\n", verdict->passes() ? "passed" : "FAILED",
+                        verdict->error, verdict->bound);
   }
   request.json ? print_json(report) : fmt::print("{}", text);
   return verdict && !verdict->passes() ? 1 : 0;

@@ -36,9 +36,13 @@ void for_each_offset(const Layout& layout, const std::function<void(int64_t)>& v
   }
 }
 
-int64_t element_count(const std::vector<int64_t>& shape) { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, checked_multiply); }
+int64_t element_count(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, checked_multiply);
+}
 
-double rounded_to(ir::Scalar scalar, double number) { return scalar == ir::Scalar::f32 ? static_cast<float>(number) : number; }
+double rounded_to(ir::Scalar scalar, double number) {
+  return scalar == ir::Scalar::f32 ? static_cast<float>(number) : number;
+}
 
 Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed) {
   // The system would rather kill the process than refuse it memory.
@@ -46,9 +50,13 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
   double needed = 0;
   for (const Argument& argument : arguments) {
     const double copies = argument.role == Role::output ? 3 : 1;
-    if (argument.is_tensor()) needed += static_cast<double>(element_count(argument.shape)) * sizeof(double) * copies + static_cast<double>(argument.bytes());
+    if (argument.is_tensor())
+      needed += static_cast<double>(element_count(argument.shape)) * sizeof(double) * copies +
+                static_cast<double>(argument.bytes());
   }
-  if (needed > memory) fail(Fault::out_of_memory, "the tensors and their copies need {:.3g} GB, but there are {:.3g}", needed / 1e9, memory / 1e9);
+  if (needed > memory)
+    fail(Fault::out_of_memory, "the tensors and their copies need {:.3g} GB, but there are {:.3g}", needed / 1e9,
+         memory / 1e9);
 
   std::mt19937_64 generator(seed);
   std::normal_distribution<double> normal;
@@ -62,7 +70,8 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
   return tensors;
 }
 
-Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side) : kernel_(std::move(kernel)) {
+Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side)
+    : kernel_(std::move(kernel)) {
   for (const Argument& argument : kernel_->arguments) {
     const size_t alignment = argument.is_tensor() ? ir::bytes_of(argument.scalar) : cache_line_bytes;
     void* data = memory_.emplace_back(argument.bytes(), alignment, side).data();
@@ -88,7 +97,8 @@ Array Trial::read(std::string_view argument) const {
   array.reserve(element_count(tensor.shape));
   for_each_offset(tensor.layout, [&](int64_t offset) {
     const void* data = pointers_[index];
-    array.push_back(tensor.scalar == ir::Scalar::f32 ? static_cast<const float*>(data)[offset] : static_cast<const double*>(data)[offset]);
+    array.push_back(tensor.scalar == ir::Scalar::f32 ? static_cast<const float*>(data)[offset]
+                                                     : static_cast<const double*>(data)[offset]);
   });
   return array;
 }

@@ -34,7 +34,8 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
 /// A kernel with memory for its arguments, ready to run. Every byte that holds no element starts as NaN.
 class Trial {
  public:
-  Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side = GuardedMemory::Side::start);
+  Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors,
+        GuardedMemory::Side side = GuardedMemory::Side::start);
 
   void run() const { kernel_->execute(ir::Phase::run, pointers_.data()); }
   Array read(std::string_view argument) const;

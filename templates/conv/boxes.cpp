@@ -27,7 +27,8 @@ Pixels box_of(const Extents& y, const Pixels& unit, int64_t pixels, int64_t task
 
 }  // namespace
 
-std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most, int64_t tasks) {
+std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most,
+                                int64_t tasks) {
   const Extents& y = conv.y.extents;
   const int64_t least = unit.depth * unit.rows * unit.columns;
   const int64_t whole = y[dim::depth] * round_up(y[dim::height], unit.rows) * round_up(y[dim::width], unit.columns);
@@ -56,14 +57,29 @@ Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int
           target.threads};
 }
 
-void for_each_box(Builder& builder, const Grid& grid, const Index& task, const std::function<void(const Span&, const Box&)>& body) {
+void for_each_box(Builder& builder, const Grid& grid, const Index& task,
+                  const std::function<void(const Span&, const Box&)>& body) {
   grid.for_each_box(builder, task, [&](const Grid::Spans& at) { body(at[0], Box(at[2], at[1], at[3], at[4], at[5])); });
 }
 
-double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box, double footprint) {
+double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box,
+                        double footprint) {
   for (int d = 0; d < rank; ++d) box[d] = std::min(box[d], layout.extents[d]);
   const int bytes = conv.element_bytes();
-  return fetch_cycles(target, touched_bytes(layout, box, bytes), footprint) * scatter_factor(run_bytes(layout, box, bytes));
+  return fetch_cycles(target, touched_bytes(layout, box, bytes), footprint) *
+         scatter_factor(run_bytes(layout, box, bytes));
+}
+
+double write_box_cycles(const Convolution& conv, const Target& target, const Extents& box, double footprint) {
+  return fetch_box_cycles(conv, target, conv.y, box, footprint) +
+         (conv.residual ? fetch_box_cycles(conv, target, *conv.residual, box, footprint) : 0);
+}
+
+double BoxCycles::total(bool is_buffered) const {
+  constexpr double finding_the_box = 20;
+  const bool is_staged = staging > 0;
+  return finding_the_box + overlapped(computing, fetching + (is_staged ? 0 : reading) + (is_buffered ? 0 : writing)) +
+         (is_staged ? overlapped(staging, reading) : 0) + overlapped(finishing, is_buffered ? writing : 0);
 }
 
 }  // namespace cj::conv

@@ -13,7 +13,8 @@ struct Pixels {
 
 /// Boxes from one `unit` up to `most` pixels, each in whole rows and planes where it is that large,
 /// and in a number that `tasks` can share evenly.
-std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most, int64_t tasks);
+std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most,
+                                int64_t tasks);
 
 /// A box that lies within y.
 Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels);
@@ -22,9 +23,22 @@ Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pix
 Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels);
 
 /// Calls `body` with a span of groups, and a box whose channels are filters within each of those.
-void for_each_box(Builder& builder, const Grid& grid, const Index& task, const std::function<void(const Span&, const Box&)>& body);
+void for_each_box(Builder& builder, const Grid& grid, const Index& task,
+                  const std::function<void(const Span&, const Box&)>& body);
 
 /// The cycles to bring a box of a tensor from wherever `footprint` bytes fit.
-double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box, double footprint);
+double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box,
+                        double footprint);
+/// The same for a box of y, with the residual.
+double write_box_cycles(const Convolution& conv, const Target& target, const Extents& box, double footprint);
+
+/// The work on one box, in pairs of what the core does and what it waits for meanwhile.
+struct BoxCycles {
+  double computing, fetching;  // in the register tiles
+  double staging, reading;     // of x; without staging, the tiles wait for it
+  double finishing, writing;   // of y; without a buffer, the tiles wait for it
+
+  double total(bool is_buffered) const;
+};
 
 }  // namespace cj::conv

@@ -1,6 +1,7 @@
 #include "templates/conv/convolution.h"
 
 #include <algorithm>
+#include <cfloat>
 
 #include "templates/cost.h"
 
@@ -16,7 +17,8 @@ struct Strided {
 std::vector<Strided> axes_of(const Convolution& conv) {
   std::vector<Strided> axes;
   for (const int d : {dim::batch, dim::depth, dim::height, dim::width}) {
-    Strided s{conv.window[d], conv.x.strides[d], conv.w.strides[d], conv.y.strides[d], conv.residual ? conv.residual->strides[d] : 0};
+    Strided s{conv.window[d], conv.x.strides[d], conv.w.strides[d], conv.y.strides[d],
+              conv.residual ? conv.residual->strides[d] : 0};
     if (d == dim::batch) {
       s.axis = {.input = conv.x.extents[d], .output = conv.x.extents[d]};
       s.w = 0;
@@ -53,6 +55,14 @@ Extents Convolution::reach(Extents outputs) const {
 
 double Convolution::density() const {
   return window[dim::depth].density() * window[dim::height].density() * window[dim::width].density();
+}
+
+bool Convolution::is_accurate(int64_t terms, double amplification) const {
+  // A sum's error grows with the root of its length. The two factors are measured.
+  const double roundings = 0.15 * std::sqrt(real(terms) + 30) * amplification *
+                           activation.error_gain(std::sqrt(real(channels()) * real(taps())));
+  const double bound = scalar == ir::Scalar::f32 ? 2e-5 / FLT_EPSILON : 1e-12 / DBL_EPSILON;
+  return roundings <= 0.4 * bound;
 }
 
 Convolution simplified(const Convolution& conv) {

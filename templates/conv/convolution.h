@@ -29,7 +29,9 @@ struct Convolution {
   int64_t filters() const { return w.extents[dim::batch] / groups; }
 
   int64_t taps() const { return w.extents[dim::depth] * w.extents[dim::height] * w.extents[dim::width]; }
-  int64_t pixels() const { return y.extents[dim::batch] * y.extents[dim::depth] * y.extents[dim::height] * y.extents[dim::width]; }
+  int64_t pixels() const {
+    return y.extents[dim::batch] * y.extents[dim::depth] * y.extents[dim::height] * y.extents[dim::width];
+  }
   int element_bytes() const { return ir::bytes_of(scalar); }
   double products() const;
   /// Of x, w and y together.
@@ -38,8 +40,8 @@ struct Convolution {
   Extents reach(Extents outputs) const;
   /// The share of the products that do not meet padding.
   double density() const;
-  /// A longer sum has to be cut into chunks, or its rounding errors may exceed the bound.
-  int64_t longest_sum() const { return scalar == ir::Scalar::f32 ? 1 << 16 : 1 << 24; }
+  /// Whether running sums of this many terms, with their errors so amplified, stay well within the bound.
+  bool is_accurate(int64_t terms, double amplification = 1) const;
 };
 
 /// The same computation on the same memory, in the form that the variants expect. The batch counts as

@@ -30,7 +30,7 @@ bool is_ordinary(const Convolution& conv) {
   constexpr int64_t longest_window = 1 << 20;
   constexpr double most_bytes = 0x1p44;
   const auto is_short = [](const Axis& axis) {
-    return std::max({axis.reach(1), axis.stride, axis.pad, axis.reach(axis.output) - axis.input}) <= longest_window;
+    return std::max({axis.reach(1), axis.stride, axis.widest_pad()}) <= longest_window;
   };
   return conv.pixels() > 0 && std::ranges::all_of(conv.window, is_short) && conv.bytes() <= most_bytes &&
          volume(conv.reach(conv.y.extents)) * real(conv.channels()) <= 0x1p56;
@@ -60,9 +60,19 @@ Site site_for(Builder& builder, const Target& target, const Convolution& conv, c
   const auto tensor = [&](std::string_view name, const Layout& layout) {
     const Argument& argument = arguments[number_of(name)];
     const bool is_output = argument.role == Role::output;
-    return Tensor{&builder, builder.argument(number_of(name), argument.name, conv.scalar, argument.layout.span(), is_output), layout};
+    return Tensor{&builder,
+                  builder.argument(number_of(name), argument.name, conv.scalar, argument.layout.span(), is_output),
+                  layout};
   };
-  Site site{builder, target, conv, tensor("x", conv.x), tensor("w", conv.w), tensor("y", conv.y), {}, {}, number_of("packed")};
+  Site site{builder,
+            target,
+            conv,
+            tensor("x", conv.x),
+            tensor("w", conv.w),
+            tensor("y", conv.y),
+            {},
+            {},
+            number_of("packed")};
   if (conv.has_bias) site.bias = tensor("bias", {conv.y.extents, {0, 1, 0, 0, 0}});
   if (conv.residual) site.residual = tensor("residual", *conv.residual);
   return site;
@@ -73,7 +83,8 @@ void clear_spare_lanes(const Site& site) {
   const int64_t channels = y.extents[dim::channel];
   if (channels % y.block == 0) return;
   site.builder.stage("spare_lanes", ir::Phase::run, 1, [&](const Index&) {
-    clear_box(site.target, site.conv.scalar, site.y, Box(y.extents).with(dim::channel, {channels, y.block - channels % y.block}));
+    clear_box(site.target, site.conv.scalar, site.y,
+              Box(y.extents).with(dim::channel, {channels, y.block - channels % y.block}));
   });
 }
 

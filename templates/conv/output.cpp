@@ -24,15 +24,17 @@ void finish(const Site& site, Value sum, const Lanes& lanes) {
 bool Output::is_buffered(const Convolution& conv, int along) {
   constexpr int most_operations_in_tile = 3;
   const auto suits = [&](const Layout& layout) { return layout.block == 1 && layout.is_contiguous(along); };
-  return !suits(conv.y) || (conv.residual && !suits(*conv.residual)) || conv.activation.operations() > most_operations_in_tile;
+  return !suits(conv.y) || (conv.residual && !suits(*conv.residual)) ||
+         conv.activation.operations() > most_operations_in_tile;
 }
 
 double Output::cycles(const Convolution& conv, const Target& target, Type type, int along, const Extents& box) {
   const double vectors = volume(box) / real(box[along]) * real(ceil_divide(box[along], type.lanes));
   const int additions = (conv.has_bias ? 1 : 0) + (conv.residual ? 1 : 0) + (conv.accumulate != 0 ? 1 : 0);
   const double arithmetic = 0.5 * (additions + conv.activation.operations());
-  if (!is_buffered(conv, along)) return vectors * (0.5 + arithmetic);
-  return vectors * (1 + arithmetic) + copy_cycles(target, conv.scalar, buffer_layout(type, along, box), box, conv.y);
+  if (!is_buffered(conv, along)) return vectors * (0.21 + arithmetic);
+  return vectors * (1 + arithmetic) +
+         1.4 * copy_cycles(target, conv.scalar, buffer_layout(type, along, box), box, conv.y);
 }
 
 Output::Output(const Site& site, Type type, int along, const Extents& largest_box, int64_t chunks)
@@ -46,7 +48,8 @@ void Output::put(const Box& box, const std::vector<Sum>& sums, const Index& chun
   Builder& builder = site_.builder;
   const Tensor buffer = buffer_.placed_at(box.origin);
   builder.guard(chunk, {.min = 1}, [&] {
-    for (const auto& [value, lanes] : sums) builder.assign(value, value + builder.load(value.type, buffer.at(lanes.first)));
+    for (const auto& [value, lanes] : sums)
+      builder.assign(value, value + builder.load(value.type, buffer.at(lanes.first)));
   });
   const auto keep = [&] {
     for (const auto& [value, lanes] : sums) builder.store(value, buffer.at(lanes.first));
@@ -55,15 +58,6 @@ void Output::put(const Box& box, const std::vector<Sum>& sums, const Index& chun
   builder.guard(chunk, {.max = chunks_ - 2}, keep, [&] {
     for (const auto& [value, lanes] : sums) finish(site_, value, lanes);
   });
-}
-
-void Output::prefetch(const Lanes& lanes) const {
-  if (is_buffered_ || chunks_ > 1) return;
-  for (int64_t i = 0; i < lanes.count; i += cache_line_bytes / site_.conv.element_bytes()) {
-    const Point point = moved(lanes.first, lanes.along, i);
-    site_.builder.prefetch(site_.y.at(point), 2);
-    if (site_.residual) site_.builder.prefetch(site_.residual->at(point), 2);
-  }
 }
 
 void Output::flush(Box box) const {

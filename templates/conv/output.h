@@ -23,8 +23,6 @@ class Output {
   Output(const Site& site, Type type, int along, const Extents& largest_box, int64_t chunks = 1);
 
   void put(const Box& box, const std::vector<Sum>& sums, const Index& chunk = 0) const;
-  /// Asks early for the memory that `put` will write.
-  void prefetch(const Lanes& lanes) const;
   /// Ends a box.
   void flush(Box box) const;
 

@@ -18,7 +18,8 @@ Layout part_layout(const Convolution& conv, const Panels::Shape& shape) {
 double Panels::cycles(const Convolution& conv, const Target& target, const Shape& shape) {
   if (conv.is_filter_constant) return 0;
   const Layout layout = part_layout(conv, shape);
-  const double parts = real(shape.groups * ceil_divide(shape.filters, shape.width) * ceil_divide(conv.channels(), shape.chunk));
+  const double parts =
+      real(shape.groups * ceil_divide(shape.filters, shape.width) * ceil_divide(conv.channels(), shape.chunk));
   const double bytes = 2 * parts * real(layout.span()) * conv.element_bytes();
   const double copying = parts * copy_cycles(target, conv.scalar, conv.w, layout.extents, layout);
   return overlapped(copying, fetch_cycles(target, bytes, conv.bytes())) / real(target.threads);
@@ -29,14 +30,16 @@ Panels::Panels(const Site& site, const Shape& shape)
       shape_(shape),
       chunks_(ceil_divide(site.conv.channels(), shape.chunk)),
       layout_(part_layout(site.conv, shape)) {
-  const Grid grid({{shape.groups, 1}, {shape.filters, shape.width}, {site.conv.channels(), shape.chunk}}, site.target.threads);
+  const Grid grid({{shape.groups, 1}, {shape.filters, shape.width}, {site.conv.channels(), shape.chunk}},
+                  site.target.threads);
   memory_ = site.filter_memory(checked_multiply(grid.boxes(), part_elements()));
   builder_.stage("pack", site.filter_phase(), grid.tasks(), [&](const Index& task) {
     grid.for_each_box(builder_, task, [&](const Grid::Spans& spans) {
       const Span &group = spans[0], &filters = spans[1], &channels = spans[2];
       const Tensor packed = part(group.begin, filters.begin, channels.begin);
       const Box whole = Box(layout_.extents).with(dim::channel, {channels.begin, shape.chunk});
-      if (filters.size < shape.width || channels.size < shape.chunk) clear_box(site.target, site.conv.scalar, packed, whole);
+      if (filters.size < shape.width || channels.size < shape.chunk)
+        clear_box(site.target, site.conv.scalar, packed, whole);
       const Index first = group.begin * shape.filters + filters.begin;
       const Box box = whole.with(dim::batch, {first, filters.size}).with(dim::channel, channels);
       copy_box(site.target, site.conv.scalar, site.w, box, packed.placed_at({first}));

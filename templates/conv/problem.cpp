@@ -8,10 +8,37 @@ namespace cj::conv {
 namespace {
 
 constexpr auto keys = std::to_array<std::string_view>({
-    "input", "filters", "kernel", "stride", "dilation", "pad", "round", "groups", "bias", "residual", "act", "slope",
-    "accumulate", "math", "w.constant", "pass", "type", "layout", "count_nonzeros",
-    "x.layout", "x.strides", "x.format", "w.layout", "w.strides", "w.format", "y.layout", "y.strides", "y.format",
-    "residual.layout", "residual.strides", "residual.format",
+    "input",
+    "filters",
+    "kernel",
+    "stride",
+    "dilation",
+    "pad",
+    "round",
+    "groups",
+    "bias",
+    "residual",
+    "act",
+    "slope",
+    "accumulate",
+    "math",
+    "w.constant",
+    "pass",
+    "type",
+    "layout",
+    "count_nonzeros",
+    "x.layout",
+    "x.strides",
+    "x.format",
+    "w.layout",
+    "w.strides",
+    "w.format",
+    "y.layout",
+    "y.strides",
+    "y.format",
+    "residual.layout",
+    "residual.strides",
+    "residual.format",
 });
 constexpr std::array<std::string_view, 3> passes{"forward", "backward_data", "backward_filter"};
 constexpr std::array<std::string_view, 4> types{"f32", "f64", "f16", "bf16"};
@@ -27,8 +54,9 @@ class ConvolutionProblem final : public Problem {
   explicit ConvolutionProblem(const Convolution& conv) : conv_(conv) {}
 
   std::string canonical() const override {
-    std::string text = fmt::format("conv input={} filters={}{}", fmt::join(with_given_axes(conv_.x.extents, conv_.axes), "x"),
-                                   conv_.y.extents[dim::channel], spell_window(conv_.window, conv_.axes));
+    std::string text =
+        fmt::format("conv input={} filters={}{}", fmt::join(with_given_axes(conv_.x.extents, conv_.axes), "x"),
+                    conv_.y.extents[dim::channel], spell_window(conv_.window, conv_.axes));
     if (conv_.groups != 1) text += fmt::format(" groups={}", conv_.groups);
     if (conv_.scalar != ir::Scalar::f32) text += fmt::format(" type={}", ir::name_of(conv_.scalar));
     std::vector<std::pair<LayoutKeys, Layout>> layouts{{x_keys, conv_.x}, {w_keys, conv_.w}, {y_keys, conv_.y}};
@@ -46,10 +74,12 @@ class ConvolutionProblem final : public Problem {
     const auto tensor = [&](const char* name, Role role, const Layout& layout) {
       return Argument{name, role, conv_.scalar, with_given_axes(layout.extents, conv_.axes), layout};
     };
-    std::vector list{tensor("x", Role::input, conv_.x), tensor("w", conv_.is_filter_constant ? Role::constant : Role::input, conv_.w)};
+    std::vector list{tensor("x", Role::input, conv_.x),
+                     tensor("w", conv_.is_filter_constant ? Role::constant : Role::input, conv_.w)};
     const int64_t filters = conv_.y.extents[dim::channel];
     if (conv_.has_bias) {
-      list.push_back({"bias", Role::input, conv_.scalar, {filters}, dense_layout({1, filters, 1, 1, 1}, channels_first)});
+      list.push_back(
+          {"bias", Role::input, conv_.scalar, {filters}, dense_layout({1, filters, 1, 1, 1}, channels_first)});
     }
     if (conv_.residual) list.push_back(tensor("residual", Role::input, *conv_.residual));
     list.push_back(tensor("y", Role::output, conv_.y));
@@ -78,7 +108,8 @@ size_t supported_choice(const Fields& fields, std::string_view key, Words words,
   return choice;
 }
 
-Layout checked_layout(const Fields& fields, const LayoutKeys& argument, const Extents& extents, int axes, int element_bytes) {
+Layout checked_layout(const Fields& fields, const LayoutKeys& argument, const Extents& extents, int axes,
+                      int element_bytes) {
   try {
     // A view's strides may be 0, so its span does not bound its extents.
     checked_multiply(dense_layout(extents, channels_first).span(), element_bytes);
@@ -86,7 +117,8 @@ Layout checked_layout(const Fields& fields, const LayoutKeys& argument, const Ex
     checked_multiply(layout.span(), element_bytes);
     return layout;
   } catch (const Overflow&) {
-    fail(Fault::invalid, "the size of {}, of shape {}, overflows 64 bits", argument.argument, fmt::join(with_given_axes(extents, axes), "x"));
+    fail(Fault::invalid, "the size of {}, of shape {}, overflows 64 bits", argument.argument,
+         fmt::join(with_given_axes(extents, axes), "x"));
   }
 }
 
@@ -101,7 +133,8 @@ void parse_epilogue(const Fields& fields, Convolution& conv) {
   }
   conv.activation = parse_activation(fields);
   if (const std::optional<Field> field = fields.find("accumulate")) conv.accumulate = field->finite_number();
-  if (fields.flag("count_nonzeros")) fields.require("count_nonzeros").reject("is not supported yet", Fault::unsupported);
+  if (fields.flag("count_nonzeros"))
+    fields.require("count_nonzeros").reject("is not supported yet", Fault::unsupported);
 }
 
 }  // namespace
@@ -146,6 +179,8 @@ Convolution parse_convolution(Words words) {
   return conv;
 }
 
-std::unique_ptr<const Problem> parse_problem(Words words) { return std::make_unique<ConvolutionProblem>(parse_convolution(words)); }
+std::unique_ptr<const Problem> parse_problem(Words words) {
+  return std::make_unique<ConvolutionProblem>(parse_convolution(words));
+}
 
 }  // namespace cj::conv

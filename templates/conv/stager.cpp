@@ -11,7 +11,9 @@ namespace {
 constexpr int64_t most_boxes_in_padding = 3;  // at one edge; each has code of its own
 constexpr int64_t most_phases = 16;
 
-int64_t phase_count(const Convolution& conv, int along) { return along == dim::width ? conv.window[dim::width].stride : 1; }
+int64_t phase_count(const Convolution& conv, int along) {
+  return along == dim::width ? conv.window[dim::width].stride : 1;
+}
 
 int64_t phase_length(const Convolution& conv, int along, const Extents& box) {
   const int64_t columns = ceil_divide(conv.reach(box)[dim::width], phase_count(conv, along));
@@ -32,14 +34,16 @@ Layout copy_layout(const Convolution& conv, int along, const Extents& box) {
 
 const char* Stager::objection(const Convolution& conv, const Extents& largest_box) {
   const Axis& axis = conv.window[dim::width];
-  const int64_t padding = std::max(axis.pad, axis.reach(axis.output) - axis.input - axis.pad);
   const int64_t columns = largest_box[dim::width];
   if (axis.stride > most_phases) return "the stride is too long for staging";
-  if (columns < axis.output && padding > most_boxes_in_padding * columns * axis.stride) return "too many boxes lie in the padding";
+  if (columns < axis.output && axis.widest_pad() > most_boxes_in_padding * columns * axis.stride)
+    return "too many boxes lie in the padding";
   return bytes(conv, largest_box) > 0x1p28 ? "a staged box is too large" : nullptr;
 }
 
-double Stager::bytes(const Convolution& conv, const Extents& box) { return volume(conv.reach(box)) * conv.element_bytes(); }
+double Stager::bytes(const Convolution& conv, const Extents& box) {
+  return volume(conv.reach(box)) * conv.element_bytes();
+}
 
 double Stager::cycles(const Convolution& conv, const Target& target, int along, const Extents& box) {
   const int64_t phases = phase_count(conv, along);
@@ -48,8 +52,8 @@ double Stager::cycles(const Convolution& conv, const Target& target, int along, 
   Extents part = conv.reach(box);
   part[dim::width] = ceil_divide(std::min(part[dim::width], conv.x.extents[dim::width]), phases);
   const double rows = volume(part) / real(part[dim::width]) / (along == dim::width ? 1 : real(part[dim::channel]));
-  const double edges = rows * (conv.window[dim::width].is_padded() ? 4 : 1);
-  return real(phases) * (copy_cycles(target, conv.scalar, source, part, copy_layout(conv, along, box)) + edges);
+  const double edges = rows * (conv.window[dim::width].is_padded() ? 2.6 : 1);
+  return real(phases) * (0.57 * copy_cycles(target, conv.scalar, source, part, copy_layout(conv, along, box)) + edges);
 }
 
 Stager::Stager(const Site& site, int along, const Extents& largest_box)
@@ -131,7 +135,8 @@ void Stager::stage_rows(const Tensor& source, const Box& box, ir::Range columns,
   // Planes are read a few at a time, so that the hardware can follow each as a stream.
   const bool is_planar = conv.x.fastest(box.extents) != dim::channel;
   const int64_t together = !is_planar ? box.extents[dim::channel] : site_.target.vector_bytes / conv.element_bytes();
-  tiles(builder, box[dim::channel], together, [&](const Span& channels) { descend(box.with(dim::channel, channels), first_axis); });
+  tiles(builder, box[dim::channel], together,
+        [&](const Span& channels) { descend(box.with(dim::channel, channels), first_axis); });
 }
 
 }  // namespace cj::conv

@@ -43,7 +43,8 @@ constexpr Variant variant_of(std::string_view name) {
   static_assert(sizeof(Choice) == Plan::knobs.size() * sizeof(int64_t) && Plan::knobs.size() < max_knobs);
   constexpr auto propose = [](const Convolution& conv, const Target& target) {
     std::vector<Settings> all;
-    for (const Choice& choice : Plan::propose(conv, target)) std::memcpy(all.emplace_back().data(), &choice, sizeof choice);
+    for (const Choice& choice : Plan::propose(conv, target))
+      std::memcpy(all.emplace_back().data(), &choice, sizeof choice);
     return all;
   };
   constexpr auto estimate = [](const Convolution& conv, const Target& target, const Settings& settings) {

@@ -28,7 +28,8 @@ class Generator {
     builder_.stage("random", Phase::run, random_.between(1, 3), [&](const Index& task) {
       indices_.push_back(task);
       // Some programs keep more values alive than there are registers.
-      for (int64_t i = random_.among<int64_t>({2, 8, 40}); i > 0; --i) values_.push_back(builder_.load(type_, place(input_)));
+      for (int64_t i = random_.among<int64_t>({2, 8, 40}); i > 0; --i)
+        values_.push_back(builder_.load(type_, place(input_)));
       block(0);
       for (const Value& value : values_) builder_.store(value, place(output_));
     });
@@ -99,8 +100,10 @@ class Generator {
     for (int i = 0; i < lanes; ++i) {
       picks[i] = static_cast<int>(random_.between(0, 2 * lanes - 1));
       if (pattern == 0) picks[i] = picks[i] / lanes * lanes + i;  // a blend
-      if (pattern == 1) picks[i] = i >= piece ? picks[i - piece] + piece : picks[i] % piece + (2 * i >= piece ? lanes : 0);
-      if (pattern == 2) picks[i] = i % piece != 0 ? picks[i - 1] + 1 : picks[i] % lanes / piece * piece + (2 * i >= lanes ? lanes : 0);
+      if (pattern == 1)
+        picks[i] = i >= piece ? picks[i - piece] + piece : picks[i] % piece + (2 * i >= piece ? lanes : 0);
+      if (pattern == 2)
+        picks[i] = i % piece != 0 ? picks[i - 1] + 1 : picks[i] % lanes / piece * piece + (2 * i >= lanes ? lanes : 0);
     }
     const Value first = value();
     return builder_.shuffle(first, value(), picks);
@@ -158,7 +161,8 @@ std::vector<std::uint64_t> output_of(const Program& program, Backend backend, co
   const auto code = make_executable(program, backend, target);
   for (int64_t task = 0; task < program.stages[0].tasks; ++task) code->run_task(0, arguments.data(), task);
   std::vector<std::uint64_t> bits(elements);
-  std::ranges::transform(output, bits.begin(), [](double x) { return std::bit_cast<std::uint64_t>(std::isnan(x) ? NAN : x); });
+  std::ranges::transform(output, bits.begin(),
+                         [](double x) { return std::bit_cast<std::uint64_t>(std::isnan(x) ? NAN : x); });
   return bits;
 }
 
@@ -171,12 +175,14 @@ TEST_P(RandomPrograms, AgreeWithTheInterpreter) {
     const auto run = program.buffers[0].scalar == Scalar::f32 ? output_of<float> : output_of<double>;
     const auto expected = run(program, Backend::interpreter, target);
     const Program lowered = passes::lower(program);
-    ASSERT_EQ(run(lowered, Backend::interpreter, target), expected) << "passes, seed " << seed << '\n' << to_string(program);
+    ASSERT_EQ(run(lowered, Backend::interpreter, target), expected) << "passes, seed " << seed << '\n'
+                                                                    << to_string(program);
     ASSERT_EQ(run(lowered, Backend::x86, target), expected) << "x86, seed " << seed << '\n' << to_string(lowered);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Native, RandomPrograms, ::testing::ValuesIn(native_isas()), [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Native, RandomPrograms, ::testing::ValuesIn(native_isas()),
+                         [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace cj::test

@@ -15,7 +15,10 @@ using Texts = std::vector<std::string>;
 std::string random_geometry(Random& random) {
   const auto axes = random.among<int64_t>({1, 2, 2, 2, 2, 3});
   const auto groups = random.among<int64_t>({1, 1, 1, 2, 3, random.between(2, 70)});
-  const auto per_group = [&] { return groups > 3 ? random.among<int64_t>({1, 1, 1, 2, 4}) : random.among<int64_t>({1, 3, 16, 64, random.between(1, 40), random.between(1, 200)}); };
+  const auto per_group = [&] {
+    return groups > 3 ? random.among<int64_t>({1, 1, 1, 2, 4})
+                      : random.among<int64_t>({1, 3, 16, 64, random.between(1, 40), random.between(1, 200)});
+  };
   Numbers input{random.among<int64_t>({1, 1, 1, 2, 3, random.between(0, 20)}), groups * per_group()};
   const int64_t filters = groups * per_group();
   const bool is_regular = random.one_in(2);  // as in networks, and as Winograd's method needs
@@ -32,15 +35,19 @@ std::string random_geometry(Random& random) {
     const int64_t begin = random.between(0, most);
     pad.push_back(is_regular ? std::to_string(usual_kernel / 2) : fmt::format("{}:{}", begin, random.between(0, most)));
   }
-  return fmt::format("conv input={} filters={} groups={} kernel={} stride={} dilation={} pad={} round={}", fmt::join(input, "x"), filters, groups,
-                     fmt::join(kernel, "x"), fmt::join(stride, "x"), fmt::join(dilation, "x"), fmt::join(pad, "x"), random.one_in(5) ? "ceil" : "floor");
+  return fmt::format("conv input={} filters={} groups={} kernel={} stride={} dilation={} pad={} round={}",
+                     fmt::join(input, "x"), filters, groups, fmt::join(kernel, "x"), fmt::join(stride, "x"),
+                     fmt::join(dilation, "x"), fmt::join(pad, "x"), random.one_in(5) ? "ceil" : "floor");
 }
 
 std::string random_features(Random& random) {
-  std::string text = " layout=" + random.among<std::string>({"nchw", "nchw", "nhwc", "nhwc", "nhwc", "chwn", "nchw8c", "nchw16c"});
+  std::string text =
+      " layout=" + random.among<std::string>({"nchw", "nchw", "nhwc", "nhwc", "nhwc", "chwn", "nchw8c", "nchw16c"});
   for (const char* flag : {" bias=1", " w.constant=1"}) text += random.one_in(2) ? flag : "";
   for (const char* flag : {" residual=1", " type=f64", " accumulate=-0.5"}) text += random.one_in(4) ? flag : "";
-  if (random.one_in(2)) text += " act=" + random.among<std::string>({"relu", "relu6", "leaky_relu slope=0.3", "sigmoid", "tanh", "silu", "hardswish", "gelu"});
+  if (random.one_in(2))
+    text += " act=" + random.among<std::string>(
+                          {"relu", "relu6", "leaky_relu slope=0.3", "sigmoid", "tanh", "silu", "hardswish", "gelu"});
   return text;
 }
 
@@ -61,8 +68,10 @@ Numbers random_strides(Random& random, const Argument& argument) {
 
 std::string random_placement(Random& random, const Argument& argument) {
   if (!argument.is_tensor() || argument.name == "bias" || !random.one_in(4)) return "";
-  if (random.one_in(2)) return fmt::format(" {}.strides={}", argument.name, fmt::join(random_strides(random, argument), "x"));
-  const Texts names = argument.name == "w" ? Texts{"ohwi", "hwio", "ihwo"} : Texts{"nchw", "nhwc", "chwn", "nchw8c", "nchw16c"};
+  if (random.one_in(2))
+    return fmt::format(" {}.strides={}", argument.name, fmt::join(random_strides(random, argument), "x"));
+  const Texts names =
+      argument.name == "w" ? Texts{"ohwi", "hwio", "ihwo"} : Texts{"nchw", "nhwc", "chwn", "nchw8c", "nchw16c"};
   return fmt::format(" {}.layout={}", argument.name, random.among(names));
 }
 
@@ -80,7 +89,8 @@ std::string random_convolution(int seed, double products) {
       if (std::string_view(error.what()).find("the padded input has only") == std::string_view::npos) throw;
       continue;
     }
-    if (problem->operations() > 2 * products || static_cast<double>(problem->arguments()[0].bytes()) > products) continue;
+    if (problem->operations() > 2 * products || static_cast<double>(problem->arguments()[0].bytes()) > products)
+      continue;
     for (const Argument& argument : problem->arguments()) text += random_placement(random, argument);
     return text;
   }

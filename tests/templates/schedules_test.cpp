@@ -16,7 +16,8 @@ using Side = cli::GuardedMemory::Side;
 /// Tries schedules of one problem on the same data.
 class Checker {
  public:
-  Checker(const std::string& text, std::string_view options) : problem_(parse_problem(text)), options_(parse_options(options)) {
+  Checker(const std::string& text, std::string_view options)
+      : problem_(parse_problem(text)), options_(parse_options(options)) {
     tensors_ = cli::random_tensors(problem_->arguments(), text.size());
   }
 
@@ -120,19 +121,24 @@ TEST_P(Schedules, AnyNumbersAreRightOrRefused) {
 }
 
 TEST_P(Schedules, LongSumsStayAccurate) {
-  for (const char* problem : {"conv input=1x3000000x1 filters=2 kernel=1", "conv input=1x1x2000001 filters=1 kernel=2000000",
-                              "conv input=1x60000x2x2 filters=8 kernel=1 layout=nhwc", "conv input=1x2048x12x12 filters=8 kernel=3 layout=nhwc"}) {
+  for (const char* problem :
+       {"conv input=1x3000000x1 filters=2 kernel=1", "conv input=1x1x2000001 filters=1 kernel=2000000",
+        "conv input=1x60000x2x2 filters=8 kernel=1 layout=nhwc",
+        "conv input=1x2048x12x12 filters=8 kernel=3 layout=nhwc", "conv input=1x400x38x38 filters=16 kernel=3 act=tanh",
+        "conv input=1x40000x100 filters=32 kernel=1 act=tanh w.constant=1"}) {
     Checker checker(problem, options(0));
     for (const Candidate& candidate : checker.candidates()) checker.check(candidate.schedule);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Native, Schedules, ::testing::ValuesIn(native_isas()), [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Native, Schedules, ::testing::ValuesIn(native_isas()),
+                         [](const auto& test) { return test.param; });
 
 // The interpreter verifies the program and checks each access, also for an instruction set that this processor lacks.
 TEST(Interpreted, OneCandidateOfEachVariantMatchesTheReference) {
   for (int seed = 0; seed < cases(200, 2000) && !HasFailure(); ++seed) {
-    Checker checker(random_convolution(seed, 1e5), fmt::format("backend=interpreter isa={} threads={}", seed % 4 == 0 ? "avx2" : "avx512", 1 + seed % 3));
+    Checker checker(random_convolution(seed, 1e5), fmt::format("backend=interpreter isa={} threads={}",
+                                                               seed % 4 == 0 ? "avx2" : "avx512", 1 + seed % 3));
     std::set<std::string> seen;
     for (const Candidate& candidate : checker.candidates()) {
       if (seen.insert(variant_of(candidate.schedule)).second) checker.check(candidate.schedule);

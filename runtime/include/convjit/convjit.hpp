@@ -3,6 +3,7 @@
 
 #include <convjit/convjit.h>
 
+#include <concepts>
 #include <convjit/descriptors.hpp>
 #include <cstddef>
 #include <memory>
@@ -53,7 +54,10 @@ struct Arguments {
 /// Copies share their code. Any number of threads may run it at once.
 class Kernel {
  public:
-  explicit Kernel(const std::string& problem, const std::string& options = "") {
+  // A template, so that a list of designated initializers can only mean a `Conv`.
+  template <std::convertible_to<std::string_view> Text>
+  explicit Kernel(const Text& text, const std::string& options = "") {
+    const std::string problem{std::string_view(text)};
     if ((problem + options).find('\0') != std::string::npos) throw Error(CJ_INVALID, "the text holds a null character");
     cj_kernel* compiled = nullptr;
     check(cj_compile(problem.c_str(), options.c_str(), &compiled));
@@ -79,7 +83,9 @@ class Kernel {
     check(cj_prepare(handle(), in_order(arguments).data(), how));
     return packed;
   }
-  void run(const Arguments& arguments, const cj_execution* how = nullptr) const { check(cj_run(handle(), in_order(arguments).data(), how)); }
+  void run(const Arguments& arguments, const cj_execution* how = nullptr) const {
+    check(cj_run(handle(), in_order(arguments).data(), how));
+  }
 
  private:
   static constexpr std::size_t argument_names = 7;
@@ -99,8 +105,13 @@ class Kernel {
 
   /// Throws if given an argument that the problem lacks, which would otherwise be ignored.
   std::array<void*, argument_names> in_order(const Arguments& given) const {
-    const std::array<std::pair<const char*, const void*>, argument_names> named{
-        {{"x", given.x}, {"w", given.w}, {"bias", given.bias}, {"residual", given.residual}, {"y", given.y}, {"packed", given.packed}, {"scratch", given.scratch}}};
+    const std::array<std::pair<const char*, const void*>, argument_names> named{{{"x", given.x},
+                                                                                 {"w", given.w},
+                                                                                 {"bias", given.bias},
+                                                                                 {"residual", given.residual},
+                                                                                 {"y", given.y},
+                                                                                 {"packed", given.packed},
+                                                                                 {"scratch", given.scratch}}};
     std::array<void*, argument_names> pointers{};
     for (const auto& [name, pointer] : named) {
       if (pointer) pointers[static_cast<std::size_t>(index(name))] = const_cast<void*>(pointer);

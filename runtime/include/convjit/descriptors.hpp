@@ -106,7 +106,9 @@ inline std::string spell(const Sides& sides) {
 }
 
 inline std::string placement(const std::string&, std::monostate) { return ""; }
-inline std::string placement(const std::string& argument, const Strides& view) { return " " + argument + ".strides=" + spell(view.elements); }
+inline std::string placement(const std::string& argument, const Strides& view) {
+  return " " + argument + ".strides=" + spell(view.elements);
+}
 template <class Named>
 std::string placement(const std::string& argument, Named layout) {
   return " " + argument + ".layout=" + spell(layout);
@@ -120,13 +122,13 @@ std::string placement(const std::string& argument, const std::variant<Choices...
 
 inline std::string to_string(const Conv& conv) {
   using namespace detail;
-  return "conv input=" + spell(conv.input) + " filters=" + std::to_string(conv.filters) + " kernel=" + spell(conv.kernel) +
-         " stride=" + spell(conv.stride) + " dilation=" + spell(conv.dilation) +
+  return "conv input=" + spell(conv.input) + " filters=" + std::to_string(conv.filters) +
+         " kernel=" + spell(conv.kernel) + " stride=" + spell(conv.stride) + " dilation=" + spell(conv.dilation) +
          " pad=" + std::visit([](const auto& pad) { return spell(pad); }, conv.pad) +
          " round=" + word(conv.round, {"floor", "ceil", "strict"}) + " groups=" + std::to_string(conv.groups) +
          " type=" + word(conv.type, {"f32", "f64"}) + " layout=" + spell(conv.layout) + (conv.bias ? " bias=1" : "") +
-         (conv.residual ? " residual=1" : "") +
-         " act=" + word(conv.act, {"none", "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "silu", "hardswish", "gelu"}) +
+         (conv.residual ? " residual=1" : "") + " act=" +
+         word(conv.act, {"none", "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "silu", "hardswish", "gelu"}) +
          (conv.slope ? " slope=" + spell(*conv.slope) : "") + " accumulate=" + spell(conv.accumulate) +
          " math=" + word(conv.math, {"fast", "strict", "tf32"}) + (conv.constant_filter ? " w.constant=1" : "") +
          placement("w", conv.w_layout) + placement("x", conv.x_layout) + placement("y", conv.y_layout) +

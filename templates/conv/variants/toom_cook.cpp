@@ -1,4 +1,4 @@
-#include "templates/conv/toom_cook.h"
+#include "templates/conv/variants/toom_cook.h"
 
 #include <algorithm>
 #include <cmath>
@@ -80,7 +80,8 @@ class Composer {
   void add_plain_products() {
     for (int output = 0; output < outputs_; ++output) {
       for (int tap = 0; tap < taps_; ++tap) {
-        sums_[output].push_back({add_point({{phase_ + (output + tap) * stride_, 1}}, {{phase_ + tap * stride_, 1}}), 1});
+        sums_[output].push_back(
+            {add_point({{phase_ + (output + tap) * stride_, 1}}, {{phase_ + tap * stride_, 1}}), 1});
       }
     }
   }
@@ -112,7 +113,8 @@ class Composer {
     };
     const int plus = add(p);
     const int minus = add(-p);
-    const std::array parts{algorithm_.output.add({{plus, 1}, {minus, 1}}), algorithm_.output.add({{plus, 1}, {minus, -1}})};
+    const std::array parts{algorithm_.output.add({{plus, 1}, {minus, 1}}),
+                           algorithm_.output.add({{plus, 1}, {minus, -1}})};
     for (int output = 0; output < outputs_; ++output) sums_[output].push_back({parts[output % 2], std::pow(p, output)});
   }
 
@@ -123,60 +125,6 @@ class Composer {
 };
 
 }  // namespace
-
-int LinearMap::add(Step terms) {
-  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
-  // A sum that starts with a coefficient of 1 needs no multiplication of its own.
-  std::ranges::stable_partition(terms, [](const Term& term) { return term.coefficient == 1; });
-  steps.push_back(std::move(terms));
-  return inputs + static_cast<int>(steps.size()) - 1;
-}
-
-int64_t LinearMap::operations() const {
-  int64_t count = 0;
-  for (const Step& step : steps) count += std::ssize(step) - (step[0].coefficient == 1 ? 1 : 0);
-  return count;
-}
-
-MapWriter::MapWriter(ir::Builder& builder, ir::Type type, std::initializer_list<const LinearMap*> maps, int64_t spare_registers)
-    : builder_(builder), type_(type) {
-  for (const LinearMap* map : maps) {
-    for (const Step& step : map->steps) {
-      for (const auto& [slot, number] : step) {
-        if (std::abs(number) != 1) coefficients_[number] = {};
-      }
-    }
-  }
-  if (std::ssize(coefficients_) > spare_registers) coefficients_.clear();
-  for (auto& [number, value] : coefficients_) value = builder.constant(type, number);
-}
-
-ir::Value MapWriter::coefficient(double number) const {
-  const auto held = coefficients_.find(number);
-  return held != coefficients_.end() ? held->second : builder_.constant(type_, number);
-}
-
-ir::Value MapWriter::sum(const Step& step, const std::vector<ir::Value>& slots) const {
-  ir::Value total = slots[step[0].slot];
-  if (step[0].coefficient != 1) total = total * coefficient(step[0].coefficient);
-  for (const auto& [slot, number] : std::span(step).subspan(1)) {
-    const ir::Value term = slots[slot];
-    total = number == 1 ? total + term : number == -1 ? total - term : multiply_add(term, coefficient(number), total);
-  }
-  return total;
-}
-
-void MapWriter::apply(const LinearMap& map, const std::function<ir::Value(int)>& input, const std::function<void(int, ir::Value)>& output) const {
-  std::vector<ir::Value> slots(map.inputs);
-  int finished = 0;
-  for (const Step& step : map.steps) {
-    for (const LinearMap::Term& term : step) {
-      if (!slots[term.slot].builder) slots[term.slot] = input(term.slot);
-    }
-    slots.push_back(sum(step, slots));
-    if (map.outputs[finished] == std::ssize(slots) - 1) output(finished++, slots.back());
-  }
-}
 
 const Algorithm& toom_cook(int64_t outputs, int64_t kernel, int64_t stride) {
   // The cost model asks for the same few again and again.

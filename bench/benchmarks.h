@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/cli/problem_list.h"
+
+namespace cj::bench {
+
+/// One of the lists in bench/workloads, with a constant filter and `keys`.
+std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys);
+
+/// `options` say how to compile, apart from the number of threads.
+void register_ceilings(const std::string& options);
+void register_compiling(const std::string& options);
+void register_networks(const std::string& options);
+
+}  // namespace cj::bench

@@ -1,0 +1,29 @@
+#include <benchmark/benchmark.h>
+
+#include <cstdio>
+
+#include "bench/benchmarks.h"
+#include "bench/onednn.h"
+#include "runtime/cli/files.h"
+#include "runtime/options.h"
+
+std::vector<cj::cli::ListedProblem> cj::bench::workload(const std::string& name, const std::string& keys) {
+  return cli::parse_problem_list(cli::read_file(WORKLOADS_DIR "/" + name + ".txt"), name, "w.constant=1 " + keys);
+}
+
+/// Takes Google Benchmark's flags, and then options such as isa=avx2.
+int main(int count, char** words) try {
+  benchmark::Initialize(&count, words);
+  std::string options;
+  for (int i = 1; i < count; ++i) options += fmt::format("{} ", words[i]);
+  benchmark::AddCustomContext("processor", cj::x86::host().name);
+  benchmark::AddCustomContext("isa", std::string(cj::parse_options(options + "threads=1").isa));
+  benchmark::AddCustomContext("oneDNN", cj::bench::onednn_version());
+  cj::bench::register_ceilings(options);
+  cj::bench::register_compiling(options);
+  cj::bench::register_networks(options);
+  return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  (void)std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

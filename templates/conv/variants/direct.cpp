@@ -1,0 +1,129 @@
+#include "templates/conv/variants/direct.h"
+
+#include "templates/contraction.h"
+#include "templates/conv/output.h"
+#include "templates/conv/stager.h"
+
+namespace cj::conv {
+namespace {
+
+class Writer : Direct {
+ public:
+  explicit Writer(const Direct& plan) : Direct(plan) {}
+
+  void write(const Site& site) const {
+    Builder& builder = site.builder;
+    const Panels panels(site, shape_);
+    builder.stage("direct", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
+      const Output output(site, type_, dim::channel, outputs_, chunks_);
+      const auto stager = choice_.staged ? std::make_optional<Stager>(site, dim::channel, inputs_) : std::nullopt;
+      for_each_box(builder, grid_, task, [&](const Span& group, const Box& box) {
+        const Index first_channel = group.begin * conv_.channels();
+        const Tensor x = stager ? stager->stage(box.with(dim::channel, {first_channel, conv_.channels()})) : site.x;
+        tiles(builder, box[dim::channel], shape_.width, [&](const Span& filters) {
+          const Box panel_box = box.with(dim::channel, {group.begin * conv_.filters() + filters.begin, filters.size});
+          tiles(builder, {0, conv_.channels()}, shape_.chunk, [&](const Span& channels) {
+            sweep({x.placed_at({0, Index() - first_channel}), panels.part(group.begin, filters.begin, channels.begin),
+                   channels, panel_box, output});
+          });
+          output.flush(panel_box);
+        });
+      });
+    });
+  }
+
+ private:
+  /// One chunk of one panel, over one box.
+  struct Pass {
+    Tensor x, w;
+    Span channels;
+    Box box;
+    const Output& output;
+  };
+
+  void sweep(const Pass& pass) const {
+    Builder& builder = *pass.x.builder;
+    const Box& box = pass.box;
+    tiles(builder, box[dim::depth], 1, [&](const Span& plane) {
+      tiles(builder, box[dim::height], 1, [&](const Span& row) {
+        const auto tile = [&](const Span& columns) {
+          compute_tile(pass, Box(box[dim::batch], box[dim::channel], plane, row, columns));
+        };
+        even_tiles(builder, box[dim::width], choice_.tile, tile, true);
+      });
+    });
+  }
+
+  void compute_tile(const Pass& pass, const Box& tile) const {
+    Builder& builder = *pass.x.builder;
+    const int64_t columns = tile.extents[dim::width];
+    const int64_t filters = tile.extents[dim::channel];
+    const int64_t vectors = ceil_divide(filters, type_.lanes);
+    const RegisterTile sums(builder, type_, columns, vectors);
+    const Axis& across = conv_.window[dim::width];
+    const auto if_inside = [&](int d, const Index& position, const Builder::Body& body) {
+      builder.guard(position, d != dim::width || skips_columns() ? conv_.window[d].inside() : ir::Range{}, body);
+    };
+    const auto for_each_tap = [&](int d, const std::function<void(const Index&, const Index&)>& body) {
+      builder.loop(conv_.window[d].kernel, [&](const Index& tap) {
+        const Index position = conv_.window[d].position(tile.origin[d], tap);
+        if_inside(d, position, [&] { body(tap, position); });
+      });
+    };
+    for_each_tap(dim::depth, [&](const Index& kd, const Index& plane) {
+      for_each_tap(dim::height, [&](const Index& kh, const Index& row) {
+        builder.loop(
+            across.kernel,
+            [&](const Index& kw) {
+              const Index tap = (kd * conv_.window[dim::height].kernel + kh) * across.kernel + kw;
+              reduce(builder, conv_.scalar, pass.channels.size, columns * vectors, lookaheads(pass, tile, tap),
+                     [&](const Index& step) {
+                       const Index channel = pass.channels.begin + step;
+                       const std::vector<Value> weights = sums.load_vectors(pass.w.at({0, channel, kd, kh, kw}));
+                       for (int64_t i = 0; i < columns; ++i) {
+                         const Index column = across.position(tile.origin[dim::width] + i, kw);
+                         if_inside(dim::width, column, [&] {
+                           sums.add_products(i, pass.x.at({tile.origin[dim::batch], channel, plane, row, column}),
+                                             weights);
+                         });
+                       }
+                     });
+            },
+            true);
+      });
+    });
+
+    std::vector<Sum> results;
+    for (int64_t i = 0; i < columns; ++i) {
+      for (int64_t v = 0; v < vectors; ++v) {
+        const Point first = moved(moved(tile.origin, dim::width, i), dim::channel, v * type_.lanes);
+        results.push_back(
+            {sums.sum(i, v), {first, dim::channel, std::min<int64_t>(type_.lanes, filters - v * type_.lanes)}});
+      }
+    }
+    pass.output.put(pass.box, results, builder.divide(pass.channels.begin, shape_.chunk));
+  }
+
+  /// Each tile of a box fetches its share of the filter's next part.
+  std::vector<Lookahead> lookaheads(const Pass& pass, const Box& tile, const Index& tap) const {
+    if (!streams_filter()) return {};
+    Index pixel;
+    int64_t pixels = 1;
+    for (int d = first_axis; d < rank; ++d) {
+      pixel = pixel * pass.box.extents[d] + tile.origin[d] - pass.box.origin[d];
+      pixels *= pass.box.extents[d];
+    }
+    const int64_t part = pass.w.layout.span();
+    const int64_t per_step = ceil_divide(shape_.width * tile.extents[dim::width], pixels);
+    const Address next = pass.w.at({0, pass.channels.begin}) + part;
+    return {{next + pixel * (part / pixels) + tap * (shape_.chunk * per_step), per_step}};
+  }
+};
+
+}  // namespace
+
+void Direct::build(const Site& site) const { Writer(*this).write(site); }
+
+constinit const Variant direct = variant_of<Direct>("direct");
+
+}  // namespace cj::conv

@@ -1,0 +1,151 @@
+// The schedules of the planar variant that are worth a look, and what each should cost.
+#include "templates/contraction.h"
+#include "templates/conv/output.h"
+#include "templates/conv/stager.h"
+#include "templates/conv/variants/planar.h"
+#include "templates/cost.h"
+
+namespace cj::conv {
+namespace {
+
+using Choice = Planar::Choice;
+
+int64_t registers(const Convolution& conv, const Choice& choice) {
+  const int64_t held = choice.lines > 1 ? choice.filters * conv.window[dim::height].kernel : choice.vectors;
+  return choice.filters * choice.lines * choice.vectors + held + 1;
+}
+
+std::vector<Choice> register_tiles(const Convolution& conv, const Target& target, int64_t all_vectors) {
+  std::vector<Choice> shapes;
+  const int64_t most_vectors = conv.filters() > 2 ? target.vector_registers / 8 + 1 : 8;
+  for (int64_t vectors = 1; vectors <= std::min(all_vectors, most_vectors); ++vectors) {
+    if (balanced_size(all_vectors, vectors) != vectors || (vectors == 1 && all_vectors > 1)) continue;
+    const int64_t rows = std::min<int64_t>(max_tile_rows(target, vectors), 14);
+    if (rows > 0) shapes.push_back({.filters = balanced_size(conv.filters(), rows), .lines = 1, .vectors = vectors});
+    // With few filters, only sharing rows among lines keeps the loads few enough.
+    const int64_t kernel = conv.window[dim::height].kernel;
+    const int64_t filters = balanced_size(conv.filters(), 2);
+    const int64_t lines = std::min<int64_t>((target.vector_registers - 1 - filters * kernel) / (filters * vectors), 14);
+    if (kernel > 1 && lines > 1 && conv.filters() <= 4) {
+      shapes.push_back(
+          {.filters = filters, .lines = balanced_size(conv.y.extents[dim::height], lines), .vectors = vectors});
+    }
+  }
+  return shapes;
+}
+
+class Model : Planar {
+ public:
+  explicit Model(const Planar& plan) : Planar(plan) {}
+
+  double cycles() const {
+    const double boxes = volume(conv_.y.extents) / volume(outputs_);
+    return std::max(boxes, 0.5 * (boxes + real(grid_.boxes()))) * grid_.largest_share() * box_cycles() +
+           Panels::cycles(conv_, target_, shape_);
+  }
+
+ private:
+  double box_cycles() const {
+    const double all_bytes = conv_.bytes() / real(grid_.tasks());
+    const double boxes = real(conv_.pixels()) * real(outputs_[dim::channel]) / volume(outputs_);
+    // A panel reads x again: from the nearest cache if it fits the sets that are open to it, else row by row.
+    const double lines = real(inputs_[dim::width]) * bytes_ / cache_line_bytes;
+    const double sets =
+        choice_.staged ? 1 : std::min(1.0, usable_sets(target_, conv_.x.strides[dim::channel] * bytes_) * lines);
+    const double panel_bytes = (x_bytes_ / sets + 2 * (box_bytes_ - x_bytes_) / panels_) / real(groups_);
+    const double x_each_panel = stream_cycles(target_, x_bytes_ * (panels_ - 1), panel_bytes) *
+                                (choice_.staged ? 1 : 1.4) * (across_ > 1 ? 5.1 : 1);
+    const double tile_bytes = real(conv_.channels() * type_.lanes) * vectors_ * bytes_;
+    const double x_each_tap =
+        conv_.taps() == 1 ? 0 : fetch_cycles(target_, tile_bytes * real(conv_.taps()) * tiles_, tile_bytes);
+    const BoxCycles parts{.computing = computing(),
+                          .fetching = fetch_cycles(target_, w_bytes_ / boxes, all_bytes) +
+                                      fetch_cycles(target_, w_bytes_, box_bytes_) + x_each_panel + x_each_tap,
+                          .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
+                                                          fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
+                                                    : 0,
+                          .reading = (prefetches()     ? 0.33
+                                      : choice_.staged ? 0.75
+                                                       : 1.3) *
+                                     fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
+                          .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
+                          .writing = 2.2 * write_box_cycles(conv_, target_, outputs_, all_bytes) *
+                                     (1 + 0.5 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
+    return parts.total(Output::is_buffered(conv_, dim::width));
+  }
+
+  double computing() const {
+    const Axis& down = conv_.window[dim::height];
+    const double taps = real(down.kernel), lines = real(inputs_[dim::height]) / strips_,
+                 filters = real(filters_) / panels_;
+    const double sums = vectors_ * lines * filters;
+    // A vector that is not aligned is slow whenever it crosses a line.
+    const bool is_aligned =
+        conv_.window[dim::width].kernel == 1 && (choice_.staged || conv_.x.strides[dim::channel] % type_.lanes == 0);
+    const double load = is_aligned ? 1 : 1 + 3.6 * type_.lanes * bytes_ / cache_line_bytes;
+    const double rows_read = std::min((lines - 1) * real(down.stride) + taps, lines * taps);
+    double step = step_cycles(sums, rows_read / taps * vectors_ * load + filters);
+    if (!choice_.staged) step += page_cycles(conv_.channels(), conv_.x.strides[dim::channel] * bytes_);
+    return tiles_ * (real(conv_.channels() * conv_.taps()) * step + tile_cycles + 0.25 * sums + filters * lines);
+  }
+
+  const int bytes_ = conv_.element_bytes();
+  // Of a box.
+  const double across_ = real(ceil_divide(inputs_[dim::width], choice_.vectors* type_.lanes));
+  const double strips_ = real(ceil_divide(inputs_[dim::height], choice_.lines));
+  const double panels_ = real(ceil_divide(filters_, choice_.filters));
+  const double tiles_ = real(groups_ * inputs_[dim::depth]) * panels_ * strips_ * across_;
+  const double vectors_ = real(inputs_[dim::width]) / type_.lanes / across_;  // in the mean tile
+  const double x_bytes_ = Stager::bytes(conv_, inputs_);
+  const double w_bytes_ = real(groups_ * filters_ * conv_.channels() * conv_.taps()) * bytes_;
+  const double box_bytes_ = w_bytes_ + x_bytes_ + volume(outputs_) * bytes_;
+};
+
+}  // namespace
+
+std::vector<Choice> Planar::propose(const Convolution& conv, const Target& target) {
+  const int64_t lanes = vector_for(target, conv.scalar, conv.y.extents[dim::width]).lanes;
+  // Where groups lie side by side in memory, a box takes enough of them to use whole lines.
+  const bool is_interleaved = conv.x.step(dim::channel) == 1 || conv.y.step(dim::channel) == 1;
+  const int64_t line = cache_line_bytes / conv.element_bytes();
+  const int64_t groups =
+      std::min(conv.groups, is_interleaved ? ceil_divide(line, std::min(conv.channels(), conv.filters())) : 1);
+  // Planes of x that many panels read again collide with those of y, in ways that depend on their addresses.
+  constexpr int64_t most_panels_in_place = 6;
+  std::vector<Choice> choices;
+  for (Choice choice : register_tiles(conv, target, ceil_divide(conv.y.extents[dim::width], lanes))) {
+    const int64_t all_panels = ceil_divide(conv.filters(), choice.filters);
+    const int64_t panel_bytes = choice.filters * conv.channels() * conv.taps() * conv.element_bytes();
+    const int64_t in_cache = balanced_size(all_panels, target.l2_bytes / 3 / panel_bytes);
+    for (const int64_t panels : {all_panels, std::min(in_cache, ceil_divide(all_panels, target.threads))}) {
+      choice.groups = panels == all_panels ? groups : 1;
+      choice.panels = panels;
+      const int64_t sharing =
+          ceil_divide(all_panels, panels) * ceil_divide(conv.groups, choice.groups) % target.threads == 0
+              ? 1
+              : target.threads;
+      for (const Pixels& box : pixel_boxes(conv, {1, choice.lines, choice.vectors * lanes}, 4, 4096, sharing)) {
+        choice.box = box;
+        for (choice.staged = can_read_in_place(conv) && panels <= most_panels_in_place ? 0 : 1; choice.staged < 2;
+             ++choice.staged)
+          choices.push_back(choice);
+      }
+      if (target.threads == 1 && in_cache == all_panels) break;
+    }
+  }
+  return choices;
+}
+
+Estimate Planar::estimate() const {
+  if (registers(conv_, choice_) > target_.vector_registers) return decline("the tile does not fit the registers");
+  if (!conv_.is_accurate(conv_.channels() * conv_.taps())) return decline("a sum is too long to be accurate");
+  if (groups_ > 1 && filters_ < conv_.filters()) return decline("a box of several groups needs all their filters");
+  if (!choice_.staged && !can_read_in_place(conv_)) return decline("this input has to be staged");
+  if (const char* objection =
+          choice_.staged ? Stager::objection(conv_, box_extents(conv_, inputs_[dim::channel], choice_.box)) : nullptr) {
+    return decline(objection);
+  }
+  return {Model(*this).cycles()};
+}
+
+}  // namespace cj::conv

@@ -1,0 +1,68 @@
+#include "runtime/cache.h"
+
+#include <atomic>
+#include <thread>
+
+#include "runtime/specializer.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+KernelCache::Shared small_kernel() {
+  return specialize(*parse_problem("conv input=1x1x4 filters=1 kernel=1"), parse_options(""));
+}
+
+TEST(Cache, DropsTheKernelAskedForLongestAgo) {
+  KernelCache cache;
+  cache.find_or_compile("a", "spelt a", small_kernel);
+  cache.find_or_compile("b", "spelt b", small_kernel);
+  cache.set_limit(cache.statistics().bytes);
+  EXPECT_TRUE(cache.find("spelt a"));
+  cache.find_or_compile("c", "spelt c", small_kernel);
+  EXPECT_TRUE(cache.find("a"));
+  EXPECT_FALSE(cache.find("b"));
+  EXPECT_FALSE(cache.find("spelt b"));
+  cache.clear();
+  EXPECT_EQ(cache.statistics().bytes, 0U);
+}
+
+TEST(Cache, CompilesOnceForAKeyAndOutsideItsLock) {
+  KernelCache cache;
+  constexpr int askers = 6;
+  std::atomic<int> compiles = 0;
+  const auto slow_compile = [&] {
+    ++compiles;
+    while (cache.statistics().hits < askers - 1) std::this_thread::yield();  // until all the others wait
+    return small_kernel();
+  };
+  std::array<KernelCache::Shared, askers> kernels;
+  {
+    std::array<std::jthread, askers> threads;
+    for (int i = 0; i < askers; ++i)
+      threads[i] = std::jthread([&, i] { kernels[i] = cache.find_or_compile("key", "key", slow_compile); });
+  }
+  EXPECT_EQ(compiles, 1);
+  EXPECT_THAT(kernels, ::testing::Each(cache.find("key")));
+}
+
+TEST(Cache, ForgetsAFailure) {
+  KernelCache cache;
+  const auto failing = []() -> KernelCache::Shared { fail(Fault::out_of_memory, "for now"); };
+  EXPECT_EQ(error_of([&] { cache.find_or_compile("key", "key", failing); }, Fault::out_of_memory), "for now");
+  EXPECT_TRUE(cache.find_or_compile("key", "key", small_kernel));
+}
+
+TEST(Options, ChooseTheBestInstructionSetOrExplainWhyNot) {
+  const x86::Host old{.name = "Old"}, narrow{.name = "Narrow", .has_avx2 = true},
+      wide{.name = "Wide", .has_avx2 = true, .has_avx512 = true};
+  EXPECT_EQ(parse_options("threads=7", narrow).canonical(), "backend=x86 isa=avx2 threads=7");
+  EXPECT_EQ(parse_options("", wide).isa, "avx512");
+  EXPECT_EQ(parse_options("backend=interpreter", old).backend, Backend::interpreter);
+  EXPECT_THAT(error_of([&] { parse_options("", old); }, Fault::unsupported), HasSubstr("(Old) lacks AVX2"));
+  EXPECT_THAT(error_of([&] { parse_options("isa=avx512", narrow); }, Fault::unsupported), HasSubstr("lacks AVX-512"));
+  EXPECT_THAT(error_of([&] { parse_options("threads=0", wide); }), HasSubstr("threads=0 is out of range"));
+}
+
+}  // namespace
+}  // namespace cj::test

@@ -1,0 +1,100 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "runtime/cli/files.h"
+#include "runtime/cli/npy.h"
+#include "tests/shell.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+class Command : public ::testing::Test {
+ protected:
+  Command() { EXPECT_NE(mkdtemp(folder_.data()), nullptr); }
+  ~Command() override {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+  Outcome convjit(const std::string& arguments) const {
+    return shell("cd '" + folder_ + "' && '" COMMAND_PATH "' 2>&1 " + arguments);
+  }
+  std::string path(const std::string& name) const { return folder_ + "/" + name; }
+  void save(const std::string& name, const cli::Npy& array) const {
+    cli::write_file(path(name), cli::spell_npy(array, ir::Scalar::f64));
+  }
+
+  void expect_failure(const std::string& arguments, int status, const std::string& message) const {
+    const Outcome outcome = convjit(arguments);
+    EXPECT_EQ(outcome.status, status) << arguments;
+    EXPECT_THAT(outcome.output, HasSubstr(message));
+  }
+
+ private:
+  std::string folder_ = ::testing::TempDir() + "convjit-XXXXXX";
+};
+
+TEST_F(Command, RunsOnFilesInLogicalOrderWhateverTheLayout) {
+  save("x.npy", {{1, 2, 3}, {1, 2, 3, 10, 20, 30}});
+  save("w.npy", {{2, 2, 1}, {1, 1, 0, -1}});
+  const Outcome outcome =
+      convjit("run conv input=1x2x3 filters=2 kernel=1 layout=nhwc --in x=x.npy --in w=w.npy --out y=y.npy --check");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_THAT(outcome.output, HasSubstr("passed"));
+  const cli::Npy y = cli::parse_npy(cli::read_file(path("y.npy")));
+  EXPECT_THAT(y.shape, ::testing::ElementsAre(1, 2, 3));
+  EXPECT_THAT(y.values, ::testing::ElementsAre(11, 22, 33, -10, -20, -30));
+}
+
+TEST_F(Command, TheCheckFailsWhenTheResultIsOff) {
+  save("x.npy", {{1, 1, 1}, {1e30}});  // its square overflows f32
+  expect_failure("run conv input=1x1x1 filters=1 kernel=1 --in x=x.npy --in w=x.npy --check", 1, "FAILED");
+}
+
+TEST_F(Command, BenchReportsEachDistinctProblemOfAList) {
+  cli::write_file(path("net.txt"), "a: conv input=1x8x9x9 filters=8 kernel=3\nconv kernel=3 input=1x8x9x9 filters=8\n");
+  const Outcome outcome = convjit("bench net.txt --set layout=nhwc --seconds 0 --check --json");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  const auto results = nlohmann::json::parse(outcome.output).at("results");
+  ASSERT_EQ(results.size(), 1U);
+  EXPECT_EQ(results[0].at("problem"), "conv input=1x8x9x9 filters=8 kernel=3 layout=nhwc");
+  EXPECT_EQ(results[0].at("count"), 2);
+  EXPECT_EQ(results[0].at("check").at("passed"), true);
+  EXPECT_GT(results[0].at("run_seconds"), 0);
+  EXPECT_THAT(convjit("bench conv input=1x1x9 filters=1 kernel=3 --seconds 0").output, HasSubstr("GFLOP/s"));
+}
+
+TEST_F(Command, TheScheduleThatShowPrintsCanBeForced) {
+  const std::string problem = " 'conv input=1x8x9x9 filters=8 kernel=3' ";
+  const std::string schedule = nlohmann::json::parse(convjit("show --json" + problem).output).at("schedule");
+  EXPECT_EQ(convjit("show" + problem).output, schedule + "\n");
+  const Outcome forced = convjit("show --as ir --schedule " + schedule + problem);
+  EXPECT_THAT(forced.output, HasSubstr("buffer x:"));
+  EXPECT_EQ(forced.output, convjit("show --as ir" + problem).output);
+}
+
+TEST_F(Command, InfoResolvesOptions) {
+  EXPECT_EQ(nlohmann::json::parse(convjit("info --json --isa avx2 --threads 5").output).at("options"),
+            "backend=x86 isa=avx2 threads=5");
+}
+
+TEST_F(Command, FailuresNameTheirCause) {
+  const std::string run = "run conv input=1x2x3 filters=2 kernel=1 ";
+  save("x.npy", {{1, 3, 2}, {1, 2, 3, 4, 5, 6}});
+  expect_failure(run + "--in x=x.npy --out y=x.npy", 1, "x.npy: its shape is (1, 3, 2), but that of x is (1, 2, 3)");
+  EXPECT_EQ(cli::parse_npy(cli::read_file(path("x.npy"))).values.back(), 6);
+  expect_failure(run + "--in x=absent.npy", 1, "cannot read 'absent.npy': No such file");
+  expect_failure(run + "--in bias=x.npy", 1, "the problem has no argument 'bias'");
+  expect_failure(run + "--out y=absent/y.npy", 1, "cannot write 'absent/y.npy'");
+  expect_failure(run + "stride=0", 1, "conv: stride=0");
+  expect_failure(run + ">/dev/full", 1, "cannot write to standard output");
+  expect_failure("run conv input=9000x9000x9000x9000 filters=1 kernel=1", 1, "GB");
+  expect_failure("bench absent.txt", 1, "cannot read 'absent.txt'");
+  expect_failure(run + "--in x.npy", 2, "NAME=PATH");
+  expect_failure(run + "--chekc", 2, "--chekc");
+  expect_failure("", 2, "subcommand");
+}
+
+}  // namespace
+}  // namespace cj::test

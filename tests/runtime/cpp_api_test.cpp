@@ -1,0 +1,81 @@
+#include <cmath>
+#include <convjit/convjit.hpp>
+
+#include "tests/support.h"
+
+namespace convjit {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+TEST(CppApi, DescriptorsSpellEveryKey) {
+  const Kernel kernel(
+      {.input = {2, 8, 9, 10},
+       .filters = 4,
+       .kernel = {3, 2},
+       .stride = 2,
+       .dilation = {2, 1},
+       .pad = Sides{{2, 0}, 1},
+       .round = Rounding::ceil,
+       .groups = 2,
+       .type = Type::f64,
+       .layout = Layout::nhwc,
+       .bias = true,
+       .residual = true,
+       .act = Activation::leaky_relu,
+       .slope = 0.1,
+       .accumulate = 0.5,
+       .math = Math::strict,
+       .constant_filter = true,
+       .w_layout = FilterLayout::hwio,
+       .x_layout = Strides{{1000, 100, 10, 1}},
+       .residual_layout = Layout::nchw8c},
+      {.backend = Backend::interpreter, .isa = Isa::avx512, .threads = 2, .schedule = "plain:terms=4,tasks=2"});
+  EXPECT_EQ(kernel.problem(),
+            "conv input=2x8x9x10 filters=4 kernel=3x2 stride=2 dilation=2x1 pad=2x0 groups=2 type=f64 layout=nhwc "
+            "x.strides=1000x100x10x1 "
+            "w.layout=hwio residual.layout=nchw8c bias=1 residual=1 act=leaky_relu slope=0.1 accumulate=0.5 "
+            "math=strict w.constant=1");
+  EXPECT_EQ(kernel.schedule(), "plain:terms=4,tasks=2");
+  EXPECT_THAT(kernel.shape("y"), ElementsAre(2, 4, 5, 5));
+}
+
+TEST(CppApi, ComputesAKnownResultWithTheResidualInPlace) {
+  const Kernel kernel({.input = {1, 1, 4},
+                       .filters = 1,
+                       .kernel = 3,
+                       .pad = 1,
+                       .bias = true,
+                       .residual = true,
+                       .act = Activation::relu,
+                       .constant_filter = true});
+  const std::vector<float> x{1, 2, 3, 4}, w{1, 10, 100}, bias{0.5};
+  std::vector<float> y{1000, -1000, 0, 0};
+  const Buffer packed = kernel.prepare({.w = w.data()});
+  kernel.run({.x = x.data(), .bias = bias.data(), .residual = y.data(), .y = y.data(), .packed = packed.data()});
+  EXPECT_THAT(y, ElementsAre(1210.5, 0, 432.5, 43.5));
+}
+
+TEST(CppApi, NanPassesThroughEveryActivation) {
+  for (int act = 0; act <= static_cast<int>(Activation::gelu); ++act) {
+    const std::vector<float> x(40, NAN), w{1};
+    std::vector<float> y(40);
+    Kernel({.input = {1, 1, 40}, .filters = 1, .kernel = 1, .act = static_cast<Activation>(act)})
+        .run({.x = x.data(), .w = w.data(), .y = y.data()});
+    EXPECT_THAT(y, ::testing::Each(::testing::IsNan())) << act;
+  }
+}
+
+TEST(CppApi, FailuresAreExceptions) {
+  EXPECT_THAT([] { Kernel({.input = {1, 3, 8}, .filters = 4, .kernel = 3, .stride = 0}); },
+              ThrowsMessage<Error>(HasSubstr("stride=0")));
+  const Kernel kernel({.input = {1, 1, 1}, .filters = 1, .kernel = 1});
+  float number = 0;
+  EXPECT_THAT([&] { kernel.run({.x = &number}); }, ThrowsMessage<Error>(HasSubstr("'w' is null")));
+  EXPECT_THAT([&] { kernel.run({.bias = &number}); }, ThrowsMessage<Error>(HasSubstr("no argument 'bias'")));
+}
+
+}  // namespace
+}  // namespace convjit

@@ -1,0 +1,49 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "runtime/cli/files.h"
+#include "templates/fields.h"
+#include "tests/shell.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+using Prefixes = std::vector<std::string_view>;
+
+/// Standard headers are open to all. Any other include must begin with one of `allowed`.
+void expect_includes(const std::string& folder, const Prefixes& allowed) {
+  int files = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(SOURCE_DIR "/" + folder)) {
+    if (!entry.is_regular_file()) continue;
+    ++files;
+    const std::string text = cli::read_file(entry.path());
+    for (const std::string_view line : split(text, '\n')) {
+      if (!line.starts_with("#include ")) continue;
+      const std::string_view header = split_words(line)[1];
+      const bool is_standard =
+          header.front() == '<' && (header.find('/') == std::string_view::npos || header.starts_with("<sys/"));
+      const auto covers = [&](std::string_view prefix) { return header.substr(1).starts_with(prefix); };
+      EXPECT_TRUE(is_standard || std::ranges::any_of(allowed, covers)) << entry.path() << " includes " << header;
+    }
+  }
+  EXPECT_GT(files, 0);
+}
+
+TEST(Structure, FoldersIncludeOnlyWhatLiesBelowThem) {
+  expect_includes("compiler", {"compiler/", "fmt/", "xbyak/"});
+  expect_includes("compiler/ir", {"compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
+  expect_includes("templates", {"templates/", "compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
+  expect_includes("runtime", {"runtime/", "templates/", "compiler/", "convjit/", "fmt/", "nlohmann/", "CLI/"});
+  expect_includes("runtime/include", {"convjit/"});
+}
+
+TEST(Structure, TheLibraryExportsOnlyItsCApi) {
+  const Outcome symbols = shell("nm --dynamic --defined-only --format=just-symbols '" LIBRARY_PATH "'");
+  ASSERT_EQ(symbols.status, 0);
+  EXPECT_THAT(split_words(symbols.output), ::testing::Contains("cj_compile"));
+  EXPECT_THAT(split_words(symbols.output), ::testing::Each(::testing::StartsWith("cj_")));
+}
+
+}  // namespace
+}  // namespace cj::test

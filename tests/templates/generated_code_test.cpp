@@ -1,0 +1,88 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "compiler/ir/builder.h"
+#include "compiler/ir/print.h"
+#include "runtime/cli/files.h"
+#include "runtime/cli/problem_list.h"
+#include "runtime/specializer.h"
+#include "tests/compiler/spills.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+// A golden file has a problem, a schedule, and the IR that they lower to for AVX2.
+// CONVJIT_TEST_REWRITE=1 brings the IR up to date.
+TEST(GeneratedCode, MatchesTheGoldenFiles) {
+  int files = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/tests/templates/golden")) {
+    const std::string golden = cli::read_file(entry.path());
+    const std::vector<std::string_view> lines = split(golden, '\n');
+    const ir::Program program = lowered_program(*parse_problem(lines.at(0)), lines.at(1), x86::avx2_target());
+    const std::string text = fmt::format("{}\n{}\n\n{}", lines[0], lines[1], ir::to_string(program));
+    if (std::getenv("CONVJIT_TEST_REWRITE")) cli::write_file(entry.path(), text);
+    EXPECT_EQ(text, golden) << entry.path();
+    ++files;
+  }
+  EXPECT_GE(files, 3);
+}
+
+void for_each_layer(const std::function<void(const Problem&, const ir::Program&, const Target&)>& check,
+                    const std::string& keys) {
+  for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/bench/workloads")) {
+    for (const std::string layout : {" layout=nhwc", " layout=nchw"}) {
+      for (const cli::ListedProblem& listed :
+           cli::parse_problem_list(cli::read_file(entry.path()), "list", keys + layout)) {
+        for (const Target target : {x86::avx2_target(), x86::avx512_target()}) {
+          const std::string schedule = listed.problem->candidates(target, 1).front().schedule;
+          SCOPED_TRACE(
+              fmt::format("{}  {}  {} registers", listed.problem->canonical(), schedule, target.vector_registers));
+          EXPECT_THAT(schedule, ::testing::Not(::testing::StartsWith("plain")));
+          check(*listed.problem, lowered_program(*listed.problem, schedule, target), target);
+        }
+      }
+    }
+  }
+}
+
+TEST(GeneratedCode, NoTunedHotLoopSpills) {
+  const auto check = [](const Problem&, const ir::Program& program, const Target& target) {
+    x86::Function function = x86::select(program, program.stages.back(), target);
+    x86::allocate(function, x86::general_register_count, target.vector_registers);
+    EXPECT_EQ(hot_spills(function), 0);
+  };
+  for_each_layer(check, "w.constant=1");
+  for_each_layer(check, "w.constant=1 bias=1 act=relu type=f64");
+}
+
+TEST(GeneratedCode, ScratchDoesNotGrowWithTheImage) {
+  for (const std::string keys : {"layout=nchw", "layout=nhwc", "layout=nchw math=strict", "groups=64"}) {
+    const auto problem = parse_problem("conv input=4x64x1024x1024 filters=64 kernel=3 pad=1 w.constant=1 " + keys);
+    EXPECT_LT(specialize(*problem, parse_options("threads=1"))->arguments.back().bytes(), 4U << 20) << keys;
+  }
+}
+
+TEST(GeneratedCode, StrictMathExcludesWinograd) {
+  const auto winograd_count = [](const std::string& math) {
+    const auto problem = parse_problem("conv input=1x64x56x56 filters=64 kernel=3 w.constant=1 math=" + math);
+    return std::ranges::count_if(problem->candidates(x86::avx2_target(), 10000),
+                                 [](const Candidate& c) { return c.schedule.starts_with("winograd"); });
+  };
+  EXPECT_GT(winograd_count("fast"), 0);
+  EXPECT_EQ(winograd_count("strict"), 0);
+}
+
+TEST(GeneratedCode, ExtremeShapesCompileToLittleCode) {
+  for (const std::string keys :
+       {"input=1x1x1000000000000 filters=1 kernel=3", "input=1x3x100000x100000 filters=64 kernel=7 pad=3",
+        "input=1x8x8x8 filters=8 kernel=3 pad=100000", "input=1x8x8 filters=8 kernel=2 dilation=1000000000 pad=causal",
+        "input=1x4x2000x2000 filters=4 kernel=1999 pad=same groups=4", "input=100000x100000x1 filters=100000 kernel=1",
+        "input=1x16x9x9x9 filters=16 kernel=31 pad=same layout=nchw8c",
+        "input=1x2x9 filters=2 kernel=1 stride=9000000000000000000"}) {
+    EXPECT_LT(specialize(*parse_problem("conv " + keys), parse_options("threads=4"))->bytes(), 1U << 20) << keys;
+  }
+}
+
+}  // namespace
+}  // namespace cj::test
