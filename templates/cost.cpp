@@ -40,14 +40,16 @@ double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int6
 }
 
 double fetch_cycles(const Target& target, double bytes, double footprint) {
-  return bytes / target.vector_passes * (miss_ratio(footprint, real(target.l1_bytes)) / l2_rate +
-                  miss_ratio(footprint, real(target.l2_bytes)) * (1 / l3_rate - 1 / l2_rate) +
-                  miss_ratio(footprint * real(std::min<int64_t>(target.threads, 2)), l3_bytes) *
-                      (1 / memory_rate - 1 / l3_rate));
+  return bytes / target.vector_passes *
+         (miss_ratio(footprint, real(target.l1_bytes)) / l2_rate +
+          miss_ratio(footprint, real(target.l2_bytes)) * (1 / l3_rate - 1 / l2_rate) +
+          miss_ratio(footprint * real(std::min<int64_t>(target.threads, 2)), l3_bytes) *
+              (1 / memory_rate - 1 / l3_rate));
 }
 
 double stream_cycles(const Target& target, double bytes, double footprint) {
-  return fetch_cycles(target, bytes, footprint) - 0.7 * bytes / target.vector_passes * miss_ratio(footprint, real(target.l1_bytes)) / l2_rate;
+  return fetch_cycles(target, bytes, footprint) -
+         0.7 * bytes / target.vector_passes * miss_ratio(footprint, real(target.l1_bytes)) / l2_rate;
 }
 
 double overlapped(double computing, double fetching) {

@@ -15,7 +15,7 @@ class Indexing {
   Indexing(const ir::Program& program, const ir::Stage& stage, Writer& writer);
 
   Memory memory(const ir::Address& address);
-  void jump_unless_within(const ir::Index& index, ir::Range range, int label);
+  void jump_unless_within(const ir::Index& index, ir::Range wanted, int label);
   void bind(const ir::Let& let);
 
   struct OpenLoop {

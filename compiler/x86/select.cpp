@@ -180,7 +180,10 @@ class Selector {
   Instruction binary(Opcode opcode, ValueId a, ValueId b, bool commutes) {
     Instruction instruction = sized(opcode, a);
     std::optional<Memory> memory = fold(b);
-    if (!memory && commutes && (memory = fold(a))) std::swap(a, b);
+    if (!memory && commutes) {
+ memory = fold(a);
+ if (memory) std::swap(a, b);
+}
     instruction.sources = from(register_of(a), memory ? no_register : register_of(b));
     instruction.memory = memory.value_or(Memory{});
     return instruction;

@@ -67,7 +67,7 @@ class Model : Depthwise {
 std::vector<Choice> Depthwise::propose(const Convolution& conv, const Target& target) {
   if (!applies(conv)) return {};
   const int64_t lanes = vector_for(target, conv.scalar, conv.groups).lanes;
-const int64_t all_vectors = ceil_divide(conv.groups, lanes);
+  const int64_t all_vectors = ceil_divide(conv.groups, lanes);
   const bool is_native = conv.x.step(dim::channel) == 1;
   const int64_t in_line = cache_line_bytes / target.vector_bytes;
   std::vector<Choice> choices;
@@ -84,8 +84,11 @@ const int64_t all_vectors = ceil_divide(conv.groups, lanes);
       const int64_t sharing = ceil_divide(all_vectors, vectors) % target.threads == 0 ? 1 : target.threads;
       for (const Pixels& box : pixel_boxes(conv, {1, lines, 4 * choice.tile}, 3, 1 << 16, sharing)) {
         choice.box = box;
-        const bool stays_near = Stager::bytes(conv, box_extents(conv, choice.vectors * lanes, box)) <= real(target.l2_bytes) || box.rows <= lines;
-for (choice.staged = is_native ? 0 : 1; choice.staged < (stays_near ? 2 : 1); ++choice.staged) choices.push_back(choice);
+        const bool stays_near =
+            Stager::bytes(conv, box_extents(conv, choice.vectors * lanes, box)) <= real(target.l2_bytes) ||
+            box.rows <= lines;
+        for (choice.staged = is_native ? 0 : 1; choice.staged < (stays_near ? 2 : 1); ++choice.staged)
+          choices.push_back(choice);
       }
     }
   }

@@ -146,6 +146,7 @@ class Writer : Planar {
     const Axis& down = conv_.window[dim::height];
     const auto [images, filters, planes, lines, columns] = tile.extents;
     std::vector<Value> weights;
+    weights.reserve(down.kernel * filters);
     for (int64_t i = 0; i < down.kernel * filters; ++i) {
       weights.push_back(builder.broadcast(type_, pass.w.at(moved(top, dim::height, i / filters)) + i % filters));
     }
