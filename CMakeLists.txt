@@ -1,7 +1,7 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(convjit VERSION 0.1.0 LANGUAGES C CXX)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 option(CONVJIT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -36,6 +36,7 @@ target_link_libraries(convjit_core PUBLIC fmt::fmt OpenMP::OpenMP_CXX)
 
 add_library(convjit SHARED runtime/api.cpp)
 target_include_directories(convjit PUBLIC runtime/include)
+target_compile_features(convjit PUBLIC cxx_std_20)
 target_link_libraries(convjit PRIVATE convjit_core)
 target_link_options(convjit PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/exports.map")
 

@@ -1,8 +1,6 @@
 #include <convjit/convjit.h>
 
-#include <chrono>
 #include <cstdio>
-#include <cstring>
 
 #include "runtime/cache.h"
 #include "runtime/specializer.h"
@@ -75,18 +73,6 @@ KernelCache& cache() {
   return *only;
 }
 
-KernelCache::Shared compile_and_log(const Problem& problem, const Options& options) {
-  const auto start = std::chrono::steady_clock::now();
-  KernelCache::Shared kernel = specialize(problem, options);
-  const char* verbose = std::getenv("CONVJIT_VERBOSE");
-  if (verbose && std::strcmp(verbose, "1") == 0) {
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel->problem.c_str(),
-                       kernel->schedule.c_str(), time.count());
-  }
-  return kernel;
-}
-
 KernelCache::Shared compile(std::string_view problem_text, std::string_view options_text) {
   // Neither text can hold a null character, so the joined texts are unambiguous.
   const auto joined = [](std::string_view first, std::string_view second) {
@@ -97,7 +83,7 @@ KernelCache::Shared compile(std::string_view problem_text, std::string_view opti
   const std::unique_ptr<const Problem> problem = parse_problem(problem_text);
   const Options options = parse_options(options_text);
   return cache().find_or_compile(joined(problem->canonical(), options.canonical()), spelling,
-                                 [&] { return compile_and_log(*problem, options); });
+                                 [&] { return specialize(*problem, options); });
 }
 
 cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* arguments, const cj_execution* how) {

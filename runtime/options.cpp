@@ -24,7 +24,7 @@ Options resolve(const Fields& fields, const x86::Host& host) {
   const bool is_avx512 = isa ? isa->choice(isas) == 1 : host.has_avx512;
   if (options.backend == Backend::x86 && !(is_avx512 ? host.has_avx512 : host.has_avx2)) {
     fail(Fault::unsupported, "this processor ({}) lacks {}", host.name,
-         is_avx512 ? "AVX-512 F, DQ and VL, which isa=avx512 needs" : "AVX2 and FMA, which the x86 back end needs");
+         is_avx512 ? "AVX-512 F, BW, DQ and VL, which isa=avx512 needs" : "AVX2 and FMA, which the x86 back end needs");
   }
   options.isa = isas[is_avx512 ? 1 : 0];
   options.target = is_avx512 ? x86::avx512_target() : x86::avx2_target();

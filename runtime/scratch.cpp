@@ -7,14 +7,20 @@
 
 namespace cj {
 
-LentScratch::Block& LentScratch::spare() {
-  thread_local Block block;
-  return block;
+LentScratch::Block* LentScratch::spare() {
+  thread_local bool has_ended = false;
+  struct Kept : Block {
+    ~Kept() { has_ended = true; }
+  };
+  if (has_ended) return nullptr;
+  thread_local Kept kept;
+  return &kept;
 }
 
 // The block leaves the thread's keeping while it is in use, since a parallel-for may start another
 // call on a thread that waits.
-LentScratch::LentScratch(size_t bytes) : block_(std::exchange(spare(), {})) {
+LentScratch::LentScratch(size_t bytes) {
+  if (spare()) block_ = std::exchange(*spare(), {});
   if (block_.bytes >= bytes) return;
   block_.memory.reset();
   block_.memory.reset(std::aligned_alloc(cache_line_bytes, round_up(static_cast<int64_t>(bytes), cache_line_bytes)));
@@ -24,7 +30,7 @@ LentScratch::LentScratch(size_t bytes) : block_(std::exchange(spare(), {})) {
 
 LentScratch::~LentScratch() {
   constexpr size_t most_kept = size_t{256} << 20;
-  if (block_.bytes <= most_kept && block_.bytes > spare().bytes) spare() = std::move(block_);
+  if (spare() && block_.bytes <= most_kept && block_.bytes > spare()->bytes) *spare() = std::move(block_);
 }
 
 }  // namespace cj

@@ -23,7 +23,8 @@ class LentScratch {
     std::unique_ptr<void, Free> memory;
     size_t bytes = 0;
   };
-  static Block& spare();
+  /// Null once the thread has begun to end, when exit handlers may still run kernels.
+  static Block* spare();
 
   Block block_;
 };

@@ -3,9 +3,22 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <chrono>
+#include <cstdio>
+
 #include "compiler/ir/builder.h"
 
 namespace cj {
+namespace {
+
+void log_if_asked(const Kernel& kernel, std::chrono::duration<double, std::milli> time) {
+  const char* verbose = std::getenv("CONVJIT_VERBOSE");
+  if (!verbose || std::string_view(verbose) != "1") return;
+  (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel.problem.c_str(),
+                     kernel.schedule.c_str(), time.count());
+}
+
+}  // namespace
 
 std::string choose_schedule(const Problem& problem, const Options& options) {
   return options.schedule.empty() ? problem.candidates(options.target, 1).front().schedule : options.schedule;
@@ -23,6 +36,7 @@ ir::Program lowered_program(const Problem& problem, std::string_view schedule, c
 }
 
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
+  const auto start = std::chrono::steady_clock::now();
   auto kernel = std::make_shared<Kernel>();
   kernel->problem = problem.canonical();
   kernel->schedule = choose_schedule(problem, options);
@@ -32,12 +46,15 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
 
   kernel->arguments = problem.arguments();
   for (int i = 0; Argument & argument : kernel->arguments) {
-    if (!argument.is_tensor()) argument.shape = {ir::argument_bytes(program, i)};
+    if (!argument.is_tensor()) argument.shape = {round_up(ir::argument_bytes(program, i), cache_line_bytes)};
     ++i;
   }
-  const std::string packing =
-      fmt::format("{} {} {} {}", CONVJIT_VERSION, kernel->problem, options.isa, kernel->schedule);
+  std::string packing = CONVJIT_VERSION;
+  for (const ir::Buffer& buffer : program.buffers) {
+    if (!buffer.format.empty()) packing += fmt::format("; {} {}", ir::name_of(buffer.scalar), buffer.format);
+  }
   kernel->packed_id = XXH3_64bits(packing.data(), packing.size());
+  log_if_asked(*kernel, std::chrono::steady_clock::now() - start);
   return kernel;
 }
 

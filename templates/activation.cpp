@@ -44,10 +44,10 @@ double Activation::error_gain(double deviation) const {
   return std::max(1.0, std::sqrt(steepness * deviation));
 }
 
-Activation parse_activation(const Fields& fields) {
+Activation parse_activation(const Fields& fields, ir::Scalar scalar) {
   Activation activation{fields.choice<Activation::Kind>("act", names)};
   if (activation.kind != Activation::Kind::leaky_relu) fields.forbid("slope", "applies only with act=leaky_relu");
-  if (const std::optional<Field> slope = fields.find("slope")) activation.slope = slope->finite_number();
+  if (const std::optional<Field> slope = fields.find("slope")) activation.slope = slope->finite_number(scalar);
   return activation;
 }
 

@@ -20,7 +20,7 @@ struct Activation {
 };
 
 /// Reads `act` and `slope`.
-Activation parse_activation(const Fields& fields);
+Activation parse_activation(const Fields& fields, ir::Scalar scalar);
 /// The canonical keys, each after a space.
 std::string spell_activation(const Activation& activation);
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/integers.h"
+#include "compiler/ir/ir.h"
 
 namespace cj {
 
@@ -30,7 +30,8 @@ struct Field {
   int64_t integer_in(std::string_view part, int64_t least) const;
   /// Integers joined by `x`.
   std::vector<int64_t> integers(int64_t least) const;
-  double finite_number() const;
+  /// Finite also when it is rounded to `scalar`.
+  double finite_number(ir::Scalar scalar) const;
   bool flag() const;
   /// The position of the value among `words`.
   size_t choice(Words words) const;

@@ -8,16 +8,23 @@
 namespace cj::ir {
 
 Address Builder::argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable) {
-  program_.buffers.push_back({std::move(name), scalar, elements, number, 0, writable});
+  program_.buffers.push_back({std::move(name), scalar, elements, number, 0, writable, ""});
   return {static_cast<BufferId>(program_.buffers.size() - 1), 0};
 }
 
-Address Builder::scratch(std::string name, Scalar scalar, int64_t elements) {
-  Address address = argument(scratch_argument_, std::move(name), scalar, elements, true);
-  program_.buffers.back().byte_offset = scratch_bytes_;
-  const int64_t bytes = checked_multiply(elements, bytes_of(scalar));
-  scratch_bytes_ = round_up(checked_add(scratch_bytes_, bytes), cache_line_bytes);
+Address Builder::allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format) {
+  Address address = argument(number, std::move(name), scalar, elements, true);
+  int64_t& taken = allocated_bytes_[number];
+  program_.buffers.back().byte_offset = taken;
+  program_.buffers.back().format = std::move(format);
+  taken = round_up(checked_add(taken, checked_multiply(elements, bytes_of(scalar))), cache_line_bytes);
   return address;
+}
+
+void Builder::with_temporary_scratch(const Body& body) {
+  const int64_t taken = allocated_bytes_[scratch_argument_];
+  body();
+  allocated_bytes_[scratch_argument_] = taken;
 }
 
 Address Builder::task_scratch(std::string name, Scalar scalar, int64_t elements) {
@@ -82,6 +89,19 @@ Index Builder::modulo(const Index& index, int64_t divisor) {
   if (index.granularity() % divisor == 0) return floor_modulo(index.constant(), divisor);
   if (Range{0, divisor - 1}.contains(range_of(index, program_.ranges))) return index;
   return let(IndexOp::modulo, index, divisor);
+}
+
+Index Builder::fetch(Address address, Range clamp) {
+  const Variable variable = program_.new_variable(clamp);
+  block_.push_back({Fetch{variable, std::move(address)}});
+  return variable;
+}
+
+Value Builder::number(Type type, const Index& index) {
+  if (index.is_constant()) return constant(type, static_cast<double>(index.constant()));
+  const Value result = new_value(type);
+  block_.push_back({Number{result.id, index}});
+  return result;
 }
 
 Value Builder::constant(Type type, double number) {

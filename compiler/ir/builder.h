@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "compiler/ir/ir.h"
 
@@ -25,8 +26,14 @@ class Builder {
   explicit Builder(int scratch_argument) : scratch_argument_(scratch_argument) {}
 
   Address argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable);
+  /// The next free part of an argument of bytes, aligned to a cache line.
+  Address allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format = "");
+  /// Lets later stages use again the scratch that the stages of `body` take.
+  void with_temporary_scratch(const Body& body);
   /// Working memory that all tasks and stages share, aligned to a cache line.
-  Address scratch(std::string name, Scalar scalar, int64_t elements);
+  Address scratch(std::string name, Scalar scalar, int64_t elements) {
+    return allocate(scratch_argument_, std::move(name), scalar, elements);
+  }
   /// Working memory of which each task of the current stage has its own.
   Address task_scratch(std::string name, Scalar scalar, int64_t elements);
 
@@ -42,7 +49,10 @@ class Builder {
   Index min(const Index& a, const Index& b) { return let(IndexOp::min, a, b); }
   Index max(const Index& a, const Index& b) { return let(IndexOp::max, a, b); }
 
+  Index fetch(Address address, Range clamp);
+
   Value constant(Type type, double number);
+  Value number(Type type, const Index& index);
   Value load(Type type, Address address, int64_t count);
   Value load(Type type, Address address) { return load(type, std::move(address), type.lanes); }
   Value broadcast(Type type, Address address);
@@ -66,7 +76,7 @@ class Builder {
   Program program_;
   Block block_;  // the innermost open block
   int scratch_argument_;
-  int64_t scratch_bytes_ = 0;
+  std::map<int, int64_t> allocated_bytes_;  // by argument
 };
 
 /// The bytes of an argument that the program's buffers cover.
@@ -85,6 +95,10 @@ inline Value multiply_add(Value a, Value b, Value c) { return a.builder->compute
 inline Value multiply_add(Value a, double b, Value c) { return multiply_add(a, like(a, b), c); }
 inline Value select_less(Value a, Value b, Value then, Value otherwise) {
   return a.builder->compute(Op::select_less, a, b, then, otherwise);
+}
+
+inline Value select_equal(Value a, Value b, Value then, Value otherwise) {
+  return a.builder->compute(Op::select_equal, a, b, then, otherwise);
 }
 
 // A NaN in `x` passes through these two.

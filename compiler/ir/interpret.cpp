@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "compiler/ir/elements.h"
+
 namespace cj::ir {
 namespace {
 
@@ -19,6 +21,7 @@ Real apply(Op op, const std::array<double, 4>& operands) {
   const auto a = static_cast<Real>(operands[0]);
   const auto b = static_cast<Real>(operands[1]);
   const auto c = static_cast<Real>(operands[2]);
+  const auto d = static_cast<Real>(operands[3]);
   switch (op) {
     case Op::copy: return a;
     case Op::add: return a + b;
@@ -30,9 +33,13 @@ Real apply(Op op, const std::array<double, 4>& operands) {
     case Op::multiply_add: return std::fma(a, b, c);
     case Op::round: return std::nearbyint(a);
     case Op::power_of_two: return power_of_two(a);
+    case Op::exponent: return std::logb(a);
+    case Op::square_root: return std::sqrt(a);
+    case Op::select_equal: return a == b ? c : d;
+    case Op::select_ousts: return std::isnan(b) || a < b ? d : c;
     case Op::select_less: break;
   }
-  return a < b ? c : static_cast<Real>(operands[3]);
+  return a < b ? c : d;
 }
 
 class Interpreter {
@@ -94,23 +101,26 @@ class Interpreter {
     const double number = is_single(constant.result) ? static_cast<float>(constant.number) : constant.number;
     std::ranges::fill(lanes_of(constant.result), number);
   }
+  void run(const Fetch& fetch) {
+    int64_t number = 0;
+    std::memcpy(&number, locate(fetch.address, 1), sizeof number);
+    bind(fetch.variable, std::clamp(number, program_[fetch.variable].min, program_[fetch.variable].max));
+  }
+  void run(const Number& node) {
+    const int64_t number = number_of(node.index);
+    std::ranges::fill(lanes_of(node.result),
+                      is_single(node.result) ? static_cast<float>(number) : static_cast<double>(number));
+  }
   void run(const Load& load) {
     const void* source = locate(load.address, load.count);
     const std::span<double> lanes = lanes_of(load.result);
-    if (is_single(load.result)) {
-      std::copy_n(static_cast<const float*>(source), load.count, lanes.begin());
-    } else {
-      std::copy_n(static_cast<const double*>(source), load.count, lanes.begin());
-    }
+    for (int i = 0; i < load.count; ++i) lanes[i] = read_element(program_[load.address.buffer].scalar, source, i);
     std::ranges::fill(lanes.subspan(load.count), load.broadcast ? double{lanes[0]} : 0.0);
   }
   void run(const Store& store) {
     void* destination = locate(store.address, store.count);
-    if (is_single(store.value)) {
-      std::copy_n(lanes_of(store.value).begin(), store.count, static_cast<float*>(destination));
-    } else {
-      std::copy_n(lanes_of(store.value).begin(), store.count, static_cast<double*>(destination));
-    }
+    for (int i = 0; i < store.count; ++i)
+      write_element(program_[store.address.buffer].scalar, destination, i, lanes_of(store.value)[i]);
   }
   void run(const Compute& compute) {
     const std::span<double> result = lanes_of(compute.result);

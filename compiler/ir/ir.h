@@ -11,9 +11,11 @@
 
 namespace cj::ir {
 
-enum class Scalar { f32, f64 };
-constexpr int bytes_of(Scalar scalar) { return scalar == Scalar::f32 ? 4 : 8; }
-constexpr const char* name_of(Scalar scalar) { return scalar == Scalar::f32 ? "f32" : "f64"; }
+/// Values are f32 or f64. A buffer may hold any of these that is no wider than the values that it meets.
+enum class Scalar { f32, f64, u8, i64 };
+constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 1, 8}[static_cast<int>(scalar)]; }
+constexpr const char* name_of(Scalar scalar) { return std::array{"f32", "f64", "u8", "i64"}[static_cast<int>(scalar)]; }
+constexpr bool is_real(Scalar scalar) { return scalar == Scalar::f32 || scalar == Scalar::f64; }
 
 inline constexpr int max_lanes = 64;
 
@@ -45,15 +47,19 @@ enum class Op {
   min,           // a < b ? a : b, so a NaN passes only as b
   max,           // a > b ? a : b, likewise
   multiply_add,  // a * b + c, rounded once
+  square_root,
   round,         // to the nearest integer, ties to even
   power_of_two,  // of an integer; one step past the normal exponents gives 0 or infinity
+  exponent,      // of a positive normal number: its base-2 logarithm, rounded down
   select_less,   // a < b ? c : d
+  select_equal,  // a == b ? c : d
+  select_ousts,  // c if b is a number and a is not less, as a NaN is not; else d
 };
 
 constexpr int operand_count(Op op) {
-  if (op == Op::copy || op == Op::round || op == Op::power_of_two) return 1;
-  if (op == Op::multiply_add) return 3;
-  return op == Op::select_less ? 4 : 2;
+  if (op >= Op::select_less) return 4;
+  if (op == Op::copy || op >= Op::square_root) return 1;
+  return op == Op::multiply_add ? 3 : 2;
 }
 
 struct Statement;
@@ -77,9 +83,19 @@ struct Let {
   IndexOp op;
   Index a, b;
 };
+/// Names an i64 from memory, clamped to the variable's range, until the end of the block.
+struct Fetch {
+  Variable variable;
+  Address address;
+};
 struct Constant {
   ValueId result;
   double number;
+};
+/// The index in every lane, rounded to the type.
+struct Number {
+  ValueId result;
+  Index index;
 };
 /// Reads `count` consecutive elements and clears the other lanes, or repeats one element in all.
 struct Load {
@@ -88,7 +104,7 @@ struct Load {
   int count;
   bool broadcast;
 };
-/// Writes the first `count` lanes.
+/// Writes the first `count` lanes. For a buffer of integers, they are integers that fit it and 51 bits.
 struct Store {
   ValueId value;
   Address address;
@@ -112,7 +128,7 @@ struct Prefetch {
 };
 
 struct Statement {
-  std::variant<Loop, Guard, Let, Constant, Load, Store, Compute, Shuffle, Prefetch> node;
+  std::variant<Loop, Guard, Let, Fetch, Constant, Number, Load, Store, Compute, Shuffle, Prefetch> node;
 };
 
 /// A typed part of one of the kernel's arguments.
@@ -123,6 +139,7 @@ struct Buffer {
   int argument;
   int64_t byte_offset;
   bool writable;
+  std::string format;  // of what prepare stages write: equal texts mean equal bytes
 };
 
 enum class Phase { prepare, run };  // once for each constant filter, or on every call

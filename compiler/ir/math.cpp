@@ -1,5 +1,6 @@
 #include "compiler/ir/math.h"
 
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -36,6 +37,18 @@ Exponential split_exponential(Value x) {
   return {x.builder->compute(Op::power_of_two, exponent), excess};
 }
 
+/// Of a positive number, by the series of atanh.
+Value logarithm(Value x) {
+  const double least = is_single(x) ? FLT_MIN : DBL_MIN;
+  x = at_most(at_least(x, least), 1 / least);
+  const Value exponent = x.builder->compute(Op::exponent, x * std::numbers::sqrt2);
+  const Value near_one = x * x.builder->compute(Op::power_of_two, exponent * -1);
+  const Value z = (near_one + -1) / (near_one + 1);
+  std::vector<double> series;
+  for (int degree = is_single(x) ? 9 : 21; degree > 0; degree -= 2) series.push_back(2.0 / degree);
+  return multiply_add(exponent, std::numbers::ln2, polynomial(z * z, series) * z);
+}
+
 // Chebyshev fits of exp(z^2) * erfc(z) / (2 * t) in 2 * t - 1, where t = 3 / (3 + z) and z >= 0.
 constexpr std::array erfc_single{3.59739409e-05, -5.62720974e-05, -0.000497410757, -0.000230340363, 0.00446834663,
                                  0.0199310178,   0.0517448959,    0.0983701979,    0.147232402,     0.179001175};
@@ -54,6 +67,20 @@ Value exp(Value x) {
   return scale * (excess + 1);
 }
 
+Value maximum(Value a, Value b) { return select_equal(a, a, a.builder->compute(Op::max, a, b), a); }
+
+Value power(Value x, double exponent) {
+  if (exponent == 1) return x;
+  if (exponent == 0.5) return x.builder->compute(Op::square_root, x);
+  if (exponent <= 16 && std::fmod(exponent, 1) == 0) {
+    const Value half = power(x * x, std::floor(exponent / 2));
+    return std::fmod(exponent, 2) == 0 ? half : half * x;
+  }
+  const Value result = exp(logarithm(x) * exponent);
+  const Value unless_zero = select_less(like(x, 0), x, result, x);
+  return select_less(x, like(x, INFINITY), unless_zero, x);
+}
+
 Value tanh(Value x) {
   constexpr double saturated = 20;
   const auto [scale, excess] = split_exponential(at_most(at_least(x, -saturated), saturated) * 2);
@@ -63,8 +90,7 @@ Value tanh(Value x) {
 
 Value normal_cdf(Value x) {
   const Value gaussian = exp(x * x * -0.5);
-  const Value magnitude = x.builder->compute(Op::max, x * -1, x);
-  const Value denominator = magnitude + 3 * std::numbers::sqrt2;
+  const Value denominator = abs(x) + 3 * std::numbers::sqrt2;
   const Value t = like(x, 3 * std::numbers::sqrt2) / denominator;
   const std::span<const double> fit = is_single(x) ? std::span<const double>(erfc_single) : erfc_double;
   const Value tail = polynomial(t + t + -1, fit) * t * gaussian;

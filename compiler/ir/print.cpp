@@ -7,8 +7,9 @@
 namespace cj::ir {
 namespace {
 
-constexpr std::array op_names{"copy", "add",          "subtract", "multiply",     "divide",     "min",
-                              "max",  "multiply_add", "round",    "power_of_two", "select_less"};
+constexpr std::array op_names{"copy",         "add",      "subtract",     "multiply",     "divide",
+                              "min",          "max",      "multiply_add", "square_root",  "round",
+                              "power_of_two", "exponent", "select_less",  "select_equal", "select_ousts"};
 constexpr std::array index_op_names{"divide", "modulo", "min", "max"};
 
 std::string name_of(ValueId value) { return fmt::format("v{}", static_cast<int>(value)); }
@@ -73,6 +74,11 @@ class Printer {
          to_string(let.b));
   }
   void print(const Constant& constant) { line("{} = {}", typed(constant.result), constant.number); }
+  void print(const Fetch& fetch) {
+    const Range clamp = program_[fetch.variable];
+    line("{} = clamp({}, {}, {})", name_of(fetch.variable), text(fetch.address), clamp.min, clamp.max);
+  }
+  void print(const Number& number) { line("{} = {}", typed(number.result), to_string(number.index)); }
   void print(const Load& load) {
     if (load.broadcast) {
       line("{} = broadcast {}", typed(load.result), text(load.address));

@@ -52,6 +52,7 @@ class Verifier {
         require(scope_of(result) == Scope::unseen, "a value is declared once");
         const auto lanes = static_cast<unsigned>(program_[result].lanes);
         require(std::has_single_bit(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
+        require(is_real(program_[result].scalar), "values are f32 or f64");
         scope_of(result) = Scope::open;
         declared.push_back(result);
       }
@@ -72,7 +73,8 @@ class Verifier {
   }
   void check_access(ValueId value, const Address& address, int count) const {
     check(address);
-    require(program_[address.buffer].scalar == program_[value].scalar, "an access has its buffer's element type");
+    require(bytes_of(program_[address.buffer].scalar) <= bytes_of(program_[value].scalar),
+            "a value is at least as wide as the elements that it meets");
     require(1 <= count && count <= program_[value].lanes, "an access covers from one lane to all");
   }
 
@@ -96,10 +98,17 @@ class Verifier {
     }
     bind(let.variable);
   }
+  void check(const Fetch& fetch) {
+    check(fetch.address);
+    require(program_[fetch.address.buffer].scalar == Scalar::i64, "a fetch reads an i64");
+    bind(fetch.variable);
+  }
+  void check(const Number& number) const { check(number.index); }
   void check(const Constant&) const {}
   void check(const Compute&) const {}
   void check(const Load& load) const {
     check_access(load.result, load.address, load.count);
+    require(program_[load.address.buffer].scalar != Scalar::i64, "only a fetch reads an i64");
     require(!load.broadcast || load.count == 1, "a broadcast reads one element");
   }
   void check(const Store& store) const {

@@ -78,6 +78,7 @@ class Sweeper {
   template <class Node>
   bool is_needed(Node& node) {
     if constexpr (requires { node.address; }) use(node.address.offset);
+    if constexpr (requires { node.index; }) use(node.index);
     return true;
   }
 

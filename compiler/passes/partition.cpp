@@ -207,6 +207,15 @@ class Partitioner {
   void append(const Let& old) {
     replacements_[static_cast<int>(old.variable)] = let(old.op, rewritten(old.a), rewritten(old.b));
   }
+  void append(const Fetch& old) {
+    Address address = rewritten(old.address);
+    block_.push_back({Fetch{bind(old.variable, old_[old.variable]), std::move(address)}});
+  }
+  void append(const Number& old) {
+    Index index = rewritten(old.index);
+    if (index.is_constant()) return append(Constant{old.result, static_cast<double>(index.constant())});
+    block_.push_back({Number{rewritten(old.result), std::move(index)}});
+  }
   void append(const Constant& old) { block_.push_back({Constant{rewritten(old.result), old.number}}); }
   void append(const Load& old) {
     block_.push_back({Load{rewritten(old.result), rewritten(old.address), old.count, old.broadcast}});

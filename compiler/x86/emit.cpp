@@ -16,9 +16,9 @@ constexpr std::array<int, general_register_count> general_numbers{
     Operand::RBX, Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
 constexpr std::array callee_saved{Operand::RBX, Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
 
-// k1 is a temporary; k2 to k7 hold the first masks that the function uses.
-constexpr int first_resident_mask = 2;
-constexpr size_t resident_mask_count = 6;
+// k1 holds comparisons, and k2 is a temporary; k3 to k7 hold the first masks that the function uses.
+constexpr int first_resident_mask = 3;
+constexpr size_t resident_mask_count = 5;
 
 class Emitter : Xbyak::CodeGenerator {
  public:
@@ -76,8 +76,8 @@ class Emitter : Xbyak::CodeGenerator {
     if (resident != masks_.end())
       return Xbyak::Opmask(first_resident_mask + static_cast<int>(resident - masks_.begin()));
     mov(eax, lanes);
-    kmovw(k1, eax);
-    return k1;
+    kmovw(k2, eax);
+    return k2;
   }
 
   void compare(const Instruction& i) {
@@ -145,6 +145,7 @@ class Emitter : Xbyak::CodeGenerator {
       }
       case Opcode::move: return copy(result, a);
       case Opcode::spill: return mov(address(i.memory), a);
+      case Opcode::fetch:
       case Opcode::reload: return mov(result, address(i.memory));
       case Opcode::prefetch: return i.number == 1 ? prefetcht0(address(i.memory)) : prefetcht1(address(i.memory));
       default: fail(Fault::internal, "vector opcode {} has no width", static_cast<int>(i.opcode));
@@ -171,6 +172,39 @@ class Emitter : Xbyak::CodeGenerator {
     i.is_double ? vfmadd231pd(result, a, b_or_memory) : vfmadd231ps(result, a, b_or_memory);
   }
 
+  void emit_maskable(const Instruction& i, const Operand& last) {
+    const auto result = vector(i.result, i.bytes);
+    const auto a = vector(i.sources[0], i.bytes);
+    const auto written = i.is_masked && result == a ? result | k1 : result;
+    if (i.opcode == Opcode::add) {
+      i.is_double ? vaddpd(written, a, last) : vaddps(written, a, last);
+    } else {
+      i.is_double ? vmaxpd(written, a, last) : vmaxps(written, a, last);
+    }
+    if (i.is_masked && result != a) i.is_double ? vblendmpd(result | k1, a, result) : vblendmps(result | k1, a, result);
+  }
+
+  void emit_conversion(const Instruction& i) {
+    const auto result = [&](int fraction) { return vector(i.result, i.bytes / fraction); };
+    const auto a = [&](int fraction) { return vector(i.sources[0], i.bytes / fraction); };
+    switch (i.opcode) {
+      case Opcode::from_integer: {
+        const auto low = result(4);
+        vxorps(low, low, low);  // or the conversion would wait for the register's last writer
+        i.is_double ? vcvtsi2sd(low, low, general(i.sources[0])) : vcvtsi2ss(low, low, general(i.sources[0]));
+        if (!i.is_double) return vbroadcastss(result(1), low);
+        return i.bytes == 16 ? vmovddup(low, low) : vbroadcastsd(result(1), low);
+      }
+      case Opcode::bytes_to_words: return vpmovzxbd(result(1), a(4));
+      case Opcode::words_to_bytes: return vpmovdb(result(4), a(1));
+      case Opcode::from_words: return i.is_double ? vcvtdq2pd(result(1), a(2)) : vcvtdq2ps(result(1), a(1));
+      case Opcode::to_words: return i.is_double ? vcvtpd2dq(result(2), a(1)) : vcvtps2dq(result(1), a(1));
+      case Opcode::to_double: return vcvtps2pd(result(1), a(2));
+      case Opcode::to_single: return vcvtpd2ps(result(2), a(1));
+      default: fail(Fault::internal, "scalar opcode {} has a width", static_cast<int>(i.opcode));
+    }
+  }
+
   void emit_vector(const Instruction& i) {
     const auto result = vector(i.result, i.bytes);
     const auto a = vector(i.sources[0], i.bytes);
@@ -180,7 +214,6 @@ class Emitter : Xbyak::CodeGenerator {
     const Operand& last = i.memory.space == Memory::Space::none ? static_cast<const Operand&>(b) : memory;
     const auto immediate = static_cast<std::uint8_t>(i.number);
     const bool f64 = i.is_double;
-    constexpr std::uint8_t less_and_quiet = 0x11;
     constexpr std::uint8_t nearest_and_quiet = 8;
     switch (i.opcode) {
       case Opcode::move: return result == a ? void() : vmovaps(result, a);
@@ -198,21 +231,31 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::load_masked:
         return avx512_ ? vmovups(result | mask(i.number) | T_z, memory) : vmaskmovps(result, a, memory);
       case Opcode::store_masked: return vmovups(memory | mask(i.number), a);
-      case Opcode::add: return f64 ? vaddpd(result, a, last) : vaddps(result, a, last);
+      case Opcode::load_byte: return vpinsrb(result, a, memory, immediate);
+      case Opcode::store_byte: return vpextrb(memory, a, immediate);
+      case Opcode::broadcast_byte: return vpbroadcastb(result, memory);
+      case Opcode::add:
+      case Opcode::max: return emit_maskable(i, last);
       case Opcode::subtract: return f64 ? vsubpd(result, a, last) : vsubps(result, a, last);
       case Opcode::multiply: return f64 ? vmulpd(result, a, last) : vmulps(result, a, last);
       case Opcode::divide: return f64 ? vdivpd(result, a, last) : vdivps(result, a, last);
       case Opcode::min: return f64 ? vminpd(result, a, last) : vminps(result, a, last);
-      case Opcode::max: return f64 ? vmaxpd(result, a, last) : vmaxps(result, a, last);
       case Opcode::multiply_add:
       case Opcode::multiply_add_memory: return emit_multiply_add(i, last);
       case Opcode::round:
         if (avx512_) return f64 ? vrndscalepd(result, a, nearest_and_quiet) : vrndscaleps(result, a, nearest_and_quiet);
         return f64 ? vroundpd(result, a, nearest_and_quiet) : vroundps(result, a, nearest_and_quiet);
       case Opcode::shift_left: return f64 ? vpsllq(result, a, immediate) : vpslld(result, a, immediate);
-      case Opcode::compare_less:
-        if (avx512_) return f64 ? vcmppd(k1, a, last, less_and_quiet) : vcmpps(k1, a, last, less_and_quiet);
-        return f64 ? vcmppd(result, a, last, less_and_quiet) : vcmpps(result, a, last, less_and_quiet);
+      case Opcode::shift_right: return f64 ? vpsrlq(result, a, immediate) : vpsrld(result, a, immediate);
+      case Opcode::square_root: return f64 ? vsqrtpd(result, a) : vsqrtps(result, a);
+      case Opcode::bit_and: return vandps(result, a, last);
+      case Opcode::bit_or: return vorps(result, a, last);
+      case Opcode::subtract_integers: return vpsubq(result, a, last);
+      case Opcode::compare:
+        if (avx512_) return f64 ? vcmppd(k1, a, last, immediate) : vcmpps(k1, a, last, immediate);
+        return f64 ? vcmppd(result, a, last, immediate) : vcmpps(result, a, last, immediate);
+      case Opcode::compare_further:
+        return f64 ? vcmppd(k1 | k1, a, last, immediate) : vcmpps(k1 | k1, a, last, immediate);
       case Opcode::blend_where:
         if (avx512_) return f64 ? vblendmpd(result | k1, a, b) : vblendmps(result | k1, a, b);
         return vblendvps(result, a, b, c);
@@ -220,9 +263,10 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::shuffle_pieces:
         return avx512_ ? vshuff32x4(result, a, b, immediate) : vperm2f128(result, a, b, immediate);
       case Opcode::blend: return vblendps(result, a, b, immediate);
+      case Opcode::shuffle_bytes: return vpshufb(result, a, memory);
       case Opcode::permute: return i.bytes == 16 ? vpermilps(result, a, b) : vpermps(result, b, a);
       case Opcode::permute_two: return vpermi2ps(result, a, b);
-      default: fail(Fault::internal, "scalar opcode {} has a width", static_cast<int>(i.opcode));
+      default: emit_conversion(i);
     }
   }
 

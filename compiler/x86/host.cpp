@@ -25,7 +25,7 @@ Host detect() {
   found.name = brand_name();
   found.has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   found.has_avx512 = found.has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                     __builtin_cpu_supports("avx512vl");
+                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   found.halves_avx512 = __builtin_cpu_is("amdfam19h");
   const auto ask = [](int key, std::int64_t& answer) {
     if (const long reported = sysconf(key); reported > 0) answer = reported;

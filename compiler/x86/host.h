@@ -10,7 +10,7 @@ namespace cj::x86 {
 struct Host {
   std::string name;
   bool has_avx2 = false;       // with FMA
-  bool has_avx512 = false;     // F, DQ and VL
+  bool has_avx512 = false;     // F, BW, DQ and VL
   bool halves_avx512 = false;  // its units are 256 bits wide
   Target caches;               // only its cache sizes are set
 };

@@ -104,6 +104,14 @@ void Indexing::bind(const Let& let) {
   binding(let.variable) = {value, writer_.cut(), false, {}};
 }
 
+void Indexing::bind(const Fetch& fetch) {
+  const Range clamp = program_[fetch.variable];
+  Register value = integer({.opcode = Opcode::fetch, .memory = memory(fetch.address)});
+  value = integer({.opcode = Opcode::larger, .sources = from(value, evaluate(clamp.min))});
+  value = integer({.opcode = Opcode::smaller, .sources = from(value, evaluate(clamp.max))});
+  binding(fetch.variable) = {value, writer_.cut(), false, {}};
+}
+
 Indexing::OpenLoop Indexing::open(const Loop& loop) {
   const Register counter = evaluate(loop.begin);
   const Register limit = loop.end.is_constant() ? no_register : evaluate(loop.end);

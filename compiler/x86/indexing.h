@@ -17,6 +17,9 @@ class Indexing {
   Memory memory(const ir::Address& address);
   void jump_unless_within(const ir::Index& index, ir::Range wanted, int label);
   void bind(const ir::Let& let);
+  void bind(const ir::Fetch& fetch);
+  /// The value of `index`, in a register of its own.
+  Register evaluate(const ir::Index& index);
 
   struct OpenLoop {
     ir::Variable variable;
@@ -44,8 +47,6 @@ class Indexing {
   Register integer(const Instruction& instruction) { return writer_.define(Bank::general, instruction); }
   /// start + scale * (the terms of `index`), in a register that others may share.
   Register sum_of_terms(Register start, const ir::Index& index, int64_t scale);
-  /// The value of `index`, in a register of its own.
-  Register evaluate(const ir::Index& index);
   Register quotient(const ir::Index& dividend, int64_t divisor);
 
   const ir::Program& program_;

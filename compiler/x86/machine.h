@@ -28,6 +28,7 @@ enum class Opcode : std::uint8_t {
   argument,  // the n-th pointer; these two come before all else
   task,
   set,            // n
+  fetch,          // from memory
   offset,         // a + n
   sum,            // a + b
   scale,          // a * n
@@ -48,7 +49,19 @@ enum class Opcode : std::uint8_t {
   store,
   load_masked,   // under the 32-bit lanes set in n (AVX-512) or in a (AVX2)
   store_masked,  // under n; AVX-512 only
-  prefetch,      // to level n
+  load_byte,     // a, with its byte n from memory
+  store_byte,    // byte n of a
+  broadcast_byte,
+  prefetch,  // to level n
+
+  // Conversions of a, as wide as their wider side. Words are 32-bit integers.
+  from_integer,  // a general register, to every lane
+  bytes_to_words,
+  words_to_bytes,  // AVX-512 only
+  from_words,
+  to_words,
+  to_double,
+  to_single,
 
   // Arithmetic on a and b/m.
   add,
@@ -59,15 +72,24 @@ enum class Opcode : std::uint8_t {
   max,
   multiply_add,         // a * b/m + c
   multiply_add_memory,  // a * b + m
+  square_root,
   round,
-  shift_left,    // each lane of a, by n bits
-  compare_less,  // to the result (AVX2) or to a mask that only the next `blend_where` reads (AVX-512)
-  blend_where,   // b where the comparison (c on AVX2) holds, else a
+  shift_left,  // each lane of a, by n bits
+  shift_right,
+  bit_and,
+  bit_or,
+  subtract_integers,  // of 64 bits
+
+  // A comparison by the predicate n goes to the result (AVX2), or to a mask that lasts until the next (AVX-512).
+  compare,
+  compare_further,  // holds only where the last one did too; AVX-512 only
+  blend_where,      // b where the comparison (c on AVX2) holds, else a
 
   // Shuffles of 32-bit lanes, with n as their immediate.
   shuffle_within,  // vshufps
   shuffle_pieces,  // vperm2f128, vshuff32x4
   blend,           // vblendps
+  shuffle_bytes,   // vpshufb, by the indices in memory
   permute,         // a by the indices in b
   permute_two,     // a and b by the indices in c, which is also the result
 };
@@ -84,6 +106,7 @@ struct Instruction {
   Opcode opcode;
   std::uint8_t bytes = 0;  // of a vector operation
   bool is_double = false;
+  bool is_masked = false;  // an `add` or `max` that gives a where the comparison does not hold; AVX-512 only
   Register result = no_register;
   std::array<Register, 3> sources{no_register, no_register, no_register};
   Memory memory{};

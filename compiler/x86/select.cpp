@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <optional>
 
 #include "compiler/ir/walk.h"
+#include "compiler/x86/accesses.h"
 #include "compiler/x86/indexing.h"
 #include "compiler/x86/shuffles.h"
 #include "compiler/x86/x86.h"
@@ -12,8 +14,6 @@ namespace cj::x86 {
 namespace {
 
 using namespace ir;
-
-constexpr int xmm_bytes = 16;
 
 class Selector {
  public:
@@ -38,17 +38,15 @@ class Selector {
     return assigned;
   }
 
-  /// An instruction as wide as `value`. Types under 128 bits leave the rest of a register unused.
   Instruction sized(Opcode opcode, ValueId value) const {
     const Type type = program_[value];
     const int bytes = type.lanes * bytes_of(type.scalar);
     if (bytes > target_.vector_bytes) fail(Fault::internal, "a vector of {} bytes is wider than the target's", bytes);
-    return {.opcode = opcode,
-            .bytes = static_cast<std::uint8_t>(std::max(bytes, xmm_bytes)),
-            .is_double = type.scalar == Scalar::f64};
+    return x86::sized(opcode, type);
   }
 
   void assign(ValueId result, Instruction instruction) {
+    if (latest_ && (latest_->a == result || latest_->b == result)) latest_.reset();
     instruction.result = register_of(result);
     writer_.append(instruction);
   }
@@ -72,16 +70,10 @@ class Selector {
     return memory;
   }
 
-  Memory constant(ValueId model, double number) {
-    const Instruction shape = sized(Opcode::load, model);
-    const auto halves = std::bit_cast<std::array<std::uint32_t, 2>>(number);
-    std::vector<std::uint32_t> words(shape.bytes / 4, std::bit_cast<std::uint32_t>(static_cast<float>(number)));
-    for (size_t i = 0; shape.is_double && i < words.size(); ++i) words[i] = halves[i % 2];
-    return writer_.constant(words);
-  }
-
   void select(const Block& block) {
+    latest_.reset();
     for (const Statement& statement : block) std::visit([&](const auto& node) { select(node); }, statement.node);
+    latest_.reset();
   }
 
   void select(const Loop& loop) {
@@ -102,6 +94,7 @@ class Selector {
   }
 
   void select(const Let& let) { indexing_.bind(let); }
+  void select(const Fetch& fetch) { indexing_.bind(fetch); }
 
   void select(const Prefetch& prefetch) {
     writer_.append(
@@ -111,53 +104,29 @@ class Selector {
   void select(const Constant& node) {
     const bool is_zero = std::bit_cast<std::uint64_t>(node.number) == 0;
     Instruction instruction = sized(is_zero ? Opcode::zero : Opcode::load, node.result);
-    if (!is_zero) instruction.memory = constant(node.result, node.number);
+    if (!is_zero) instruction.memory = writer_.constant(program_[node.result], node.number);
     assign(node.result, instruction);
   }
 
+  void select(const Number& number) {
+    Instruction instruction = sized(Opcode::from_integer, number.result);
+    instruction.sources = from(indexing_.evaluate(number.index));
+    assign(number.result, instruction);
+  }
+
+  Access access(const Address& address, int count, ValueId value) {
+    sized(Opcode::load, value);  // checks the width
+    return {indexing_.memory(address), program_[address.buffer].scalar, count, program_[value]};
+  }
+
   void select(const Load& load) {
-    const Type type = program_[load.result];
-    const auto bytes = static_cast<unsigned>(load.count * bytes_of(type.scalar));
-    Instruction instruction = sized(Opcode::load, load.result);
-    instruction.memory = indexing_.memory(load.address);
-    if (load.broadcast || type.lanes == 1) {
-      instruction.opcode = Opcode::broadcast;
-    } else if (std::has_single_bit(bytes)) {
-      instruction.bytes = static_cast<std::uint8_t>(bytes);  // a narrower load clears the rest
-    } else {
-      instruction.opcode = Opcode::load_masked;
-      instruction.number = (1 << (bytes / 4)) - 1;
-      if (!is_avx512(target_)) {
-        std::vector<std::uint32_t> mask(instruction.bytes / 4);
-        std::fill_n(mask.begin(), bytes / 4, ~0U);
-        instruction.sources = from(writer_.load_constant(mask));
-      }
-    }
-    assign(load.result, instruction);
+    assign(load.result,
+           select_load(writer_, is_avx512(target_), access(load.address, load.count, load.result), load.broadcast));
   }
 
   void select(const Store& store) {
-    auto bytes = static_cast<unsigned>(store.count * bytes_of(program_[store.value].scalar));
-    Instruction instruction = sized(Opcode::store, store.value);
-    instruction.sources = from(register_of(store.value));
-    instruction.memory = indexing_.memory(store.address);
-    if (is_avx512(target_) && !std::has_single_bit(bytes)) {
-      instruction.opcode = Opcode::store_masked;
-      instruction.number = (1 << (bytes / 4)) - 1;
-      return writer_.append(instruction);
-    }
-    // AVX2's masked store is microcoded on AMD processors, so a tail goes in narrower stores.
-    while (true) {
-      const unsigned piece = std::bit_floor(bytes);
-      instruction.bytes = static_cast<std::uint8_t>(piece);
-      writer_.append(instruction);
-      bytes -= piece;
-      if (bytes == 0) return;
-      std::vector<std::uint32_t> rest(piece / 2 > 4 ? piece / 2 : 4);
-      for (size_t i = 0; i < rest.size(); ++i) rest[i] = (i + piece / 4) % rest.size();
-      instruction.sources[0] = select_shuffle(writer_, false, instruction.sources[0], instruction.sources[0], rest);
-      instruction.memory.displacement += static_cast<std::int32_t>(piece);
-    }
+    select_store(writer_, is_avx512(target_), access(store.address, store.count, store.value),
+                 register_of(store.value));
   }
 
   void select(const Shuffle& shuffle) {
@@ -181,9 +150,9 @@ class Selector {
     Instruction instruction = sized(opcode, a);
     std::optional<Memory> memory = fold(b);
     if (!memory && commutes) {
- memory = fold(a);
- if (memory) std::swap(a, b);
-}
+      memory = fold(a);
+      if (memory) std::swap(a, b);
+    }
     instruction.sources = from(register_of(a), memory ? no_register : register_of(b));
     instruction.memory = memory.value_or(Memory{});
     return instruction;
@@ -201,27 +170,78 @@ class Selector {
     return instruction;
   }
 
-  /// Adding 2^mantissa_bits and the bias leaves the biased exponent in the low bits.
+  /// Appends `last`, and returns an instruction on its result.
+  Instruction then(const Instruction& last, Opcode opcode, Memory memory = {}) {
+    return {.opcode = opcode,
+            .bytes = last.bytes,
+            .is_double = last.is_double,
+            .sources = from(writer_.define(Bank::vector, last)),
+            .memory = memory};
+  }
+
+  int mantissa_bits(ValueId value) const { return program_[value].scalar == Scalar::f64 ? 52 : 23; }
+  /// Adding this leaves a biased exponent in the low bits.
+  Memory exponent_bias(ValueId value) {
+    return writer_.constant(program_[value], program_[value].scalar == Scalar::f64 ? 0x1p52 + 1023 : 0x1p23 + 127);
+  }
+
   Instruction power_of_two(ValueId exponent) {
-    Instruction add = sized(Opcode::add, exponent);
-    add.sources = from(register_of(exponent));
-    add.memory = constant(exponent, add.is_double ? 0x1p52 + 1023 : 0x1p23 + 127);
-    Instruction shift = sized(Opcode::shift_left, exponent);
-    shift.sources = from(writer_.define(Bank::vector, add));
-    shift.number = add.is_double ? 52 : 23;
+    Instruction add = unary(Opcode::add, exponent);
+    add.memory = exponent_bias(exponent);
+    Instruction shift = then(add, Opcode::shift_left);
+    shift.number = mantissa_bits(exponent);
     return shift;
   }
 
-  Instruction select_less(const std::array<ValueId, 4>& operands) {
-    const Instruction compare = binary(Opcode::compare_less, operands[0], operands[1], false);
-    Instruction blend = sized(Opcode::blend_where, operands[2]);
-    blend.sources = from(register_of(operands[3]), register_of(operands[2]));
-    if (is_avx512(target_)) {
-      writer_.append(compare);
+  Instruction exponent(ValueId a) {
+    Instruction shift = unary(Opcode::shift_right, a);
+    shift.number = mantissa_bits(a);
+    const Instruction biased = then(shift, Opcode::bit_or, writer_.constant(program_[a], std::exp2(mantissa_bits(a))));
+    return then(biased, Opcode::subtract, exponent_bias(a));
+  }
+
+  Register compare(Opcode opcode, ValueId a, ValueId b, int predicate, bool may_fold) {
+    Instruction instruction = may_fold ? binary(opcode, a, b, false) : unary(opcode, a);
+    if (!may_fold) instruction.sources[1] = register_of(b);
+    instruction.number = predicate;
+    if (!is_avx512(target_)) return writer_.define(Bank::vector, instruction);
+    writer_.append(instruction);
+    return no_register;
+  }
+
+  /// Returns the mask on AVX2. Selections in a row share their comparison.
+  Register condition(Op op, ValueId a, ValueId b) {
+    constexpr int equal = 0, ordered = 7, less = 0x11, not_less = 0x15;  // all quiet
+    if (latest_ && latest_->op == op && latest_->a == a && latest_->b == b) return latest_->mask;
+    Register mask = no_register;
+    if (op != Op::select_ousts) {
+      mask = compare(Opcode::compare, a, b, op == Op::select_less ? less : equal, true);
     } else {
-      blend.sources[2] = writer_.define(Bank::vector, compare);
+      mask = compare(Opcode::compare, b, b, ordered, false);
+      const Register second =
+          compare(is_avx512(target_) ? Opcode::compare_further : Opcode::compare, a, b, not_less, false);
+      Instruction both = sized(Opcode::bit_and, a);
+      both.sources = from(mask, second);
+      if (!is_avx512(target_)) mask = writer_.define(Bank::vector, both);
     }
-    return blend;
+    latest_ = {op, a, b, mask};
+    return mask;
+  }
+
+  Instruction selection(const Compute& compute) {
+    const auto [a, b, c, d] = compute.operands;
+    Instruction instruction = sized(Opcode::blend_where, c);
+    instruction.sources = from(register_of(d), register_of(c));
+    // AVX-512 can leave lanes out of the instruction that updates d.
+    const Instruction* update = is_avx512(target_) ? sole_producer(c) : nullptr;
+    if (update && (update->opcode == Opcode::add || update->opcode == Opcode::max) && !update->is_masked &&
+        update->sources[0] == register_of(d) && c != d) {
+      instruction = *update;
+      instruction.is_masked = true;
+      writer_.drop_last();
+    }
+    instruction.sources[2] = condition(compute.op, a, b);
+    return instruction;
   }
 
   Instruction unary(Opcode opcode, ValueId a) {
@@ -253,16 +273,27 @@ class Selector {
       case Op::multiply_add: return assign(result, multiply_add(a, b, c));
       case Op::round: return assign(result, unary(Opcode::round, a));
       case Op::power_of_two: return assign(result, power_of_two(a));
-      case Op::select_less: return assign(result, select_less(compute.operands));
+      case Op::exponent: return assign(result, exponent(a));
+      case Op::square_root: return assign(result, unary(Opcode::square_root, a));
+      case Op::select_less:
+      case Op::select_equal:
+      case Op::select_ousts: return assign(result, selection(compute));
     }
   }
+
+  struct Comparison {
+    Op op;
+    ValueId a, b;
+    Register mask;
+  };
 
   const Program& program_;
   const Target& target_;
   Writer writer_;
   Indexing indexing_;
-  std::vector<Register> registers_;  // by ValueId
-  std::vector<int> reads_;           // by ValueId
+  std::vector<Register> registers_;   // by ValueId
+  std::optional<Comparison> latest_;  // while it still holds
+  std::vector<int> reads_;            // by ValueId
 };
 
 }  // namespace

@@ -1,10 +1,22 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <map>
 
+#include "compiler/ir/ir.h"
 #include "compiler/x86/machine.h"
 
 namespace cj::x86 {
+
+inline constexpr int xmm_bytes = 16;
+
+/// An instruction as wide as `type`. Types under 128 bits leave the rest of a register unused.
+inline Instruction sized(Opcode opcode, ir::Type type) {
+  return {.opcode = opcode,
+          .bytes = static_cast<std::uint8_t>(std::max(type.lanes * ir::bytes_of(type.scalar), xmm_bytes)),
+          .is_double = type.scalar == ir::Scalar::f64};
+}
 
 /// A function being written. Its code is a list of segments, any of which can still grow, so that
 /// what an inner loop turns out to need can be computed before the loop.
@@ -46,6 +58,13 @@ class Writer {
       pool.insert(pool.end(), words.begin(), words.end());
     }
     return {.space = Memory::Space::constants, .displacement = entry->second};
+  }
+  Memory constant(ir::Type type, double number) {
+    const Instruction shape = sized(Opcode::load, type);
+    const auto halves = std::bit_cast<std::array<std::uint32_t, 2>>(number);
+    std::vector<std::uint32_t> words(shape.bytes / 4, std::bit_cast<std::uint32_t>(static_cast<float>(number)));
+    for (size_t i = 0; shape.is_double && i < words.size(); ++i) words[i] = halves[i % 2];
+    return constant(words);
   }
   Register load_constant(const std::vector<std::uint32_t>& words) {
     const auto bytes = static_cast<std::uint8_t>(4 * words.size());

@@ -38,17 +38,21 @@ std::string read_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
+  namespace fs = std::filesystem;
   std::error_code ignored;
-  const auto status = std::filesystem::symlink_status(path, ignored);
-  const bool in_place = std::filesystem::exists(status) && !std::filesystem::is_regular_file(status);
-  const std::string written = in_place ? path : fmt::format("{}.{}.part", path, getpid());
+  const fs::file_status status = fs::status(path, ignored);
+  const fs::path resolved = fs::canonical(path, ignored);
+  const std::string target = resolved.empty() ? path : resolved.string();
+  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
+  const std::string written = in_place ? path : fmt::format("{}.{}.part", target, getpid());
   const File file(std::fopen(written.c_str(), "wb"));
   if (!file) fail_to("write", path, errno);
+  if (fs::is_regular_file(status)) fs::permissions(written, status.permissions(), ignored);
   const bool is_complete =
       std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0;
-  if (is_complete && (in_place || std::rename(written.c_str(), path.c_str()) == 0)) return;
+  if (is_complete && (in_place || std::rename(written.c_str(), target.c_str()) == 0)) return;
   const int cause = errno;
-  if (!in_place) std::filesystem::remove(written, ignored);
+  if (!in_place) fs::remove(written, ignored);
   fail_to("write", path, cause);
 }
 

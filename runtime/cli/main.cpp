@@ -5,6 +5,7 @@
 #include <map>
 
 #include "runtime/cli/commands.h"
+#include "runtime/options.h"
 
 namespace cj::cli {
 namespace {
@@ -14,7 +15,7 @@ constexpr int failure = 1, wrong_usage = 2;
 class CommandLine {
  public:
   CommandLine() {
-    app_.require_subcommand(1);
+    app_.require_subcommand(0, 1);  // so that an unknown word is named
     app_.set_version_flag("--version", CONVJIT_VERSION);
 
     CLI::App& running = add("run", "Run a problem on .npy files or on random data", run, "PROBLEM");
@@ -53,6 +54,7 @@ class CommandLine {
   int execute(int count, char** words) {
     try {
       app_.parse(count, words);
+      if (!command_) throw CLI::RequiredError::Subcommand(1);
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : wrong_usage;
     }
@@ -72,6 +74,11 @@ class CommandLine {
     const auto add_option = [&](const std::string& key, const char* meaning) {
       const auto keep = [this, key](const std::string& value) {
         request_.options += fmt::format(" {}={}", key, value);
+        try {
+          parse_options(request_.options);
+        } catch (const Error& error) {
+          if (error.fault() == Fault::invalid) throw CLI::ValidationError(error.what());
+        }
       };
       parser.add_option_function<std::string>("--" + key, keep, meaning);
     };

@@ -47,7 +47,8 @@ std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string
       if (is_new) list.push_back({fmt::to_string(fmt::join(split_words(name), " ")), problem, 0});
       ++list[place->second].count;
     } catch (const Error& error) {
-      fail(error.fault(), "{}:{}: {}", source, number, error.what());
+      fail(error.fault(), "{}:{}{}{}: {}", source, number, keys.empty() ? "" : ", with ", printable(keys),
+           error.what());
     }
   }
   if (list.empty()) fail(Fault::invalid, "{}: it lists no problem", source);

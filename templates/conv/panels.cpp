@@ -32,7 +32,8 @@ Panels::Panels(const Site& site, const Shape& shape)
       layout_(part_layout(site.conv, shape)) {
   const Grid grid({{shape.groups, 1}, {shape.filters, shape.width}, {site.conv.channels(), shape.chunk}},
                   site.target.threads);
-  memory_ = site.filter_memory(checked_multiply(grid.boxes(), part_elements()));
+  memory_ = site.filter_memory(checked_multiply(grid.boxes(), part_elements()),
+                               fmt::format("panels {} {} {}", shape.groups, shape.width, shape.chunk));
   builder_.stage("pack", site.filter_phase(), grid.tasks(), [&](const Index& task) {
     grid.for_each_box(builder_, task, [&](const Grid::Spans& spans) {
       const Span &group = spans[0], &filters = spans[1], &channels = spans[2];

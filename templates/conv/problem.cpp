@@ -131,8 +131,8 @@ void parse_epilogue(const Fields& fields, Convolution& conv) {
       fields.forbid(key, "applies only with residual=1");
     }
   }
-  conv.activation = parse_activation(fields);
-  if (const std::optional<Field> field = fields.find("accumulate")) conv.accumulate = field->finite_number();
+  conv.activation = parse_activation(fields, conv.scalar);
+  if (const std::optional<Field> field = fields.find("accumulate")) conv.accumulate = field->finite_number(conv.scalar);
   if (fields.flag("count_nonzeros"))
     fields.require("count_nonzeros").reject("is not supported yet", Fault::unsupported);
 }

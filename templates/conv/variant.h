@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstring>
 
 #include "compiler/target.h"
@@ -19,9 +21,13 @@ struct Site {
   int packed_argument;
 
   /// Room for the filter as the variant wants it: in `packed` if it is constant, else in scratch.
-  Address filter_memory(int64_t elements) const {
-    return conv.is_filter_constant ? builder.argument(packed_argument, "packed", conv.scalar, elements, true)
-                                   : builder.scratch("filter", conv.scalar, elements);
+  /// `arrangement` holds all that decides its bytes, other than the filter itself.
+  Address filter_memory(int64_t elements, std::string_view arrangement) const {
+    if (!conv.is_filter_constant) return builder.scratch("filter", conv.scalar, elements);
+    return builder.allocate(
+        packed_argument, "packed", conv.scalar, elements,
+        fmt::format("{} of {} groups, {} by {} from {}", arrangement, conv.groups, fmt::join(conv.w.extents, "x"),
+                    fmt::join(conv.w.strides, "x"), w.base.offset.constant()));
   }
   ir::Phase filter_phase() const { return conv.is_filter_constant ? ir::Phase::prepare : ir::Phase::run; }
 };

@@ -69,8 +69,10 @@ TEST(Verifier, NamesTheBrokenRule) {
                 builder.load(four_floats, data + escaped);
               }),
               HasSubstr("only where it is bound"));
-  EXPECT_THAT(broken_rule([](Builder& builder, const Address& data) { builder.load({Scalar::f64, 2}, data); }),
-              HasSubstr("element type"));
+  EXPECT_THAT(broken_rule([](Builder& builder, const Address&) {
+                builder.load({Scalar::f32, 2}, builder.scratch("wide", Scalar::f64, 2));
+              }),
+              HasSubstr("at least as wide"));
   EXPECT_THAT(broken_rule([](Builder& builder, const Address& data) { builder.load(four_floats, data, 5); }),
               HasSubstr("from one lane to all"));
   EXPECT_THAT(broken_rule([](Builder& builder, const Address& data) {

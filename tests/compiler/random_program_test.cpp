@@ -25,6 +25,8 @@ class Generator {
   Program generate() && {
     input_ = builder_.argument(0, "input", type_.scalar, elements, false);
     output_ = builder_.argument(1, "output", type_.scalar, elements, true);
+    narrow_ = builder_.scratch("narrow", random_.one_in(2) ? Scalar::u8 : Scalar::f32, elements);
+    integers_ = builder_.scratch("integers", Scalar::i64, elements);
     builder_.stage("random", Phase::run, random_.between(1, 3), [&](const Index& task) {
       indices_.push_back(task);
       // Some programs keep more values alive than there are registers.
@@ -84,7 +86,8 @@ class Generator {
     const Index a = index();
     // A factor past 32 bits takes the emitter's wide forms.
     const int64_t scale = random_.one_in(5) ? 5'000'000'011 : 1;
-    switch (random_.between(0, 3)) {
+    switch (random_.between(0, 4)) {
+      case 4: return indices_.push_back(builder_.fetch(place(integers_), {-3, 9}));
       case 0: return indices_.push_back(builder_.divide(a * scale, random_.between(1, 7) * scale + 1));
       case 1: return indices_.push_back(builder_.modulo(a * scale, random_.between(1, 7)));
       case 2: return indices_.push_back(builder_.min(a, index()));
@@ -110,19 +113,27 @@ class Generator {
   }
 
   Value computed() {
-    const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_less)));
+    const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_ousts)));
     std::array<Value, 4> operands;
     for (int i = 0; i < operand_count(op); ++i) operands[i] = random_.one_in(4) ? loaded() : value();
     if (op == Op::power_of_two) {
       const Value low = builder_.compute(Op::max, operands[0], like(operands[0], -9));  // and no NaN
       operands[0] = builder_.compute(Op::round, at_most(low, 9));
     }
+    if (op == Op::exponent)
+      operands[0] = at_most(builder_.compute(Op::max, operands[0], like(operands[0], 1e-30)), 1e30);
+    if (op >= Op::select_less && random_.one_in(2)) {  // the forms that the back end fuses or shares
+      if (random_.one_in(2))
+        values_.push_back(builder_.compute(op, operands[0], operands[1], operands[3], operands[2]));
+      operands[2] = builder_.compute(random_.one_in(2) ? Op::add : Op::max, operands[3], operands[2]);
+    }
     return builder_.compute(op, operands[0], operands[1], operands[2], operands[3]);
   }
 
   Value loaded() {
-    const Address address = place(random_.one_in(4) ? output_ : input_);
-    switch (random_.between(0, 3)) {
+    const Address address = place(random_.among<Address>({output_, narrow_, input_, input_}));
+    switch (random_.between(0, 4)) {
+      case 4: return builder_.number(type_, index());
       case 0: return builder_.broadcast(type_, address);
       case 1: return builder_.load(type_, address, random_.between(1, type_.lanes));
       case 2: return builder_.constant(type_, static_cast<double>(random_.between(-3, 3)) / 2);
@@ -130,9 +141,18 @@ class Generator {
     }
   }
 
+  void store_integers(Value a) {
+    const bool is_long = type_.scalar == Scalar::f64 && random_.one_in(2);
+    const Value low = builder_.compute(Op::max, a * 40, like(a, is_long ? -1e12 : 0));  // and no NaN
+    const Value whole = builder_.compute(Op::round, at_most(low, is_long ? 1e12 : 255));
+    const Address address = place(is_long ? integers_ : narrow_);
+    builder_.store(whole, address, random_.between(1, type_.lanes));
+  }
+
   void operation() {
     const Value a = value(), b = value();
-    switch (random_.between(0, 9)) {
+    switch (random_.between(0, 10)) {
+      case 10: return store_integers(a);
       case 0: return let();
       case 1: return values_.push_back(loaded());
       case 2: return values_.push_back(shuffled());
@@ -147,7 +167,7 @@ class Generator {
   Random random_;
   Builder builder_{2};
   Type type_;
-  Address input_, output_;
+  Address input_, output_, narrow_, integers_;
   std::vector<Value> values_;
   std::vector<Index> indices_;
 };
@@ -157,12 +177,14 @@ template <class Number>
 std::vector<std::uint64_t> output_of(const Program& program, Backend backend, const Target& target) {
   std::vector<Number> input(elements), output(elements, 1);
   for (int i = 0; i < elements; ++i) input[i] = static_cast<Number>(2 * std::sin(i));
-  const std::array<void*, 2> arguments{input.data(), output.data()};
+  std::vector<std::uint64_t> scratch(2 * elements, 0x3f0102033e040506);
+  const std::array<void*, 3> arguments{input.data(), output.data(), scratch.data()};
   const auto code = make_executable(program, backend, target);
   for (int64_t task = 0; task < program.stages[0].tasks; ++task) code->run_task(0, arguments.data(), task);
   std::vector<std::uint64_t> bits(elements);
   std::ranges::transform(output, bits.begin(),
                          [](double x) { return std::bit_cast<std::uint64_t>(std::isnan(x) ? NAN : x); });
+  bits.insert(bits.end(), scratch.begin(), scratch.end());
   return bits;
 }
 

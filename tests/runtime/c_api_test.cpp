@@ -170,10 +170,26 @@ TEST(CApi, TheCacheJoinsSpellingsAndKeepsItsBound) {
   EXPECT_NE(convjit::Kernel(std::string(respelt.problem()), "schedule=plain:terms=9,tasks=1").packed_id(),
             respelt.packed_id());
 
+  const std::string other = "conv input=2x32x30x30 filters=32 kernel=3 pad=1 act=relu w.constant=1";
+  EXPECT_EQ(convjit::Kernel(other, {.threads = 3, .schedule = std::string(respelt.schedule())}).packed_id(),
+            respelt.packed_id());
+
   cj_cache_set_limit(0);
   EXPECT_EQ(cj_cache_bytes(), 0U);
   EXPECT_EQ(layer.run(), expected);
   cj_cache_set_limit(64 << 20);
+}
+
+TEST(CApiDeathTest, ScratchIsLentToExitHandlers) {
+  static const auto run = [] {
+    const std::vector<float> ones(4096, 1);
+    std::vector<float> y(4096);
+    convjit::Kernel("conv input=1x16x8x8 filters=16 kernel=3", "threads=1")
+        .run({.x = ones.data(), .w = ones.data(), .y = y.data()});
+    if (std::abs(y[0] - 144) > 0.01) std::abort();
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT((run(), std::exit(std::atexit(+run))), ::testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -74,6 +74,16 @@ TEST_F(Command, TheScheduleThatShowPrintsCanBeForced) {
   EXPECT_EQ(forced.output, convjit("show --as ir" + problem).output);
 }
 
+TEST_F(Command, AFailedWriteKeepsTheOldFileBehindALink) {
+  cli::write_file(path("old.npy"), "old");
+  std::filesystem::create_symlink("old.npy", path("link.npy"));
+  const std::string run = "'" COMMAND_PATH "' run conv input=1x1x9000 filters=1 kernel=1 --out y=" + path("link.npy");
+  EXPECT_EQ(shell("trap '' XFSZ; ulimit -f 1; " + run + " 2>&1").status, 1);
+  EXPECT_EQ(cli::read_file(path("old.npy")), "old");
+  EXPECT_EQ(shell(run).status, 0);
+  EXPECT_EQ(cli::parse_npy(cli::read_file(path("old.npy"))).values.size(), 9000U);
+}
+
 TEST_F(Command, InfoResolvesOptions) {
   EXPECT_EQ(nlohmann::json::parse(convjit("info --json --isa avx2 --threads 5").output).at("options"),
             "backend=x86 isa=avx2 threads=5");
@@ -93,6 +103,8 @@ TEST_F(Command, FailuresNameTheirCause) {
   expect_failure("bench absent.txt", 1, "cannot read 'absent.txt'");
   expect_failure(run + "--in x.npy", 2, "NAME=PATH");
   expect_failure(run + "--chekc", 2, "--chekc");
+  expect_failure(run + "--threads abc", 2, "threads=abc");
+  expect_failure("shwo", 2, "shwo");
   expect_failure("", 2, "subcommand");
 }
 

@@ -86,6 +86,7 @@ TEST(Problem, ErrorsNameTheKeyAndTheCause) {
            {base + "kernel=3 bias=true", "bias=true must be 0 or 1"},
            {base + "kernel=3 slope=0.1", "applies only with act=leaky_relu"},
            {base + "kernel=3 residual.layout=nhwc", "applies only with residual=1"},
+           {base + "kernel=3 accumulate=1e300", "out of range for f32"},
            {base + "kernel=3 accumulate=nan", "accumulate=nan is not a finite number"},
            {base + "kernel=3 x.layout=nhwc x.strides=1x1x1x1", "conflicts with x.strides"},
            {base + "kernel=3 x.strides=1x1", "needs 4 strides"},

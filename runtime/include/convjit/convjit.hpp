@@ -57,12 +57,17 @@ class Kernel {
   // A template, so that a list of designated initializers can only mean a `Conv`.
   template <std::convertible_to<std::string_view> Text>
   explicit Kernel(const Text& text, const std::string& options = "") {
+    if constexpr (std::is_pointer_v<Text>) {
+      if (!text) throw Error(CJ_INVALID, "the problem is null");
+    }
     const std::string problem{std::string_view(text)};
     if ((problem + options).find('\0') != std::string::npos) throw Error(CJ_INVALID, "the text holds a null character");
     cj_kernel* compiled = nullptr;
     check(cj_compile(problem.c_str(), options.c_str(), &compiled));
     handle_ = {compiled, cj_release};
   }
+  template <std::convertible_to<std::string_view> Text, std::same_as<Options> Typed = Options>
+  Kernel(const Text& text, const Typed& options) : Kernel(text, to_string(options)) {}
   explicit Kernel(const Conv& conv, const Options& options = {}) : Kernel(to_string(conv), to_string(options)) {}
 
   const cj_kernel* handle() const { return handle_.get(); }
@@ -79,9 +84,13 @@ class Kernel {
   /// Returns `packed`, for a kernel whose filter is constant.
   Buffer prepare(Arguments arguments, const cj_execution* how = nullptr) const {
     Buffer packed(bytes("packed"));
-    arguments.packed = packed.data();
-    check(cj_prepare(handle(), in_order(arguments).data(), how));
+    prepare(arguments, packed.data(), how);
     return packed;
+  }
+  /// Fills memory that the caller has.
+  void prepare(Arguments arguments, void* packed, const cj_execution* how) const {
+    arguments.packed = packed;
+    check(cj_prepare(handle(), in_order(arguments).data(), how));
   }
   void run(const Arguments& arguments, const cj_execution* how = nullptr) const {
     check(cj_run(handle(), in_order(arguments).data(), how));

@@ -41,7 +41,7 @@ class Plain {
  private:
   Tensor packed_filter(const Site& site) const {
     const Layout layout = dense_layout(conv_.w.extents, channels_first);
-    const Tensor packed{&site.builder, site.filter_memory(layout.span()), layout};
+    const Tensor packed{&site.builder, site.filter_memory(layout.span(), "plain"), layout};
     site.builder.stage("pack", ir::Phase::prepare, 1,
                        [&](const Index&) { copy_box(target_, conv_.scalar, site.w, Box(layout.extents), packed); });
     return packed;

@@ -13,7 +13,10 @@ class Writer : Winograd {
 
   void write(const Site& site) const {
     Builder& builder = site.builder;
-    const Address filter = site.filter_memory(checked_multiply(conv_.groups * blocks(), block_elements()));
+    const Address filter = site.filter_memory(
+        checked_multiply(conv_.groups * blocks(), block_elements()),
+        fmt::format("winograd {} {} {} {} {} {}", choice_.down, choice_.across, conv_.window[dim::height].stride,
+                    conv_.window[dim::width].stride, width_, block_));
     transform_filter(site, filter);
     builder.stage("winograd", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
       const Memory memory{filter, builder.task_scratch("inputs", conv_.scalar, points() * slab(conv_.channels())),
