@@ -40,7 +40,7 @@ target_compile_features(convjit PUBLIC cxx_std_20)
 target_link_libraries(convjit PRIVATE convjit_core)
 target_link_options(convjit PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/exports.map")
 
-file(GLOB cli_sources CONFIGURE_DEPENDS runtime/cli/*.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS runtime/cli/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(convjit_cli STATIC ${cli_sources})
 target_link_libraries(convjit_cli PUBLIC convjit_core nlohmann_json::nlohmann_json)
@@ -49,9 +49,11 @@ add_executable(convjit_command runtime/cli/main.cpp)
 set_target_properties(convjit_command PROPERTIES OUTPUT_NAME convjit)
 target_link_libraries(convjit_command PRIVATE convjit_cli CLI11::CLI11)
 
-# These are built only when named: convjit_example, convjit_tests and convjit_bench.
-add_executable(convjit_example EXCLUDE_FROM_ALL examples/layer.cpp)
-target_link_libraries(convjit_example PRIVATE convjit)
+# These are built only when named: convjit_layer, convjit_training, convjit_tests and convjit_bench.
+foreach(example layer training)
+  add_executable(convjit_${example} EXCLUDE_FROM_ALL examples/${example}.cpp)
+  target_link_libraries(convjit_${example} PRIVATE convjit)
+endforeach()
 find_package(GTest QUIET)
 if(TARGET GTest::gmock)
   add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -8,8 +8,8 @@
 
 #include "bench/benchmarks.h"
 #include "bench/onednn.h"
+#include "runtime/cli/check.h"
 #include "runtime/cli/measure.h"
-#include "runtime/cli/reference.h"
 #include "runtime/specializer.h"
 #include "templates/conv/problem.h"
 

@@ -143,15 +143,17 @@ cj_role cj_argument_role(const cj_kernel* kernel, int index) {
   return ask(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
-  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64};
-  return ask(kernel, index, CJ_TYPE_NONE,
-             [](const Argument& a) { return a.is_tensor() ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES; });
+  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64, CJ_TYPE_BYTES, CJ_TYPE_I64};
+  return ask(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
+    return a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES;
+  });
 }
 int cj_argument_rank(const cj_kernel* kernel, int index) {
-  return ask(kernel, index, 0, [](const Argument& a) { return static_cast<int>(a.shape.size()); });
+  return ask(kernel, index, 0, [](const Argument& a) { return a.is_opaque ? 1 : static_cast<int>(a.shape.size()); });
 }
 const int64_t* cj_argument_shape(const cj_kernel* kernel, int index) {
-  return ask<const int64_t*>(kernel, index, nullptr, [](const Argument& a) { return a.shape.data(); });
+  return ask<const int64_t*>(kernel, index, nullptr,
+                             [](const Argument& a) { return a.is_opaque ? &a.opaque_bytes : a.shape.data(); });
 }
 
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {

@@ -23,7 +23,7 @@ void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, voi
     const Argument& argument = arguments[i];
     if (!is_used(argument, phase) || (argument.role == Role::scratch && !pointers[i])) continue;
     if (!pointers[i]) fail(Fault::invalid, "the argument '{}' is null", argument.name);
-    const int alignment = argument.is_tensor() ? ir::bytes_of(argument.scalar) : cache_line_bytes;
+    const int alignment = argument.alignment();
     if (reinterpret_cast<std::uintptr_t>(pointers[i]) % alignment != 0) {
       fail(Fault::invalid, "the argument '{}' is not aligned to {} bytes", argument.name, alignment);
     }

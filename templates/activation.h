@@ -12,6 +12,7 @@ struct Activation {
   Kind kind = Kind::none;
   double slope = default_slope;
 
+  bool operator==(const Activation&) const = default;
   ir::Value operator()(ir::Value x) const;
   /// The arithmetic instructions that it takes, roughly.
   int operations() const;

@@ -22,6 +22,24 @@ std::vector<Value> RegisterTile::load_vectors(const Address& first) const {
 
 int64_t max_tile_rows(const Target& target, int64_t vectors) { return (target.vector_registers - 1) / vectors - 1; }
 
+void add_in_tree(Value sum, const Span& span, int64_t branches, const std::function<void(Value, const Index&)>& term) {
+  if (span.size == 0) return;
+  if (span.size == 1) return term(sum, span.begin);
+  const Value partial = like(sum, 0);
+  tiles(*sum.builder, span, ceil_divide(span.size, branches),
+        [&](const Span& part) { add_in_tree(partial, part, branches, term); });
+  sum.builder->assign(sum, sum + partial);
+}
+
+Value sum_of_lanes(Value value) {
+  std::vector<int> partners(value.type.lanes);
+  for (int distance = value.type.lanes / 2; distance > 0; distance /= 2) {
+    for (int lane = 0; lane < value.type.lanes; ++lane) partners[lane] = lane ^ distance;
+    value = value + value.builder->shuffle(value, value, partners);
+  }
+  return value;
+}
+
 void reduce(Builder& builder, ir::Scalar scalar, int64_t steps, int64_t sums, const std::vector<Lookahead>& lookaheads,
             const Builder::IndexedBody& body) {
   constexpr int64_t large_tile = 20;

@@ -28,6 +28,11 @@ class RegisterTile {
 /// The most rows for which the sums, the vectors and one broadcast fit the registers.
 int64_t max_tile_rows(const Target& target, int64_t vectors);
 
+/// Adds what `term` adds for each index, through a tree of partial sums with at most `branches` terms.
+void add_in_tree(Value sum, const Span& span, int64_t branches, const std::function<void(Value, const Index&)>& term);
+/// The sum of all lanes, in each.
+Value sum_of_lanes(Value value);
+
 /// Memory that will be needed soon, and that a reduction fetches little by little as it goes.
 struct Lookahead {
   Address start;

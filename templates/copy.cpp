@@ -111,19 +111,26 @@ void read_box(const Target& target, ir::Scalar scalar, const Tensor& source, con
   });
 }
 
-void copy_box(const Target& target, ir::Scalar scalar, const Tensor& source, Box box, const Tensor& destination) {
+void copy_box(const Target& target, ir::Scalar scalar, const Tensor& source, Box box, const Tensor& destination,
+              double accumulate) {
   box.extents = joined_rows(box.extents, {&source.layout, &destination.layout});
   read_box(target, scalar, source, box, destination.layout,
-           [&](Value value, const Lanes& lanes) { destination.store(value, lanes); });
+           [&](Value value, const Lanes& lanes) { destination.update(value, lanes, accumulate); });
+}
+
+void for_each_vector(Builder& builder, const Target& target, ir::Scalar scalar, const Layout& layout, const Box& box,
+                     const std::function<void(Type, const Lanes&)>& body) {
+  const Route route = route_for(target, scalar, layout, box.extents, layout);
+  for_each_piece(builder, layout, box, route,
+                 [&](const Box& piece) { body(route.type, {piece.origin, route.write, piece.extents[route.write]}); });
 }
 
 void clear_box(const Target& target, ir::Scalar scalar, const Tensor& tensor, const Box& box) {
   if (std::ranges::count(box.extents, 0) > 0) return;
-  const Route route = route_for(target, scalar, tensor.layout, box.extents, tensor.layout);
-  const Value zero = tensor.builder->constant(route.type, 0);
-  for_each_piece(*tensor.builder, tensor.layout, box, route, [&](const Box& piece) {
-    tensor.store(zero, {piece.origin, route.write, piece.extents[route.write]});
-  });
+  const Value zero =
+      tensor.builder->constant(vector_for(target, scalar, box.extents[tensor.layout.fastest(box.extents)]), 0);
+  for_each_vector(*tensor.builder, target, scalar, tensor.layout, box,
+                  [&](Type, const Lanes& lanes) { tensor.store(zero, lanes); });
 }
 
 double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source, Extents extents,
@@ -139,7 +146,9 @@ double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source
   const auto filled = [&](int d) { return static_cast<double>(std::min<int64_t>(extents[d], type.lanes)); };
   const auto step = static_cast<double>(source.step(read));
   const double load = step <= 1 ? 0.75 : step <= max_picked_stride ? step : 1.5 * filled(read);
-  const double store = destination.step(write) <= 1 ? 1.25 : 2 * filled(write);
+  const double store = destination.step(write) <= 1 ? 1.25
+                       : destination.blends(write)  ? 2.0 * static_cast<double>(destination.step(write))
+                                                    : 2 * filled(write);
   if (read == write) return pieces * (load + store);
   const double shuffles = std::log2(type.lanes) * (type.lanes + filled(read)) / 2;
   return pieces * (filled(write) * load + filled(read) * store + 0.6 * shuffles);

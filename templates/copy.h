@@ -17,7 +17,11 @@ using Sink = std::function<void(Value, const Lanes&)>;
 /// Hands all of a box to `sink`, in vectors that run along the fastest dimension of `destination`.
 void read_box(const Target& target, ir::Scalar scalar, const Tensor& source, const Box& box, const Layout& destination,
               const Sink& sink);
-void copy_box(const Target& target, ir::Scalar scalar, const Tensor& source, Box box, const Tensor& destination);
+void copy_box(const Target& target, ir::Scalar scalar, const Tensor& source, Box box, const Tensor& destination,
+              double accumulate = 0);
+/// Covers a box with vectors along the layout's fastest dimension.
+void for_each_vector(Builder& builder, const Target& target, ir::Scalar scalar, const Layout& layout, const Box& box,
+                     const std::function<void(Type, const Lanes&)>& body);
 void clear_box(const Target& target, ir::Scalar scalar, const Tensor& tensor, const Box& box);
 
 /// The cycles that `copy_box` takes for a box with these extents, when all is in the nearest cache.

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "templates/contraction.h"
+
 namespace cj {
 namespace {
 
@@ -37,6 +39,15 @@ double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int6
   };
   const int64_t full_tiles = vectors / tile_vectors;
   return tiles * (real(full_tiles) * step(tile_vectors) + step(vectors % tile_vectors));
+}
+
+std::pair<int64_t, int64_t> best_tile(const Target& target, int64_t rows, int64_t vectors) {
+  std::tuple<double, int64_t, int64_t> best{INFINITY, 1, 1};
+  for (int64_t width = 1; width <= std::min<int64_t>(vectors, target.vector_registers / 8 + 1); ++width) {
+    const int64_t height = balanced_size(rows, std::min<int64_t>(max_tile_rows(target, width), 14));
+    best = std::min(best, {contraction_cycles(rows, height, vectors, width), height, width});
+  }
+  return {std::get<1>(best), std::get<2>(best)};
 }
 
 double fetch_cycles(const Target& target, double bytes, double footprint) {

@@ -29,6 +29,9 @@ double step_cycles(double products, double loads);
 /// One step for each of the tiles that cover a matrix of `rows` by `vectors`.
 double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int64_t tile_vectors);
 
+/// The rows and vectors of the register tile that covers such a matrix fastest.
+std::pair<int64_t, int64_t> best_tile(const Target& target, int64_t rows, int64_t vectors);
+
 /// Bringing `bytes` to the core, when `footprint` bytes have been touched since their last use.
 double fetch_cycles(const Target& target, double bytes, double footprint);
 /// The same for consecutive lines, which the hardware fetches ahead.

@@ -103,6 +103,21 @@ Layout dense_layout(const Extents& extents, const Order& order, int64_t block) {
   return layout;
 }
 
+Extents compact_box(const Layout& layout, Extents box, int64_t elements) {
+  constexpr int64_t unit = 16;  // so that boxes hold whole vectors and whole blocks
+  box[dim::channel] = std::min(round_up(box[dim::channel], layout.block), layout.extents[dim::channel]);
+  Order order = channels_first;
+  std::ranges::sort(order, {}, [&](int d) { return std::pair(layout.strides[d], d); });
+  for (const int d : order) {
+    int64_t others = 1;
+    for (int other = 0; other < rank; ++other) others *= other == d ? 1 : box[other];
+    const int64_t wanted = elements / others;
+    if (wanted > box[d])
+      box[d] = std::min(d == dim::channel || wanted > unit ? round_up(wanted, unit) : wanted, layout.extents[d]);
+  }
+  return box;
+}
+
 Extents with_all_axes(const std::vector<int64_t>& numbers, int64_t filler) {
   Extents all{numbers[0], numbers[1], filler, filler, filler};
   std::copy_backward(numbers.begin() + first_axis, numbers.end(), all.end());
@@ -139,7 +154,11 @@ std::string spell_layouts(const std::vector<std::pair<LayoutKeys, Layout>>& argu
     }
   };
   const auto users = [&](size_t name) {
-    return std::ranges::count_if(arguments, [&](const auto& a) { return !a.first.is_filter && is_named(a, name); });
+    size_t weight = 0;
+    for (const auto& a : arguments) {
+      if (!a.first.is_filter && is_named(a, name)) weight += a.first.argument.empty() ? arguments.size() : 1;
+    }
+    return weight;
   };
   size_t common = 0;
   for (size_t name = 1; name < data_layouts.size(); ++name) {

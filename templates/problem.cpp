@@ -3,6 +3,10 @@
 #include <algorithm>
 
 #include "templates/conv/problem.h"
+#include "templates/copy.h"
+#include "templates/pool/problem.h"
+#include "templates/reorder.h"
+#include "templates/signature.h"
 
 namespace cj {
 namespace {
@@ -12,13 +16,18 @@ struct Operator {
   std::unique_ptr<const Problem> (*parse)(Words fields);  // null for a name that is only reserved
 };
 
+template <class Kind, auto... settings>
+std::unique_ptr<const Problem> make(Words fields) {
+  return std::make_unique<Kind>(fields, settings...);
+}
+
 constexpr std::array<Operator, 11> operators{{
-    {"conv", conv::parse_problem},
-    {"conv_transpose", nullptr},
-    {"maxpool", nullptr},
-    {"avgpool", nullptr},
-    {"lppool", nullptr},
-    {"reorder", nullptr},
+    {"conv", make<conv::ConvolutionProblem, false>},
+    {"conv_transpose", make<conv::ConvolutionProblem, true>},
+    {"maxpool", make<pool::PoolingProblem, pool::Kind::max>},
+    {"avgpool", make<pool::PoolingProblem, pool::Kind::average>},
+    {"lppool", make<pool::PoolingProblem, pool::Kind::norm>},
+    {"reorder", make<ReorderProblem>},
     {"pad", nullptr},
     {"lrn", nullptr},
     {"prelu", nullptr},
@@ -27,6 +36,46 @@ constexpr std::array<Operator, 11> operators{{
 }};
 
 }  // namespace
+
+Operands::Operands(Builder& builder, const std::vector<Argument>& arguments) : builder(builder), arguments_(arguments) {
+  for (const Argument& argument : arguments) {
+    if (!argument.is_tensor()) break;
+    const Address base = builder.argument(static_cast<int>(tensors_.size()), argument.name, argument.scalar,
+                                          argument.layout.span(), argument.role == Role::output);
+    tensors_.push_back({&builder, base, argument.layout});
+  }
+}
+
+int Operands::number_of(std::string_view name) const {
+  return static_cast<int>(std::ranges::find(arguments_, name, &Argument::name) - arguments_.begin());
+}
+
+std::optional<Tensor> Operands::find(std::string_view name) const {
+  return number_of(name) < std::ssize(tensors_) ? std::optional((*this)[name]) : std::nullopt;
+}
+
+void Problem::adopt(Signature& signature, std::string_view name, std::string_view geometry, std::string_view rest) {
+  arguments_ = signature.finish();
+  canonical_ = signature.spell(name, geometry, rest);
+  accumulate_ = signature.accumulate;
+}
+
+ir::Program Problem::build(std::string_view schedule, const Target& target) const {
+  Builder builder(static_cast<int>(arguments_.size()) - 1);
+  const Operands operands(builder, arguments_);
+  write(operands, target, schedule);
+  for (const Argument& argument : arguments_) {
+    const Layout& layout = argument.layout;
+    const int64_t channels = layout.extents[dim::channel];
+    if (argument.role != Role::output || argument.index_bound > 0 || channels % layout.block == 0 || layout.span() == 0)
+      continue;
+    builder.stage("spare_lanes", ir::Phase::run, 1, [&](const Index&) {
+      clear_box(target, argument.scalar, operands[argument.name],
+                Box(layout.extents).with(dim::channel, {channels, layout.block - channels % layout.block}));
+    });
+  }
+  return std::move(builder).finish();
+}
 
 std::unique_ptr<const Problem> parse_problem(std::string_view text) {
   const std::vector<std::string_view> words = split_words(text);

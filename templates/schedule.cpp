@@ -3,8 +3,20 @@
 #include <algorithm>
 
 namespace cj {
+namespace {
 
-std::string spell_schedule(std::string_view variant, std::span<const Knob> knobs, const Settings& settings) {
+constexpr double fork_cycles = 5000;  // to start and join the tasks of a stage
+
+std::vector<Knob> with_tasks(std::span<const Knob> own) {
+  std::vector<Knob> knobs(own.begin(), own.end());
+  knobs.push_back({"tasks"});
+  return knobs;
+}
+
+}  // namespace
+
+std::string spell_schedule(std::string_view variant, std::span<const Knob> own, const Settings& settings) {
+  const std::vector<Knob> knobs = with_tasks(own);
   std::string text(variant);
   for (size_t i = 0; i < knobs.size(); ++i)
     text += fmt::format("{}{}={}", i == 0 ? ':' : ',', knobs[i].name, settings[i]);
@@ -19,7 +31,8 @@ size_t parse_variant(std::string_view schedule, Words variants) {
   return found - variants.begin();
 }
 
-Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs) {
+Settings parse_settings(std::string_view schedule, std::span<const Knob> own) {
+  const std::vector<Knob> knobs = with_tasks(own);
   const size_t colon = schedule.find(':');
   std::vector<std::string_view> parts;
   if (colon != std::string_view::npos) parts = split(schedule.substr(colon + 1), ',');
@@ -35,5 +48,33 @@ Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs) 
   }
   return settings;
 }
+
+std::vector<Candidate> joined_candidates(const std::vector<std::vector<Candidate>>& parts) {
+  std::vector<Candidate> joined(std::ranges::max_element(parts, {}, &std::vector<Candidate>::size)->size());
+  for (size_t i = 0; i < joined.size(); ++i) {
+    for (const std::vector<Candidate>& part : parts) {
+      const Candidate& next = part[std::min(i, part.size() - 1)];
+      joined[i].schedule += (joined[i].schedule.empty() ? "" : "/") + next.schedule;
+      joined[i].cycles += next.cycles;
+    }
+  }
+  return joined;
+}
+
+std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t count) {
+  std::vector<std::string_view> parts = split(schedule, '/');
+  if (parts.size() == 1) parts.resize(count, schedule);
+  if (parts.size() != count) fail(Fault::invalid, "it has {} parts, but this problem needs {}", parts.size(), count);
+  return parts;
+}
+
+std::vector<int64_t> Workload::task_counts(int64_t threads) const {
+  const double affordable = least_cycles / fork_cycles;
+  const auto most = static_cast<int64_t>(std::min(std::max(affordable, 2.0), static_cast<double>(threads)));
+  if (most > 1 && affordable < 8) return {1, most};
+  return {most};
+}
+
+double Workload::forking(int64_t tasks) const { return tasks > 1 ? fork_cycles * stages : 0; }
 
 }  // namespace cj

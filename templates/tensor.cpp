@@ -31,6 +31,21 @@ std::vector<int> identity_lanes(Type type) {
   return lanes;
 }
 
+/// Stores whole vectors, with the old elements in their gaps.
+void blend_into(const Tensor& tensor, Value value, const Lanes& lanes) {
+  const int64_t step = tensor.layout.step(lanes.along);
+  for (const Run& run : runs_of(tensor.layout, lanes, ceil_divide(value.type.lanes, step))) {
+    const bool is_last = run.first + run.count == lanes.count;
+    const int64_t elements =
+        is_last ? (run.count - 1) * step + 1 : std::min<int64_t>(run.count * step, value.type.lanes);
+    const Address address = tensor.at(moved(lanes.first, lanes.along, run.first));
+    std::vector<int> picks = identity_lanes(value.type);
+    for (int64_t i = 0; i < run.count; ++i) picks[i * step] = static_cast<int>(value.type.lanes + run.first + i);
+    const Value old = tensor.builder->load(value.type, address, elements);
+    tensor.builder->store(tensor.builder->shuffle(old, value, std::move(picks)), address, elements);
+  }
+}
+
 }  // namespace
 
 Address Tensor::at(const Point& point) const {
@@ -73,7 +88,12 @@ Value Tensor::load(Type type, const Lanes& lanes) const {
   return gathered;
 }
 
+void Tensor::update(Value value, const Lanes& lanes, double accumulate) const {
+  store(accumulate == 0 ? value : multiply_add(load(value.type, lanes), accumulate, value), lanes);
+}
+
 void Tensor::store(Value value, const Lanes& lanes) const {
+  if (layout.blends(lanes.along) && lanes.count > 1) return blend_into(*this, value, lanes);
   for (const Run& run : runs_of(layout, lanes, layout.step(lanes.along) == 1 ? lanes.count : 1)) {
     if (run.first == 0) {
       builder->store(value, at(lanes.first), run.count);

@@ -35,6 +35,10 @@ struct Box {
   }
 };
 
+inline Grid grid_of(const Extents& all, const Extents& box, int64_t tasks) {
+  return {{{all[0], box[0]}, {all[1], box[1]}, {all[2], box[2]}, {all[3], box[3]}, {all[4], box[4]}}, tasks};
+}
+
 /// Consecutive indices along one dimension, which the first lanes of a vector hold.
 struct Lanes {
   Point first;
@@ -52,12 +56,11 @@ struct Tensor {
   /// The other lanes hold zeros or copies of the tensor's elements.
   Value load(Type type, const Lanes& lanes) const;
   void store(Value value, const Lanes& lanes) const;
+  /// Stores the value plus `accumulate` times the old one, which it does not read if that is 0.
+  void update(Value value, const Lanes& lanes, double accumulate) const;
 
   /// The same memory, with its first element known as `origin`. Not for blocked layouts.
   Tensor placed_at(const Point& origin) const;
 };
-
-/// Elements that are at most this far apart are loaded as whole vectors and then picked.
-inline constexpr int64_t max_picked_stride = 4;
 
 }  // namespace cj

@@ -37,7 +37,7 @@ std::vector<int64_t> growing_sizes(int64_t first, int64_t factor, int64_t whole)
 Grid::Grid(std::initializer_list<Cut> cuts, int64_t tasks) {
   std::ranges::copy(cuts, cuts_.begin());
   for (Cut& cut : cuts_) {
-    cut.size = std::min(cut.size, cut.extent);
+    cut.size = std::clamp<int64_t>(cut.extent, 1, cut.size);
     boxes_ = checked_multiply(boxes_, cut.count());
   }
   tasks_ = std::min(tasks, boxes_);
@@ -53,6 +53,11 @@ double Grid::largest_share() const {
 }
 
 void Grid::for_each_box(Builder& builder, const Index& task, const Body& body) const {
+  for_each_counted_box(builder, task, [&](const Spans& spans, const Index&) { body(spans); });
+}
+
+void Grid::for_each_counted_box(Builder& builder, const Index& task,
+                                const std::function<void(const Spans&, const Index&)>& body) const {
   const Index begin = builder.divide(task * boxes_, tasks_);
   const Index end = builder.divide((task + 1) * boxes_, tasks_);
   builder.loop(begin, end, [&](const Index& box) {
@@ -63,7 +68,7 @@ void Grid::for_each_box(Builder& builder, const Index& task, const Body& body) c
       rest = builder.divide(rest, cuts_[d].count());
     }
     Spans spans;
-    choose_sizes(builder, numbers, spans, 0, body);
+    choose_sizes(builder, numbers, spans, 0, [&](const Spans& sized) { body(sized, box - begin); });
   });
 }
 

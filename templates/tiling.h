@@ -46,6 +46,9 @@ class Grid {
   double largest_share() const;
 
   void for_each_box(Builder& builder, const Index& task, const Body& body) const;
+  /// `body` also learns how many boxes the task has had before.
+  void for_each_counted_box(Builder& builder, const Index& task,
+                            const std::function<void(const Spans&, const Index&)>& body) const;
 
  private:
   using Numbers = std::array<Index, max_dimensions>;  // of a box, along each dimension

@@ -19,17 +19,6 @@ struct Padding {
   int64_t begin = 0, end = 0;
 };
 
-/// The part of a field that applies to one of `axes` axes.
-std::string_view entry_for(const Field& field, int axis, int axes) {
-  const std::vector<std::string_view> entries = split(field.value, 'x');
-  if (entries.size() == 1) return entries[0];
-  if (std::ssize(entries) != axes) {
-    field.reject(fmt::format("has {} entries, but the input has {} spatial {}", entries.size(), axes,
-                             axes == 1 ? "axis" : "axes"));
-  }
-  return entries[axis];
-}
-
 Padding padding_of(const Field& field, const Axis& axis, int64_t extent, int number, int axes) {
   if (field.value.front() < 'A') {
     const std::vector<std::string_view> sides = split(entry_for(field, number, axes), ':');
@@ -47,19 +36,41 @@ Padding padding_of(const Field& field, const Axis& axis, int64_t extent, int num
   return {};
 }
 
-Axis parse_axis(const Fields& fields, int64_t input, int number, int axes) {
+bool is_pooling(WindowUse use) { return use == WindowUse::pooling || use == WindowUse::padded_average; }
+
+/// `axis.input` is still the problem's input, which becomes the output.
+Axis transposed_axis(const Fields& fields, Axis axis, const Padding& padding, int number, int axes) {
+  const std::optional<Field> field = fields.find("output_pad");
+  const int64_t extra = field ? field->integer_in(entry_for(*field, number, axes), 0) : 0;
+  if (field && extra >= std::max(axis.stride, axis.dilation))
+    field->reject("must be less than the stride or the dilation");
+  axis.output = axis.input;
+  const int64_t unpadded =
+      checked_add(checked_add(checked_multiply(axis.output - 1, axis.stride), axis.reach(1)), extra);
+  axis.input = unpadded - checked_add(padding.begin, padding.end);
+  if (axis.input < 1)
+    fields.require("pad").reject(
+        fmt::format("leaves none of the {} outputs along spatial axis {}", unpadded, number + 1));
+  if (axis.kernel == 1) axis.dilation = 1;
+  return axis;
+}
+
+Axis parse_axis(const Fields& fields, int64_t input, int number, int axes, WindowUse use) {
   const auto positive = [&](const std::optional<Field>& field) {
     return field ? field->integer_in(entry_for(*field, number, axes), 1) : 1;
   };
   const Field kernel = fields.require("kernel");
   Axis axis{.input = input,
             .kernel = positive(kernel),
-            .stride = positive(fields.find("stride")),
+            .stride = positive(fields.find("stride") || !is_pooling(use) ? fields.find("stride") : kernel),
             .dilation = positive(fields.find("dilation"))};
   const int64_t extent = checked_add(checked_multiply(axis.dilation, axis.kernel - 1), 1);
   const std::optional<Field> pad = fields.find("pad");
+  if (use == WindowUse::transposed && pad && pad->value.front() >= 'A')
+    pad->reject("must be numeric for conv_transpose");
   const Padding padding = pad ? padding_of(*pad, axis, extent, number, axes) : Padding{};
   axis.pad = padding.begin;
+  if (use == WindowUse::transposed) return transposed_axis(fields, axis, padding, number, axes);
 
   const int64_t padded = checked_add(checked_add(input, padding.begin), padding.end);
   const int64_t room = padded - extent;
@@ -79,19 +90,48 @@ Axis parse_axis(const Fields& fields, int64_t input, int number, int axes) {
          axis.stride, room, number + 1);
   }
   checked_add(checked_multiply(axis.output - 1, axis.stride), extent);  // so that `reach` cannot overflow
+  if (use == WindowUse::padded_average) axis.overhang = std::max<int64_t>(axis.reach(axis.output) - padded, 0);
   if (axis.kernel == 1) axis.dilation = 1;
   return axis;
 }
 
-std::string spell_padding(const Axis& axis) {
-  return axis.end_pad() == axis.pad ? std::to_string(axis.pad) : fmt::format("{}:{}", axis.pad, axis.end_pad());
+/// The keys that give an axis, as they are spelt.
+struct Spelling {
+  int64_t dilation, end, output_pad = 0;
+};
+
+Spelling spelling_of(const Axis& axis, WindowUse use, bool rounds_up) {
+  const int64_t needed = axis.reach(axis.output) - axis.input - axis.pad;
+  if (rounds_up) return {axis.dilation, std::max<int64_t>(needed - axis.overhang, 0)};
+  const int64_t end = axis.end_pad();
+  if (use != WindowUse::transposed) return {axis.dilation, end};
+  // With one tap, the dilation has no effect but to admit more output padding.
+  const int64_t extra = end - needed;
+  return {extra < axis.stride || axis.kernel > 1 ? axis.dilation : extra + 1, end, extra};
 }
 
 }  // namespace
 
+std::string_view entry_for(const Field& field, int axis, int axes) {
+  const std::vector<std::string_view> entries = split(field.value, 'x');
+  if (entries.size() == 1) return entries[0];
+  if (std::ssize(entries) != axes) {
+    field.reject(fmt::format("has {} entries, but the input has {} spatial {}", entries.size(), axes,
+                             axes == 1 ? "axis" : "axes"));
+  }
+  return entries[axis];
+}
+
 int64_t Axis::end_pad() const {
   const int64_t needed = reach(output) - input - pad;
   return pad >= needed && pad - stride < needed ? pad : std::max<int64_t>(needed, 0);
+}
+
+std::pair<Index, Index> Axis::outputs_inside(Builder& builder, const Span& outputs, const Index& tap) const {
+  if (!is_padded()) return {outputs.begin, outputs.begin + outputs.size};
+  const Index ahead = Index(stride - 1) - position(0, tap);
+  const Index begin = builder.max(outputs.begin, builder.divide(ahead, stride));
+  return {begin, builder.min(outputs.begin + outputs.size, builder.divide(ahead + input, stride))};
 }
 
 double Axis::density() const {
@@ -104,11 +144,11 @@ double Axis::density() const {
   return std::max(1 - (lost(pad) + lost(reach(output) - input - pad)) / taps, 1.0 / 3);
 }
 
-Window parse_window(const Fields& fields, const Extents& input, int axes) {
+Window parse_window(const Fields& fields, const Extents& input, int axes, WindowUse use) {
   Window window;
   for (int number = 0; number < axes; ++number) {
     try {
-      window[rank - axes + number] = parse_axis(fields, input[rank - axes + number], number, axes);
+      window[rank - axes + number] = parse_axis(fields, input[rank - axes + number], number, axes, use);
     } catch (const Overflow&) {
       fail(Fault::invalid, "kernel, stride, dilation and pad together overflow 64 bits along spatial axis {}",
            number + 1);
@@ -117,15 +157,29 @@ Window parse_window(const Fields& fields, const Extents& input, int axes) {
   return window;
 }
 
-std::string spell_window(const Window& window, int axes) {
-  const auto spell = [&](std::string_view key, std::string_view omitted, const auto& spell_axis) -> std::string {
-    std::vector<std::string> entries;
-    for (int d = rank - axes; d < rank; ++d) entries.push_back(fmt::to_string(std::invoke(spell_axis, window[d])));
-    if (std::ranges::count(entries, entries[0]) == axes) entries.resize(1);
-    return entries.size() == 1 && entries[0] == omitted ? "" : fmt::format(" {}={}", key, fmt::join(entries, "x"));
+std::string spell_axes(std::string_view key, std::string_view omitted, int axes,
+                       const std::function<std::string(int)>& entry) {
+  std::vector<std::string> entries;
+  for (int d = rank - axes; d < rank; ++d) entries.push_back(entry(d));
+  if (std::ranges::count(entries, entries[0]) == axes) entries.resize(1);
+  return entries.size() == 1 && entries[0] == omitted ? "" : fmt::format(" {}={}", key, fmt::join(entries, "x"));
+}
+
+std::string spell_window(const Window& window, int axes, WindowUse use) {
+  const bool rounds_up = std::ranges::any_of(window, &Axis::overhang);
+  const auto spelt = [&](int d) { return spelling_of(window[d], use, rounds_up); };
+  const auto padding = [&](int d) {
+    return spelt(d).end == window[d].pad ? std::to_string(window[d].pad)
+                                         : fmt::format("{}:{}", window[d].pad, spelt(d).end);
   };
-  return spell("kernel", "", &Axis::kernel) + spell("stride", "1", &Axis::stride) +
-         spell("dilation", "1", &Axis::dilation) + spell("pad", "0", spell_padding);
+  const auto has_default_stride = [&](const Axis& axis) { return axis.stride == (is_pooling(use) ? axis.kernel : 1); };
+  std::string text = spell_axes("kernel", "", axes, [&](int d) { return std::to_string(window[d].kernel); });
+  if (!std::ranges::all_of(window, has_default_stride))
+    text += spell_axes("stride", "", axes, [&](int d) { return std::to_string(window[d].stride); });
+  text += spell_axes("dilation", "1", axes, [&](int d) { return std::to_string(spelt(d).dilation); });
+  text += spell_axes("pad", "0", axes, padding);
+  text += spell_axes("output_pad", "0", axes, [&](int d) { return std::to_string(spelt(d).output_pad); });
+  return rounds_up ? text + " round=ceil" : text;
 }
 
 std::vector<SharedInput> shared_inputs(const Axis& axis, int64_t outputs, int64_t taps) {

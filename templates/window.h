@@ -1,9 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
-#include "compiler/ir/index.h"
 #include "templates/layout.h"
+#include "templates/tiling.h"
 
 namespace cj {
 
@@ -11,7 +12,10 @@ namespace cj {
 struct Axis {
   int64_t input = 1, output = 1;
   int64_t kernel = 1, stride = 1, dilation = 1;
-  int64_t pad = 0;  // at the beginning
+  int64_t pad = 0;       // at the beginning
+  int64_t overhang = 0;  // of the last window past the padding, in pooling that counts it
+
+  bool operator==(const Axis&) const = default;
 
   /// The input positions that this many consecutive windows span.
   int64_t reach(int64_t outputs) const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
@@ -19,6 +23,8 @@ struct Axis {
     return output_index * stride + tap * dilation - pad;
   }
   ir::Range inside() const { return {0, input - 1}; }
+  /// The first of `outputs` for which a tap reads the input, and the end of those.
+  std::pair<Index, Index> outputs_inside(Builder& builder, const Span& outputs, const Index& tap) const;
   bool is_padded() const { return pad > 0 || reach(output) > input; }
   /// The same as at the beginning if that gives the axis its outputs, else as little as possible.
   int64_t end_pad() const;
@@ -33,11 +39,20 @@ struct Axis {
 /// Indexed by dimension. Those that are not spatial have extent 1.
 using Window = std::array<Axis, rank>;
 
-/// Reads `kernel`, `stride`, `dilation`, `pad` and `round` for the last `axes` dimensions of `input`.
-Window parse_window(const Fields& fields, const Extents& input, int axes);
+/// A transposed window is that of the convolution whose output is the problem's input.
+enum class WindowUse { convolution, transposed, pooling, padded_average };
+
+/// The part of a field that applies to one of `axes` axes.
+std::string_view entry_for(const Field& field, int axis, int axes);
+
+/// Reads `kernel`, `stride`, `dilation`, `pad`, and `round` or `output_pad`, for the last `axes` dimensions of `input`.
+Window parse_window(const Fields& fields, const Extents& input, int axes, WindowUse use);
 
 /// The canonical keys, each after a space.
-std::string spell_window(const Window& window, int axes);
+std::string spell_window(const Window& window, int axes, WindowUse use);
+/// One entry if all axes have the same, and nothing if that is `omitted`.
+std::string spell_axes(std::string_view key, std::string_view omitted, int axes,
+                       const std::function<std::string(int)>& entry);
 
 /// An input position, counted from the first window's start, and the taps that read it.
 struct SharedInput {

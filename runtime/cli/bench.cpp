@@ -2,11 +2,11 @@
 #include <cmath>
 #include <filesystem>
 
+#include "runtime/cli/check.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/files.h"
 #include "runtime/cli/measure.h"
 #include "runtime/cli/problem_list.h"
-#include "runtime/cli/reference.h"
 #include "runtime/cli/report.h"
 #include "runtime/specializer.h"
 

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "compiler/ir/elements.h"
+
 namespace cj::cli {
 namespace {
 
@@ -139,8 +141,8 @@ Npy parse_npy(std::string_view bytes) {
 
 std::string spell_npy(const Npy& array, ir::Scalar scalar) {
   const int size = ir::bytes_of(scalar);
-  std::string header =
-      fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({},), }}", size, fmt::join(array.shape, ", "));
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
+                                   ir::name_of(scalar)[0], size, fmt::join(array.shape, ", "));
   constexpr int64_t preamble = 10, alignment = 64;
   header.resize(round_up(preamble + std::ssize(header) + 1, alignment) - preamble - 1, ' ');
   header += '\n';
@@ -152,11 +154,9 @@ std::string spell_npy(const Npy& array, ir::Scalar scalar) {
   append(1, 2);
   append(header.size(), 2);
   bytes += header;
-  for (const double value : array.values) {
-    append(scalar == ir::Scalar::f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(value))
-                                     : std::bit_cast<std::uint64_t>(value),
-           size);
-  }
+  const size_t start = bytes.size();
+  bytes.resize(start + array.values.size() * size);
+  for (int64_t i = 0; i < std::ssize(array.values); ++i) ir::write_element(scalar, &bytes[start], i, array.values[i]);
   return bytes;
 }
 

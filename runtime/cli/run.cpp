@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
+#include "runtime/cli/check.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/files.h"
 #include "runtime/cli/measure.h"
 #include "runtime/cli/npy.h"
-#include "runtime/cli/reference.h"
 #include "runtime/cli/report.h"
 #include "runtime/specializer.h"
 
@@ -39,6 +41,12 @@ Array load(const Binding& binding) {
     if (array.shape != binding.argument.shape) {
       fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout",
            fmt::join(array.shape, ", "), binding.argument.name, fmt::join(binding.argument.shape, ", "));
+    }
+    const double most = binding.argument.scalar == ir::Scalar::u8 ? 255 : 0x1p62, least = most == 255 ? 0 : -most;
+    for (const double number : array.values) {
+      if (ir::is_real(binding.argument.scalar) || (least <= number && number <= most && std::trunc(number) == number))
+        continue;
+      fail(Fault::invalid, "it holds {}, which is no integer from {} to {}", number, least, most);
     }
     return std::move(array.values);
   } catch (const Error& error) {

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <random>
 
+#include "compiler/ir/elements.h"
+
 namespace cj::cli {
 
 void GuardedMemory::Unmap::operator()(std::byte* pages) const { munmap(pages, bytes); }
@@ -14,7 +16,7 @@ void GuardedMemory::Unmap::operator()(std::byte* pages) const { munmap(pages, by
 GuardedMemory::GuardedMemory(size_t bytes, size_t alignment, Side side) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t usable = (bytes + page - 1) / page * page;
-  void* pages = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* pages = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages != MAP_FAILED) pages_ = {static_cast<std::byte*>(pages), Unmap{usable + 2 * page}};
   if (!pages_ || mprotect(pages_.get() + page, usable, PROT_READ | PROT_WRITE) != 0) {
     fail(Fault::out_of_memory, "cannot allocate {} bytes", bytes);
@@ -65,7 +67,9 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
     if (!argument.is_tensor()) continue;
     Array& array = tensors[argument.name];
     array.resize(element_count(argument.shape));
-    for (double& number : array) number = rounded_to(argument.scalar, normal(generator));
+    for (double& number : array)
+      number = argument.index_bound > 0 ? static_cast<double>(generator() % argument.index_bound)
+                                        : rounded_to(argument.scalar, normal(generator));
   }
   return tensors;
 }
@@ -73,21 +77,24 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
 Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side)
     : kernel_(std::move(kernel)) {
   for (const Argument& argument : kernel_->arguments) {
-    const size_t alignment = argument.is_tensor() ? ir::bytes_of(argument.scalar) : cache_line_bytes;
+    const size_t alignment = argument.alignment();
     void* data = memory_.emplace_back(argument.bytes(), alignment, side).data();
     pointers_.push_back(data);
     std::memset(data, 0xff, argument.bytes());
     if (!argument.is_tensor()) continue;
     const double* next = tensors.at(argument.name).data();
-    for_each_offset(argument.layout, [&](int64_t offset) {
-      if (argument.scalar == ir::Scalar::f32) {
-        static_cast<float*>(data)[offset] = static_cast<float>(*next++);
-      } else {
-        static_cast<double*>(data)[offset] = *next++;
-      }
-    });
+    for_each_offset(argument.layout,
+                    [&](int64_t offset) { ir::write_element(argument.scalar, data, offset, *next++); });
   }
   kernel_->execute(ir::Phase::prepare, pointers_.data());
+}
+
+Arrays Trial::read_all() const {
+  Arrays tensors;
+  for (const Argument& argument : kernel_->arguments) {
+    if (argument.is_tensor()) tensors[argument.name] = read(argument.name);
+  }
+  return tensors;
 }
 
 Array Trial::read(std::string_view argument) const {
@@ -95,11 +102,8 @@ Array Trial::read(std::string_view argument) const {
   const Argument& tensor = kernel_->arguments[index];
   Array array;
   array.reserve(element_count(tensor.shape));
-  for_each_offset(tensor.layout, [&](int64_t offset) {
-    const void* data = pointers_[index];
-    array.push_back(tensor.scalar == ir::Scalar::f32 ? static_cast<const float*>(data)[offset]
-                                                     : static_cast<const double*>(data)[offset]);
-  });
+  for_each_offset(tensor.layout,
+                  [&](int64_t offset) { array.push_back(ir::read_element(tensor.scalar, pointers_[index], offset)); });
   return array;
 }
 

@@ -28,7 +28,7 @@ class GuardedMemory {
   std::byte* data_ = nullptr;
 };
 
-/// Standard normal numbers for every tensor, the old values of outputs too.
+/// Standard normal numbers for every tensor, the old values of outputs too. Indices are uniform.
 Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed);
 
 /// A kernel with memory for its arguments, ready to run. Every byte that holds no element starts as NaN.
@@ -39,6 +39,8 @@ class Trial {
 
   void run() const { kernel_->execute(ir::Phase::run, pointers_.data()); }
   Array read(std::string_view argument) const;
+  /// These may differ from what was given, since elements of a view may share memory.
+  Arrays read_all() const;
   const std::vector<void*>& pointers() const { return pointers_; }
 
  private:

@@ -40,8 +40,8 @@ std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int
   return boxes;
 }
 
-Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels) {
-  Extents box{1, channels, pixels.depth, pixels.rows, pixels.columns};
+Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels, int64_t images) {
+  Extents box{images, channels, pixels.depth, pixels.rows, pixels.columns};
   for (int d = first_axis; d < rank; ++d) box[d] = std::min(box[d], conv.y.extents[d]);
   return box;
 }

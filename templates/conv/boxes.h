@@ -17,7 +17,7 @@ std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int
                                 int64_t tasks);
 
 /// A box that lies within y.
-Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels);
+Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels, int64_t images = 1);
 
 /// Cuts groups, their filters and pixels, which vary fastest.
 Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels);

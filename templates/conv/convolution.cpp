@@ -42,6 +42,19 @@ bool can_join(const Strided& outer, const Strided& inner) {
 
 }  // namespace
 
+Workload Convolution::workload(const Target& target) const {
+  constexpr int64_t longest_window = 1 << 20;
+  constexpr double most_bytes = 0x1p44;
+  const auto is_short = [](const Axis& axis) {
+    return std::max({axis.reach(1), axis.stride, axis.widest_pad()}) <= longest_window;
+  };
+  return {.least_cycles = products() * element_bytes() / (2 * target.vector_bytes) + bytes() / 16,
+          .stages = is_filter_constant ? 1 : 2,
+          .is_ordinary = pixels() > 0 && std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
+                         volume(reach(y.extents)) * real(channels()) <= 0x1p56,
+          .is_idle = pixels() == 0 && !writes_filter};
+}
+
 double Convolution::products() const { return volume(y.extents) * real(channels()) * real(taps()); }
 
 double Convolution::bytes() const {

@@ -2,8 +2,9 @@
 
 #include <optional>
 
-#include "compiler/ir/ir.h"
+#include "compiler/target.h"
 #include "templates/activation.h"
+#include "templates/schedule.h"
 #include "templates/window.h"
 
 namespace cj::conv {
@@ -23,6 +24,15 @@ struct Convolution {
   double accumulate = 0;
   Math math = Math::fast;
   bool is_filter_constant = false;
+  // The gradient of x sees the filter in another way.
+  bool is_flipped = false;
+  int64_t group_skew = 0;  // from each group's filters to the next, beyond what their stride gives
+  bool writes_filter = false;
+
+  bool operator==(const Convolution&) const = default;
+  Workload workload(const Target& target) const;
+  /// Where w keeps a tap.
+  ir::Index tap(int d, const ir::Index& i) const { return is_flipped ? ir::Index(window[d].kernel - 1) - i : i; }
 
   // Of one group.
   int64_t channels() const { return w.extents[dim::channel]; }

@@ -1,14 +1,11 @@
-// The choice among the variants of the forward pass.
+// y from x and w.
 #pragma once
 
-#include "templates/conv/convolution.h"
-#include "templates/problem.h"
+#include "templates/conv/variant.h"
 
 namespace cj::conv {
 
 std::vector<Candidate> forward_candidates(const Convolution& conv, const Target& target, size_t limit);
-
-ir::Program build_forward(const Convolution& conv, const std::vector<Argument>& arguments, std::string_view schedule,
-                          const Target& target);
+void write_forward(const Site& site, std::string_view schedule);
 
 }  // namespace cj::conv

@@ -16,9 +16,7 @@ Layout buffer_layout(Type type, int along, Extents box) {
 void finish(const Site& site, Value sum, const Lanes& lanes) {
   if (site.bias) sum = sum + site.bias->load(sum.type, lanes);
   if (site.residual) sum = sum + site.residual->load(sum.type, lanes);
-  sum = site.conv.activation(sum);
-  if (site.conv.accumulate != 0) sum = multiply_add(site.y.load(sum.type, lanes), site.conv.accumulate, sum);
-  site.y.store(sum, lanes);
+  site.y.update(site.conv.activation(sum), lanes, site.conv.accumulate);
 }
 
 bool Output::is_buffered(const Convolution& conv, int along) {

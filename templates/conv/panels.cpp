@@ -27,6 +27,7 @@ double Panels::cycles(const Convolution& conv, const Target& target, const Shape
 
 Panels::Panels(const Site& site, const Shape& shape)
     : builder_(site.builder),
+      is_flipped_(site.conv.is_flipped),
       shape_(shape),
       chunks_(ceil_divide(site.conv.channels(), shape.chunk)),
       layout_(part_layout(site.conv, shape)) {
@@ -37,21 +38,31 @@ Panels::Panels(const Site& site, const Shape& shape)
   builder_.stage("pack", site.filter_phase(), grid.tasks(), [&](const Index& task) {
     grid.for_each_box(builder_, task, [&](const Grid::Spans& spans) {
       const Span &group = spans[0], &filters = spans[1], &channels = spans[2];
-      const Tensor packed = part(group.begin, filters.begin, channels.begin);
-      const Box whole = Box(layout_.extents).with(dim::channel, {channels.begin, shape.chunk});
+      const Tensor packed{&builder_, start(group.begin, filters.begin, channels.begin), layout_};
+      const Box whole(layout_.extents);
       if (filters.size < shape.width || channels.size < shape.chunk)
         clear_box(site.target, site.conv.scalar, packed, whole);
       const Index first = group.begin * shape.filters + filters.begin;
       const Box box = whole.with(dim::batch, {first, filters.size}).with(dim::channel, channels);
-      copy_box(site.target, site.conv.scalar, site.w, box, packed.placed_at({first}));
+      copy_box(site.target, site.conv.scalar, site.filters_of(group.begin), box,
+               packed.placed_at({first, channels.begin}));
     });
   });
 }
 
-Tensor Panels::part(const Index& group, const Index& first_filter, const Index& first_channel) const {
+Address Panels::start(const Index& group, const Index& first_filter, const Index& first_channel) const {
   const Index panel = group * ceil_divide(shape_.filters, shape_.width) + builder_.divide(first_filter, shape_.width);
   const Index number = panel * chunks_ + builder_.divide(first_channel, shape_.chunk);
-  return Tensor{&builder_, memory_ + number * part_elements(), layout_}.placed_at({0, first_channel});
+  return memory_ + number * part_elements();
+}
+
+Tensor Panels::part(const Index& group, const Index& first_filter, const Index& first_channel) const {
+  Tensor tensor{&builder_, start(group, first_filter, first_channel), layout_};
+  for (int d = first_axis; is_flipped_ && d < rank; ++d) {
+    tensor.base.offset.add(layout_.extents[d] - 1, layout_.strides[d]);
+    tensor.layout.strides[d] *= -1;
+  }
+  return tensor.placed_at({0, first_channel});
 }
 
 }  // namespace cj::conv

@@ -18,13 +18,15 @@ class Panels {
   /// Adds the stage that packs.
   Panels(const Site& site, const Shape& shape);
 
-  /// One chunk of one panel, indexed as w is, but with filters counted from the panel's first.
+  /// One chunk of one panel, indexed as w is, but with filters counted from the panel's first. Only for `at`.
   Tensor part(const Index& group, const Index& first_filter, const Index& first_channel) const;
+  Address start(const Index& group, const Index& first_filter, const Index& first_channel) const;
   /// The distance to the next part.
   int64_t part_elements() const { return layout_.span(); }
 
  private:
   Builder& builder_;
+  bool is_flipped_;
   Shape shape_;
   int64_t chunks_;
   Layout layout_;

@@ -1,186 +1,127 @@
 #include "templates/conv/problem.h"
 
-#include <fmt/format.h>
-
+#include "templates/conv/backward_data.h"
+#include "templates/conv/backward_filter.h"
 #include "templates/conv/forward.h"
+#include "templates/signature.h"
 
 namespace cj::conv {
 namespace {
 
-constexpr auto keys = std::to_array<std::string_view>({
-    "input",
-    "filters",
-    "kernel",
-    "stride",
-    "dilation",
-    "pad",
-    "round",
-    "groups",
-    "bias",
-    "residual",
-    "act",
-    "slope",
-    "accumulate",
-    "math",
-    "w.constant",
-    "pass",
-    "type",
-    "layout",
-    "count_nonzeros",
-    "x.layout",
-    "x.strides",
-    "x.format",
-    "w.layout",
-    "w.strides",
-    "w.format",
-    "y.layout",
-    "y.strides",
-    "y.format",
-    "residual.layout",
-    "residual.strides",
-    "residual.format",
-});
+constexpr auto keys =
+    std::to_array<std::string_view>({"filters", "kernel", "stride", "dilation", "pad", "round", "output_pad", "groups",
+                                     "bias", "residual", "act", "slope", "math", "w.constant"});
+enum Pass : size_t { forward, backward_data, backward_filter };
 constexpr std::array<std::string_view, 3> passes{"forward", "backward_data", "backward_filter"};
-constexpr std::array<std::string_view, 4> types{"f32", "f64", "f16", "bf16"};
 constexpr std::array<std::string_view, 3> maths{"fast", "strict", "tf32"};
 
-constexpr LayoutKeys x_keys{"x"};
-constexpr LayoutKeys w_keys{.argument = "w", .is_filter = true};
-constexpr LayoutKeys y_keys{.argument = "y", .is_output = true};
-constexpr LayoutKeys residual_keys{"residual"};
-
-class ConvolutionProblem final : public Problem {
- public:
-  explicit ConvolutionProblem(const Convolution& conv) : conv_(conv) {}
-
-  std::string canonical() const override {
-    std::string text =
-        fmt::format("conv input={} filters={}{}", fmt::join(with_given_axes(conv_.x.extents, conv_.axes), "x"),
-                    conv_.y.extents[dim::channel], spell_window(conv_.window, conv_.axes));
-    if (conv_.groups != 1) text += fmt::format(" groups={}", conv_.groups);
-    if (conv_.scalar != ir::Scalar::f32) text += fmt::format(" type={}", ir::name_of(conv_.scalar));
-    std::vector<std::pair<LayoutKeys, Layout>> layouts{{x_keys, conv_.x}, {w_keys, conv_.w}, {y_keys, conv_.y}};
-    if (conv_.residual) layouts.emplace_back(residual_keys, *conv_.residual);
-    text += spell_layouts(layouts, conv_.axes);
-    if (conv_.has_bias) text += " bias=1";
-    if (conv_.residual) text += " residual=1";
-    text += spell_activation(conv_.activation);
-    if (conv_.accumulate != 0) text += fmt::format(" accumulate={}", conv_.accumulate);
-    if (conv_.math != Math::fast) text += fmt::format(" math={}", maths[static_cast<int>(conv_.math)]);
-    return conv_.is_filter_constant ? text + " w.constant=1" : text;
+int64_t parse_groups(const Signature& signature, int64_t filters) {
+  const std::optional<Field> field = signature.fields.find("groups");
+  const int64_t groups = field ? field->integer(1) : 1, channels = signature.input[dim::channel];
+  if (!field) return groups;
+  if (channels % groups != 0) {
+    field->reject(
+        fmt::format("does not divide the {} channels of input={}", channels, signature.fields.require("input").value));
   }
-
-  std::vector<Argument> arguments() const override {
-    const auto tensor = [&](const char* name, Role role, const Layout& layout) {
-      return Argument{name, role, conv_.scalar, with_given_axes(layout.extents, conv_.axes), layout};
-    };
-    std::vector list{tensor("x", Role::input, conv_.x),
-                     tensor("w", conv_.is_filter_constant ? Role::constant : Role::input, conv_.w)};
-    const int64_t filters = conv_.y.extents[dim::channel];
-    if (conv_.has_bias) {
-      list.push_back(
-          {"bias", Role::input, conv_.scalar, {filters}, dense_layout({1, filters, 1, 1, 1}, channels_first)});
-    }
-    if (conv_.residual) list.push_back(tensor("residual", Role::input, *conv_.residual));
-    list.push_back(tensor("y", Role::output, conv_.y));
-    if (conv_.is_filter_constant) list.push_back({.name = "packed", .role = Role::packed});
-    list.push_back({.name = "scratch", .role = Role::scratch});
-    return list;
-  }
-
-  double operations() const override { return 2 * conv_.products(); }
-
-  std::vector<Candidate> candidates(const Target& target, size_t limit) const override {
-    return forward_candidates(conv_, target, limit);
-  }
-  ir::Program build(std::string_view schedule, const Target& target) const override {
-    return build_forward(conv_, arguments(), schedule, target);
-  }
-
- private:
-  Convolution conv_;
-};
-
-/// Rejects a choice that lies past the first `supported` words.
-size_t supported_choice(const Fields& fields, std::string_view key, Words words, size_t supported) {
-  const auto choice = fields.choice<size_t>(key, words);
-  if (choice >= supported) fields.require(key).reject("is not supported yet", Fault::unsupported);
-  return choice;
+  if (filters % groups != 0) field->reject(fmt::format("does not divide filters={}", filters));
+  return groups;
 }
 
-Layout checked_layout(const Fields& fields, const LayoutKeys& argument, const Extents& extents, int axes,
-                      int element_bytes) {
-  try {
-    // A view's strides may be 0, so its span does not bound its extents.
-    checked_multiply(dense_layout(extents, channels_first).span(), element_bytes);
-    const Layout layout = parse_layout(fields, argument, extents, axes);
-    checked_multiply(layout.span(), element_bytes);
-    return layout;
-  } catch (const Overflow&) {
-    fail(Fault::invalid, "the size of {}, of shape {}, overflows 64 bits", argument.argument,
-         fmt::join(with_given_axes(extents, axes), "x"));
+void reject_inapplicable(const Fields& fields, size_t pass, bool is_transposed) {
+  fields.forbid(is_transposed ? "round" : "output_pad",
+                is_transposed ? "applies only to conv" : "applies only to conv_transpose");
+  if (pass == backward_filter) fields.forbid("w.constant", "does not apply to pass=backward_filter");
+  for (const std::string_view key : {"residual", "act", "slope"}) {
+    if (pass != forward) fields.forbid(key, "applies only to pass=forward");
+  }
+  for (const std::string_view key : {"residual.layout", "residual.strides", "residual.format"}) {
+    if (!fields.flag("residual")) fields.forbid(key, "applies only with residual=1");
   }
 }
 
-void parse_epilogue(const Fields& fields, Convolution& conv) {
-  conv.has_bias = fields.flag("bias");
-  if (fields.flag("residual")) {
-    conv.residual = checked_layout(fields, residual_keys, conv.y.extents, conv.axes, conv.element_bytes());
-  } else {
-    for (const std::string_view key : {"residual.layout", "residual.strides", "residual.format"}) {
-      fields.forbid(key, "applies only with residual=1");
-    }
-  }
-  conv.activation = parse_activation(fields, conv.scalar);
-  if (const std::optional<Field> field = fields.find("accumulate")) conv.accumulate = field->finite_number(conv.scalar);
-  if (fields.flag("count_nonzeros"))
-    fields.require("count_nonzeros").reject("is not supported yet", Fault::unsupported);
+std::string spell_features(const Convolution& conv) {
+  std::string text = conv.has_bias ? " bias=1" : "";
+  if (conv.residual) text += " residual=1";
+  text += spell_activation(conv.activation);
+  if (conv.math != Math::fast) text += fmt::format(" math={}", maths[static_cast<int>(conv.math)]);
+  return conv.is_filter_constant ? text + " w.constant=1" : text;
 }
 
 }  // namespace
 
-Convolution parse_convolution(Words words) {
-  // The pass comes first, since the other passes have keys of their own.
-  for (const std::string_view word : words) {
-    if (word.starts_with("pass=")) supported_choice(Fields({&word, 1}, keys), "pass", passes, 1);
-  }
-  const Fields fields(words, keys);
-  const Field input = fields.require("input");
-  const std::vector<int64_t> shape = input.integers(0);
-  const int axes = static_cast<int>(shape.size()) - first_axis;
-  if (axes < 1 || axes > rank - first_axis) input.reject("must be NxCxW, NxCxHxW or NxCxDxHxW");
-  if (std::count(shape.begin() + 1, shape.end(), 0) > 0) input.reject("is out of range: only the batch may be 0");
-  const Extents x = with_all_axes(shape, 1);
-
-  Convolution conv{.axes = axes};
-  conv.scalar = static_cast<ir::Scalar>(supported_choice(fields, "type", types, 2));
+ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
+  Signature signature(words, keys, passes);
+  const Fields& fields = signature.fields;
+  const size_t pass = signature.pass;
+  reject_inapplicable(fields, pass, is_transposed);
   const int64_t filters = fields.require("filters").integer(1);
-  if (const std::optional<Field> groups = fields.find("groups")) {
-    conv.groups = groups->integer(1);
-    if (x[dim::channel] % conv.groups != 0) {
-      groups->reject(fmt::format("does not divide the {} channels of input={}", x[dim::channel], input.value));
-    }
-    if (filters % conv.groups != 0) groups->reject(fmt::format("does not divide filters={}", filters));
-  }
-  conv.window = parse_window(fields, x, axes);
+  conv = {.axes = signature.axes,
+          .scalar = signature.scalar,
+          .groups = parse_groups(signature, filters),
+          .window = parse_window(fields, signature.input, signature.axes,
+                                 is_transposed ? WindowUse::transposed : WindowUse::convolution),
+          .has_bias = fields.flag("bias") && pass != backward_data,
+          .activation = parse_activation(fields, signature.scalar),
+          .accumulate = signature.accumulate,
+          .math = fields.choice<Math>("math", maths),
+          .is_filter_constant = fields.flag("w.constant")};
 
-  Extents w{filters, x[dim::channel] / conv.groups};
-  Extents y{x[dim::batch], filters};
+  const Extents& input = signature.input;
+  Extents output{input[dim::batch], filters};
+  Extents w{is_transposed ? input[dim::channel] : filters,
+            (is_transposed ? filters : input[dim::channel]) / conv.groups};
   for (int d = first_axis; d < rank; ++d) {
     w[d] = conv.window[d].kernel;
-    y[d] = conv.window[d].output;
+    output[d] = is_transposed ? conv.window[d].input : conv.window[d].output;
   }
-  conv.x = checked_layout(fields, x_keys, x, axes, conv.element_bytes());
-  conv.w = checked_layout(fields, w_keys, w, axes, conv.element_bytes());
-  conv.y = checked_layout(fields, y_keys, y, axes, conv.element_bytes());
-  parse_epilogue(fields, conv);
-  conv.math = fields.choice<Math>("math", maths);
-  conv.is_filter_constant = fields.flag("w.constant");
-  return conv;
+  x_name = pass == backward_data ? "dx" : "x";
+  w_name = pass == backward_filter ? "dw" : "w";
+  y_name = pass == forward ? "y" : "dy";
+  if (pass != backward_data) conv.x = signature.add_tensor(x_name, Role::input, input);
+  if (pass != forward) conv.y = signature.add_tensor(y_name, Role::input, output);
+  const Role w_role = pass == backward_filter ? Role::output : conv.is_filter_constant ? Role::constant : Role::input;
+  conv.w = signature.add_tensor(w_name, w_role, w);
+  if (conv.has_bias)
+    signature.add_vector(pass == forward ? "bias" : "dbias", pass == forward ? Role::input : Role::output, filters);
+  if (fields.flag("residual")) conv.residual = signature.add_tensor("residual", Role::input, output);
+  if (pass == forward) conv.y = signature.add_tensor(y_name, Role::output, output);
+  if (pass == backward_data) conv.x = signature.add_tensor(x_name, Role::output, input);
+
+  result = pass == backward_filter ? Result::w : (pass == forward) != is_transposed ? Result::y : Result::x;
+  if (is_transposed) {
+    std::swap(conv.x, conv.y);
+    std::swap(x_name, y_name);
+  }
+  const std::string geometry =
+      fmt::format(" filters={}{}{}", filters,
+                  spell_window(conv.window, conv.axes, is_transposed ? WindowUse::transposed : WindowUse::convolution),
+                  conv.groups == 1 ? "" : fmt::format(" groups={}", conv.groups));
+  adopt(signature, is_transposed ? "conv_transpose" : "conv", geometry, spell_features(conv));
 }
 
-std::unique_ptr<const Problem> parse_problem(Words words) {
-  return std::make_unique<ConvolutionProblem>(parse_convolution(words));
+const Layout* ConvolutionProblem::bias_source() const {
+  return !conv.has_bias ? nullptr : y_name == "dy" ? &conv.y : &conv.x;
+}
+
+std::vector<Candidate> ConvolutionProblem::candidates(const Target& target, size_t limit) const {
+  if (result == Result::w) return backward_filter_candidates(conv, bias_source(), target, limit);
+  return result == Result::y ? forward_candidates(conv, target, limit) : backward_data_candidates(conv, target, limit);
+}
+
+void ConvolutionProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
+  Site site{operands.builder,
+            target,
+            conv,
+            operands[x_name],
+            operands[w_name],
+            operands[y_name],
+            operands.find("bias"),
+            operands.find("residual"),
+            operands.number_of("packed")};
+  if (result == Result::y) return write_forward(site, schedule);
+  if (result == Result::x) return write_backward_data(site, schedule);
+  write_backward_filter(
+      site, conv.has_bias ? std::optional(BiasGradient{operands["dy"], operands["dbias"]}) : std::nullopt, schedule);
 }
 
 }  // namespace cj::conv

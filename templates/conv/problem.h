@@ -1,12 +1,28 @@
 #pragma once
 
-#include "templates/conv/convolution.h"
+#include "templates/conv/variant.h"
 #include "templates/problem.h"
 
 namespace cj::conv {
 
-/// `words` are those after the operator's name.
-Convolution parse_convolution(Words words);
-std::unique_ptr<const Problem> parse_problem(Words words);
+/// Every pass of `conv` and `conv_transpose` computes one of the three tensors of a convolution from the other two.
+class ConvolutionProblem final : public Problem {
+ public:
+  enum class Result { y, x, w };
+
+  /// `words` are those after the operator's name.
+  ConvolutionProblem(Words words, bool is_transposed);
+
+  double operations() const override { return 2 * conv.products(); }
+  std::vector<Candidate> candidates(const Target& target, size_t limit) const override;
+
+  Convolution conv;  // its bias, residual, activation and accumulation apply to the result
+  Result result = Result::y;
+  std::string_view x_name, w_name, y_name;  // of the arguments that play those parts
+
+ private:
+  void write(const Operands& operands, const Target& target, std::string_view schedule) const override;
+  const Layout* bias_source() const;
+};
 
 }  // namespace cj::conv

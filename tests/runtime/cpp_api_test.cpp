@@ -36,10 +36,51 @@ TEST(CppApi, DescriptorsSpellEveryKey) {
   EXPECT_EQ(kernel.problem(),
             "conv input=2x8x9x10 filters=4 kernel=3x2 stride=2 dilation=2x1 pad=2x0 groups=2 type=f64 layout=nhwc "
             "x.strides=1000x100x10x1 "
-            "w.layout=hwio residual.layout=nchw8c bias=1 residual=1 act=leaky_relu slope=0.1 accumulate=0.5 "
-            "math=strict w.constant=1");
+            "w.layout=hwio residual.layout=nchw8c bias=1 residual=1 act=leaky_relu slope=0.1 "
+            "math=strict w.constant=1 accumulate=0.5");
   EXPECT_EQ(kernel.schedule(), "plain:terms=4,tasks=2");
   EXPECT_THAT(kernel.shape("y"), ElementsAre(2, 4, 5, 5));
+}
+
+TEST(CppApi, DescriptorsSpellTheOtherOperatorsAndPasses) {
+  EXPECT_EQ(Kernel({.input = {1, 2, 5},
+                    .filters = 3,
+                    .kernel = 2,
+                    .stride = 2,
+                    .transposed = true,
+                    .output_pad = 1,
+                    .pass = Pass::backward_filter,
+                    .w_layout = FilterLayout::hwio,
+                    .y_layout = Layout::nhwc})
+                .problem(),
+            "conv_transpose input=1x2x5 filters=3 kernel=2 stride=2 output_pad=1 pass=backward_filter dy.layout=nhwc "
+            "dw.layout=hwio");
+  EXPECT_EQ(
+      Kernel(Pool{.kind = Pooling::lp,
+                  .input = {1, 2, 9},
+                  .kernel = 3,
+                  .stride = 2,
+                  .dilation = 2,
+                  .pad = Padding::causal,
+                  .p = 3,
+                  .eps = 0.5,
+                  .pass = Pass::backward,
+                  .x_layout = Layout::nchw8c})
+          .problem(),
+      "lppool input=1x2x9 kernel=3 stride=2 dilation=2 pad=4:0 pass=backward layout=nchw8c dy.layout=nchw p=3 eps=0.5");
+  EXPECT_EQ(Kernel(Pool{.kind = Pooling::average, .input = {1, 2, 9}, .output = 2, .divisor = 1.0}).problem(),
+            "avgpool input=1x2x9 output=2 divisor=1");
+  EXPECT_EQ(Kernel(Reorder{.input = {1, 2, 9}, .y_layout = Layout::nhwc}).problem(),
+            "reorder input=1x2x9 y.layout=nhwc");
+}
+
+TEST(CppApi, IndicesAreIntegersOrOpaqueBytes) {
+  const Kernel flat(Pool{.input = {1, 2, 6}, .kernel = 2, .indices = Indices::flat});
+  EXPECT_EQ(cj_argument_type(flat.handle(), 2), CJ_TYPE_I64);
+  EXPECT_THAT(flat.shape("indices"), ElementsAre(1, 2, 3));
+  const Kernel compact(Pool{.input = {1, 2, 6}, .kernel = 2, .indices = Indices::compact});
+  EXPECT_EQ(cj_argument_type(compact.handle(), 2), CJ_TYPE_BYTES);
+  EXPECT_THAT(compact.shape("indices"), ElementsAre(6));
 }
 
 TEST(CppApi, ComputesAKnownResultWithTheResidualInPlace) {

@@ -1,8 +1,8 @@
 #include <cmath>
 
+#include "runtime/cli/check.h"
 #include "runtime/cli/npy.h"
 #include "runtime/cli/problem_list.h"
-#include "runtime/cli/reference.h"
 #include "tests/support.h"
 
 namespace cj::test {
@@ -78,11 +78,14 @@ TEST(ProblemList, ErrorsGiveTheLine) {
   EXPECT_EQ(error_of([] { cli::parse_problem_list("# nothing\n", "net.txt"); }), "net.txt: it lists no problem");
 }
 
-TEST(Reference, MatchesASumWorkedOutByHand) {
+TEST(Reference, MatchesALiteralSum) {
   const cli::Arrays tensors{
       {"x", {1, 2, 3, 4, 5, 10, 20, 30, 40, 50}}, {"w", {1, -1, 2, 3}}, {"bias", {0.5, 1}}, {"y", {1, 1, 1, 2, 2, 2}}};
-  const cli::Expected expected = cli::reference(
-      "conv input=1x2x5 filters=2 groups=2 kernel=2 dilation=2 stride=2 pad=1 bias=1 accumulate=10", tensors);
+  const cli::Expected expected =
+      cli::reference(
+          *parse_problem("conv input=1x2x5 filters=2 groups=2 kernel=2 dilation=2 stride=2 pad=1 bias=1 accumulate=10"),
+          tensors)
+          .at("y");
   EXPECT_THAT(expected.values, ElementsAre(8.5, 8.5, 14.5, 81, 181, 101));
 }
 

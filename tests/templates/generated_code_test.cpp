@@ -31,6 +31,7 @@ TEST(GeneratedCode, MatchesTheGoldenFiles) {
 void for_each_layer(const std::function<void(const Problem&, const ir::Program&, const Target&)>& check,
                     const std::string& keys) {
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/bench/workloads")) {
+    if (entry.path().stem() == "pooling") continue;
     for (const std::string layout : {" layout=nhwc", " layout=nchw"}) {
       for (const cli::ListedProblem& listed :
            cli::parse_problem_list(cli::read_file(entry.path()), "list", keys + layout)) {
@@ -53,6 +54,8 @@ TEST(GeneratedCode, NoTunedHotLoopSpills) {
     EXPECT_EQ(hot_spills(function), 0);
   };
   for_each_layer(check, "w.constant=1");
+  for_each_layer(check, "pass=backward_data");
+  for_each_layer(check, "pass=backward_filter");
   for_each_layer(check, "w.constant=1 bias=1 act=relu type=f64");
 }
 
@@ -80,7 +83,18 @@ TEST(GeneratedCode, ExtremeShapesCompileToLittleCode) {
         "input=1x4x2000x2000 filters=4 kernel=1999 pad=same groups=4", "input=100000x100000x1 filters=100000 kernel=1",
         "input=1x16x9x9x9 filters=16 kernel=31 pad=same layout=nchw8c",
         "input=1x2x9 filters=2 kernel=1 stride=9000000000000000000"}) {
-    EXPECT_LT(specialize(*parse_problem("conv " + keys), parse_options("threads=4"))->bytes(), 1U << 20) << keys;
+    for (const std::string pass : {" pass=forward", " pass=backward_data", " pass=backward_filter"}) {
+      EXPECT_LT(specialize(*parse_problem("conv " + keys + pass), parse_options("threads=4"))->bytes(), 1U << 20)
+          << keys << pass;
+    }
+  }
+  for (const std::string keys :
+       {"input=1x1x1000000000000 kernel=3", "input=1x64x100000x100000 output=99999",
+        "input=9x99x99x99x99 kernel=7 stride=4 pad=6", "input=1x8x8 kernel=2 dilation=1000000000 pad=causal",
+        "input=1x2x9 kernel=1 stride=9000000000000000000"}) {
+    for (const std::string kind : {"maxpool ", "maxpool pass=backward ", "avgpool pass=backward ", "lppool p=2.5 "}) {
+      EXPECT_LT(specialize(*parse_problem(kind + keys), parse_options("threads=4"))->bytes(), 1U << 20) << kind << keys;
+    }
   }
 }
 

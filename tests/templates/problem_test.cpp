@@ -1,5 +1,6 @@
 #include "templates/problem.h"
 
+#include "templates/pool/problem.h"
 #include "tests/templates/random_problem.h"
 
 namespace cj::test {
@@ -38,11 +39,15 @@ TEST(Problem, SpellingsOfOneProblemAgree) {
 }
 
 TEST(Problem, CanonicalFormKeepsTheMeaning) {
-  for (int seed = 0; seed < cases(2000, 50000); ++seed) {
-    const std::string text = random_convolution(seed, 1e9);
+  for (int seed = 0; seed < cases(6000, 100000); ++seed) {
+    const std::string text = random_problem(families[seed % families.size()], seed, 1e9);
     const auto original = parse_problem(text);
     const auto again = parse_problem(original->canonical());
     ASSERT_EQ(again->canonical(), original->canonical()) << text;
+    if (const auto* pooling = dynamic_cast<const pool::PoolingProblem*>(original.get())) {
+      const pool::Pooling& respelt = dynamic_cast<const pool::PoolingProblem&>(*again).pool;
+      for (int d = 0; d < rank; ++d) ASSERT_TRUE(pooling->pool.bins[d].axis == respelt.bins[d].axis) << text;
+    }
     const std::vector<Argument> before = original->arguments(), after = again->arguments();
     ASSERT_EQ(before.size(), after.size()) << text;
     for (size_t i = 0; i < before.size(); ++i) {
@@ -53,12 +58,18 @@ TEST(Problem, CanonicalFormKeepsTheMeaning) {
 }
 
 TEST(Problem, ArgumentsComeInAFixedOrder) {
-  std::vector<std::string> names;
-  for (const Argument& argument :
-       parse_problem("conv w.constant=1 residual=1 bias=1 input=1x1x4 filters=1 kernel=1")->arguments()) {
-    names.push_back(argument.name);
+  for (const auto& [text, expected] : std::vector<std::pair<std::string, std::string>>{
+           {"conv w.constant=1 residual=1 bias=1 filters=1", "x w bias residual y packed scratch "},
+           {"conv w.constant=1 bias=1 filters=1 pass=backward_data", "dy w dx packed scratch "},
+           {"conv_transpose bias=1 filters=1 pass=backward_filter", "x dy dw dbias scratch "},
+           {"maxpool indices=flat", "x y indices scratch "},
+           {"maxpool indices=compact pass=backward", "dy indices dx scratch "},
+           {"lppool pass=backward", "dy x dx scratch "}}) {
+    const auto problem = parse_problem(text + " input=1x1x4 kernel=1");
+    std::string names;
+    for (const Argument& argument : problem->arguments()) names += argument.name + " ";
+    EXPECT_EQ(names, expected);
   }
-  EXPECT_THAT(names, ::testing::ElementsAre("x", "w", "bias", "residual", "y", "packed", "scratch"));
 }
 
 TEST(Problem, ErrorsNameTheKeyAndTheCause) {
@@ -87,6 +98,24 @@ TEST(Problem, ErrorsNameTheKeyAndTheCause) {
            {base + "kernel=3 slope=0.1", "applies only with act=leaky_relu"},
            {base + "kernel=3 residual.layout=nhwc", "applies only with residual=1"},
            {base + "kernel=3 accumulate=1e300", "out of range for f32"},
+           {base + "kernel=3 dx.layout=nhwc", "this problem has no argument 'dx'"},
+           {base + "kernel=3 pass=backward", "pass=backward is unknown"},
+           {base + "kernel=3 pass=backward_data act=relu", "act=relu applies only to pass=forward"},
+           {base + "kernel=3 pass=backward_filter w.constant=1", "does not apply to pass=backward_filter"},
+           {base + "kernel=3 output_pad=0", "applies only to conv_transpose"},
+           {"conv_transpose input=1x1x4 filters=1 kernel=3 stride=2 output_pad=2",
+            "must be less than the stride or the dilation"},
+           {"conv_transpose input=1x1x4 filters=1 kernel=3 pad=same", "pad=same must be numeric"},
+           {"conv_transpose input=1x1x4 filters=1 kernel=3 pad=3", "pad=3 leaves none of the 6 outputs"},
+           {"maxpool input=1x1x4", "the key 'kernel' is missing, or else 'output'"},
+           {"maxpool input=1x1x4 output=2 stride=2", "stride=2 conflicts with output"},
+           {"maxpool input=1x1x4 output=0", "output=0 is out of range"},
+           {"maxpool input=1x1x4 kernel=2 divisor=1", "applies only to avgpool"},
+           {"maxpool input=1x1x4 kernel=2 indices=flat pass=backward x.layout=nhwc", "no argument 'x'"},
+           {"avgpool input=1x1x4 kernel=2 divisor=0", "divisor=0 is zero"},
+           {"lppool input=1x1x4 kernel=2 p=0.5", "p=0.5 is out of range: the least is 1"},
+           {"lppool input=1x1x4 kernel=2 eps=-1", "eps=-1 is out of range"},
+           {"reorder input=1x1x4 kernel=2", "unknown key 'kernel'"},
            {base + "kernel=3 accumulate=nan", "accumulate=nan is not a finite number"},
            {base + "kernel=3 x.layout=nhwc x.strides=1x1x1x1", "conflicts with x.strides"},
            {base + "kernel=3 x.strides=1x1", "needs 4 strides"},
@@ -104,12 +133,11 @@ TEST(Problem, ErrorsNameTheKeyAndTheCause) {
 }
 
 TEST(Problem, WhatIsNotBuiltIsUnsupportedRatherThanInvalid) {
-  for (const std::string keys : {"type=f16", "dy.layout=nhwc pass=backward_data", "w.format=csr", "count_nonzeros=1"}) {
+  for (const std::string keys : {"type=f16", "w.format=csr", "count_nonzeros=1"}) {
     EXPECT_THAT(error_of([&] { parse_problem("conv input=1x1x4 filters=1 kernel=1 " + keys); }, Fault::unsupported),
                 HasSubstr("not supported"));
   }
-  EXPECT_THAT(error_of([] { parse_problem("maxpool input=1x1x4 kernel=2"); }, Fault::unsupported),
-              HasSubstr("maxpool"));
+  EXPECT_THAT(error_of([] { parse_problem("lrn input=1x1x4 size=2"); }, Fault::unsupported), HasSubstr("lrn"));
 }
 
 TEST(Problem, OutputRowsMayInterleaveWithoutOverlap) {

@@ -4,48 +4,59 @@
 
 #include <numeric>
 
-#include "templates/problem.h"
-
 namespace cj::test {
 namespace {
 
 using Numbers = std::vector<int64_t>;
 using Texts = std::vector<std::string>;
 
-std::string random_geometry(Random& random) {
-  const auto axes = random.among<int64_t>({1, 2, 2, 2, 2, 3});
-  const auto groups = random.among<int64_t>({1, 1, 1, 2, 3, random.between(2, 70)});
-  const auto per_group = [&] {
-    return groups > 3 ? random.among<int64_t>({1, 1, 1, 2, 4})
-                      : random.among<int64_t>({1, 3, 16, 64, random.between(1, 40), random.between(1, 200)});
-  };
-  Numbers input{random.among<int64_t>({1, 1, 1, 2, 3, random.between(0, 20)}), groups * per_group()};
-  const int64_t filters = groups * per_group();
+std::string random_window(Random& random, int64_t axes, Family family) {
   const bool is_regular = random.one_in(2);  // as in networks, and as Winograd's method needs
-  const auto usual_kernel = random.among<int64_t>({1, 3, 3, 5});
+  const auto usual_kernel = random.among<int64_t>({family == Family::pooling ? 2 : 1, 3, 3, 5});
   const auto usual_stride = random.among<int64_t>({1, 1, 2});
-  Numbers kernel, stride, dilation;
+  Numbers kernel, stride, dilation, output_pad;
   Texts pad;
   for (int64_t axis = 0; axis < axes; ++axis) {
-    input.push_back(random.between(1, random.among<int64_t>({4, 12, 30, 150})));
     kernel.push_back(is_regular ? usual_kernel : random.among<int64_t>({1, 2, 3, random.between(1, 13)}));
     stride.push_back(is_regular ? usual_stride : random.among<int64_t>({1, 1, 2, 3, 5}));
     dilation.push_back(is_regular ? 1 : random.among<int64_t>({1, 1, 1, 2, 3}));
+    output_pad.push_back(random.between(0, std::max(stride.back(), dilation.back()) - 1));
     const int64_t most = random.among<int64_t>({0, kernel.back() - 1, 9});
     const int64_t begin = random.between(0, most);
     pad.push_back(is_regular ? std::to_string(usual_kernel / 2) : fmt::format("{}:{}", begin, random.between(0, most)));
   }
-  return fmt::format("conv input={} filters={} groups={} kernel={} stride={} dilation={} pad={} round={}",
-                     fmt::join(input, "x"), filters, groups, fmt::join(kernel, "x"), fmt::join(stride, "x"),
-                     fmt::join(dilation, "x"), fmt::join(pad, "x"), random.one_in(5) ? "ceil" : "floor");
+  const std::string last = family == Family::transposed ? fmt::format("output_pad={}", fmt::join(output_pad, "x"))
+                           : random.one_in(5)           ? "round=ceil"
+                                                        : "round=floor";
+  return fmt::format(" kernel={} stride={} dilation={} pad={} {}", fmt::join(kernel, "x"), fmt::join(stride, "x"),
+                     fmt::join(dilation, "x"), fmt::join(pad, "x"), last);
 }
 
-std::string random_features(Random& random) {
+std::string random_pooling(Random& random, const std::string& input, int64_t axes) {
+  const auto kind =
+      random.among<std::string>({"maxpool", "maxpool indices=flat", "maxpool indices=compact", "avgpool", "lppool"});
+  std::string text = kind + input;
+  if (kind == "avgpool") text += " divisor=" + random.among<std::string>({"valid", "padded", "kernel", "-2.5"});
+  if (kind == "lppool")
+    text += " p=" + random.among<std::string>({"1", "2", "2 eps=1.5", "2.5", "3 eps=3", "7", "9.5 eps=40", "200"});
+  if (!random.one_in(4)) return text + random_window(random, axes, Family::pooling);
+  Numbers output(axes);
+  for (int64_t& bins : output) bins = random.among<int64_t>({1, 1, 2, 7, random.between(1, 20)});
+  return fmt::format("{} output={}", text, fmt::join(output, "x"));
+}
+
+std::string random_features(Random& random, Family family) {
   std::string text =
       " layout=" + random.among<std::string>({"nchw", "nchw", "nhwc", "nhwc", "nhwc", "chwn", "nchw8c", "nchw16c"});
-  for (const char* flag : {" bias=1", " w.constant=1"}) text += random.one_in(2) ? flag : "";
-  for (const char* flag : {" residual=1", " type=f64", " accumulate=-0.5"}) text += random.one_in(4) ? flag : "";
-  if (random.one_in(2))
+  for (const char* flag : {" type=f64", " accumulate=-0.5"}) text += random.one_in(4) ? flag : "";
+  if (family >= Family::pooling) return text + (random.one_in(2) ? " pass=backward" : "");
+
+  const Family pass = family == Family::transposed ? families[random.between(0, 2)] : family;
+  text += " pass=" + name_of(pass);
+  if (random.one_in(2)) text += " bias=1";
+  if (pass != Family::backward_filter && random.one_in(2)) text += " w.constant=1";
+  if (pass == Family::forward && random.one_in(4)) text += " residual=1";
+  if (pass == Family::forward && random.one_in(2))
     text += " act=" + random.among<std::string>(
                           {"relu", "relu6", "leaky_relu slope=0.3", "sigmoid", "tanh", "silu", "hardswish", "gelu"});
   return text;
@@ -67,29 +78,60 @@ Numbers random_strides(Random& random, const Argument& argument) {
 }
 
 std::string random_placement(Random& random, const Argument& argument) {
-  if (!argument.is_tensor() || argument.name == "bias" || !random.one_in(4)) return "";
+  if (!argument.is_tensor() || argument.name.ends_with("bias") || argument.name == "indices" || !random.one_in(4))
+    return "";
   if (random.one_in(2))
     return fmt::format(" {}.strides={}", argument.name, fmt::join(random_strides(random, argument), "x"));
   const Texts names =
-      argument.name == "w" ? Texts{"ohwi", "hwio", "ihwo"} : Texts{"nchw", "nhwc", "chwn", "nchw8c", "nchw16c"};
+      argument.name.ends_with('w') ? Texts{"ohwi", "hwio", "ihwo"} : Texts{"nchw", "nhwc", "chwn", "nchw8c", "nchw16c"};
   return fmt::format(" {}.layout={}", argument.name, random.among(names));
 }
 
 }  // namespace
 
-std::string random_convolution(int seed, double products) {
+std::string name_of(Family family) {
+  return Texts{
+      "forward", "backward_data", "backward_filter", "transposed", "pooling", "reorder"}[static_cast<int>(family)];
+}
+
+std::string random_geometry(Random& random, Family family) {
+  const auto axes = random.among<int64_t>({1, 2, 2, 2, 2, 3});
+  const auto groups = random.among<int64_t>({1, 1, 1, 2, 3, random.between(2, 70)});
+  const auto per_group = [&] {
+    return groups > 3 ? random.among<int64_t>({1, 1, 1, 2, 4})
+                      : random.among<int64_t>({1, 3, 16, 64, random.between(1, 40), random.between(1, 200)});
+  };
+  Numbers extents{random.among<int64_t>({1, 1, 1, 2, 3, random.between(0, 20)}), groups * per_group()};
+  for (int64_t axis = 0; axis < axes; ++axis)
+    extents.push_back(random.between(1, random.among<int64_t>({4, 12, 30, 150})));
+  const std::string input = fmt::format(" input={}", fmt::join(extents, "x"));
+  if (family == Family::reorder) return "reorder" + input;
+  if (family == Family::pooling) return random_pooling(random, input, axes);
+  const int64_t filters = groups * per_group();
+  return fmt::format("conv{}{} filters={} groups={}{}", family == Family::transposed ? "_transpose" : "", input,
+                     filters, groups, random_window(random, axes, family));
+}
+
+std::unique_ptr<const Problem> parse_if_it_fits(const std::string& text) {
+  try {
+    return parse_problem(text);
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    if (message.find("the padded input has only") == message.npos && message.find("leaves none") == message.npos) throw;
+    return nullptr;
+  }
+}
+
+std::string random_problem(Family family, int seed, double products) {
   Random random(seed);
   while (true) {
-    std::string text = random_geometry(random);
-    text += random_features(random);
-    std::unique_ptr<const Problem> problem;
-    try {
-      problem = parse_problem(text);
-    } catch (const Error& error) {
-      if (std::string_view(error.what()).find("the padded input has only") == std::string_view::npos) throw;
-      continue;
-    }
-    if (problem->operations() > 2 * products || static_cast<double>(problem->arguments()[0].bytes()) > products)
+    std::string text = random_geometry(random, family);
+    text += random_features(random, family);
+    const std::unique_ptr<const Problem> problem = parse_if_it_fits(text);
+    const auto is_large = [&](const Argument& argument) {
+      return argument.is_tensor() && static_cast<double>(argument.bytes()) > products;
+    };
+    if (!problem || problem->operations() > 2 * products || std::ranges::any_of(problem->arguments(), is_large))
       continue;
     for (const Argument& argument : problem->arguments()) text += random_placement(random, argument);
     return text;

@@ -1,10 +1,20 @@
 #pragma once
 
+#include "templates/problem.h"
 #include "tests/support.h"
 
 namespace cj::test {
 
-/// A valid forward convolution of at most about `products` multiplications.
-std::string random_convolution(int seed, double products);
+enum class Family { forward, backward_data, backward_filter, transposed, pooling, reorder };
+inline const std::vector<Family> families{Family::forward,    Family::backward_data, Family::backward_filter,
+                                          Family::transposed, Family::pooling,       Family::reorder};
+std::string name_of(Family family);
+
+/// The operator, its input and its window, which may turn out too large for the input.
+std::string random_geometry(Random& random, Family family);
+/// A valid problem of at most about `products` multiplications.
+std::string random_problem(Family family, int seed, double products);
+/// Null if the window is too large for the input.
+std::unique_ptr<const Problem> parse_if_it_fits(const std::string& text);
 
 }  // namespace cj::test

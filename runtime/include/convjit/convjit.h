@@ -50,7 +50,7 @@ typedef enum cj_role {
   CJ_ROLE_SCRATCH = 5
 } cj_role;
 
-typedef enum cj_type { CJ_TYPE_NONE = 0, CJ_TYPE_BYTES = 1, CJ_TYPE_F32 = 2, CJ_TYPE_F64 = 3 } cj_type;
+typedef enum cj_type { CJ_TYPE_NONE = 0, CJ_TYPE_BYTES = 1, CJ_TYPE_F32 = 2, CJ_TYPE_F64 = 3, CJ_TYPE_I64 = 4 } cj_type;
 
 /* Inputs come first, then outputs, then `packed` if there is one, and `scratch` last. */
 int cj_argument_count(const cj_kernel* kernel);

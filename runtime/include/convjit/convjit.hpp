@@ -4,7 +4,7 @@
 #include <convjit/convjit.h>
 
 #include <concepts>
-#include <convjit/descriptors.hpp>
+#include <convjit/spelling.hpp>
 #include <cstddef>
 #include <memory>
 #include <new>
@@ -46,7 +46,12 @@ struct Arguments {
   const void* w = nullptr;
   const void* bias = nullptr;
   const void* residual = nullptr;
+  const void* dy = nullptr;
   void* y = nullptr;
+  void* dx = nullptr;
+  void* dw = nullptr;
+  void* dbias = nullptr;
+  void* indices = nullptr;  // the backward pass only reads them
   const void* packed = nullptr;
   void* scratch = nullptr;
 };
@@ -69,6 +74,11 @@ class Kernel {
   template <std::convertible_to<std::string_view> Text, std::same_as<Options> Typed = Options>
   Kernel(const Text& text, const Typed& options) : Kernel(text, to_string(options)) {}
   explicit Kernel(const Conv& conv, const Options& options = {}) : Kernel(to_string(conv), to_string(options)) {}
+
+  template <class Descriptor>
+    requires std::same_as<Descriptor, Pool> || std::same_as<Descriptor, Reorder>
+  explicit Kernel(const Descriptor& descriptor, const Options& options = {})
+      : Kernel(to_string(descriptor), to_string(options)) {}
 
   const cj_kernel* handle() const { return handle_.get(); }
   std::string_view problem() const { return text(cj_kernel_problem(handle())); }
@@ -97,7 +107,7 @@ class Kernel {
   }
 
  private:
-  static constexpr std::size_t argument_names = 7;
+  static constexpr std::size_t argument_names = 12;
 
   static void check(cj_status status) {
     if (status != CJ_SUCCESS) throw Error(status, cj_last_error());
@@ -114,13 +124,20 @@ class Kernel {
 
   /// Throws if given an argument that the problem lacks, which would otherwise be ignored.
   std::array<void*, argument_names> in_order(const Arguments& given) const {
-    const std::array<std::pair<const char*, const void*>, argument_names> named{{{"x", given.x},
-                                                                                 {"w", given.w},
-                                                                                 {"bias", given.bias},
-                                                                                 {"residual", given.residual},
-                                                                                 {"y", given.y},
-                                                                                 {"packed", given.packed},
-                                                                                 {"scratch", given.scratch}}};
+    const std::array<std::pair<const char*, const void*>, argument_names> named{{
+        {"x", given.x},
+        {"w", given.w},
+        {"bias", given.bias},
+        {"residual", given.residual},
+        {"dy", given.dy},
+        {"y", given.y},
+        {"dx", given.dx},
+        {"dw", given.dw},
+        {"dbias", given.dbias},
+        {"indices", given.indices},
+        {"packed", given.packed},
+        {"scratch", given.scratch},
+    }};
     std::array<void*, argument_names> pointers{};
     for (const auto& [name, pointer] : named) {
       if (pointer) pointers[static_cast<std::size_t>(index(name))] = const_cast<void*>(pointer);

@@ -102,6 +102,6 @@ class Writer : Depthwise {
 
 void Depthwise::build(const Site& site) const { Writer(*this).write(site); }
 
-constinit const Variant depthwise = variant_of<Depthwise>("depthwise");
+constinit const Variant depthwise = Variant::of<Depthwise>("depthwise");
 
 }  // namespace cj::conv

@@ -24,7 +24,8 @@ class Writer : Direct {
           const Box panel_box = box.with(dim::channel, {group.begin * conv_.filters() + filters.begin, filters.size});
           tiles(builder, {0, conv_.channels()}, shape_.chunk, [&](const Span& channels) {
             sweep({x.placed_at({0, Index() - first_channel}), panels.part(group.begin, filters.begin, channels.begin),
-                   channels, panel_box, output});
+                   panels.start(group.begin, filters.begin, channels.begin) + panels.part_elements(), channels,
+                   panel_box, output});
           });
           output.flush(panel_box);
         });
@@ -36,6 +37,7 @@ class Writer : Direct {
   /// One chunk of one panel, over one box.
   struct Pass {
     Tensor x, w;
+    Address next_part;
     Span channels;
     Box box;
     const Output& output;
@@ -113,10 +115,9 @@ class Writer : Direct {
       pixel = pixel * pass.box.extents[d] + tile.origin[d] - pass.box.origin[d];
       pixels *= pass.box.extents[d];
     }
-    const int64_t part = pass.w.layout.span();
+    const int64_t part = shape_.width * shape_.chunk * conv_.taps();
     const int64_t per_step = ceil_divide(shape_.width * tile.extents[dim::width], pixels);
-    const Address next = pass.w.at({0, pass.channels.begin}) + part;
-    return {{next + pixel * (part / pixels) + tap * (shape_.chunk * per_step), per_step}};
+    return {{pass.next_part + pixel * (part / pixels) + tap * (shape_.chunk * per_step), per_step}};
   }
 };
 
@@ -124,6 +125,6 @@ class Writer : Direct {
 
 void Direct::build(const Site& site) const { Writer(*this).write(site); }
 
-constinit const Variant direct = variant_of<Direct>("direct");
+constinit const Variant direct = Variant::of<Direct>("direct");
 
 }  // namespace cj::conv

@@ -19,6 +19,28 @@ int64_t LinearMap::operations() const {
   return count;
 }
 
+LinearMap LinearMap::transposed() const {
+  // Each slot becomes the sum of those that read it.
+  std::vector<Step> readers(inputs + steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const Term& term : steps[i]) readers[term.slot].push_back({inputs + static_cast<int>(i), term.coefficient});
+  }
+  LinearMap result{.inputs = static_cast<int>(outputs.size())};
+  std::vector<int> places(readers.size(), -1);
+  const std::function<int(int)> place_of = [&](int slot) {
+    if (places[slot] >= 0) return places[slot];
+    Step sum;
+    for (const Term& reader : readers[slot]) sum.push_back({place_of(reader.slot), reader.coefficient});
+    for (int i = 0; i < result.inputs; ++i) {
+      if (outputs[i] == slot) sum.push_back({i, 1});
+    }
+    const bool is_copy = slot >= inputs && sum.size() == 1 && sum[0].coefficient == 1;
+    return places[slot] = is_copy ? sum[0].slot : result.add(sum);
+  };
+  for (int slot = 0; slot < inputs; ++slot) result.outputs.push_back(place_of(slot));
+  return result;
+}
+
 Transform::Transform(ir::Builder& builder, const Target& target, ir::Type type, const LinearMap& down,
                      const LinearMap& across, ir::Address half_way)
     : builder_(builder), type_(type), down_(down), across_(across), half_way_(std::move(half_way)) {
@@ -59,7 +81,8 @@ void Transform::apply(const LinearMap& map, const std::function<ir::Value(int)>&
       if (!slots[term.slot].builder) slots[term.slot] = input(term.slot);
     }
     slots.push_back(sum(step, slots));
-    if (map.outputs[finished] == std::ssize(slots) - 1) output(finished++, slots.back());
+    if (finished < std::ssize(map.outputs) && map.outputs[finished] == std::ssize(slots) - 1)
+      output(finished++, slots.back());
   }
 }
 

@@ -22,6 +22,8 @@ struct LinearMap {
   /// Returns the slot of the sum.
   int add(Step terms);
   int64_t operations() const;
+  /// Needs every slot to bear on an output.
+  LinearMap transposed() const;
 };
 
 /// Emits one map down the columns of a matrix of vectors, and then another along its rows.

@@ -1,4 +1,5 @@
-// The definition as a loop nest, one element at a time. It accepts every problem.
+// The definitions of y, x and w as loop nests, one element at a time. They accept every problem.
+#include "templates/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/copy.h"
 #include "templates/cost.h"
@@ -6,6 +7,9 @@
 namespace cj::conv {
 namespace {
 
+enum class Result { y, x, w };
+
+template <Result result>
 class Plain {
  public:
   static constexpr std::array knobs{Knob{"terms", 2, 1024}};
@@ -17,60 +21,96 @@ class Plain {
   Plain(const Convolution& conv, const Target& target, const Choice& choice)
       : conv_(conv), target_(target), choice_(choice) {}
 
-  Estimate estimate() const { return {(4 * conv_.products() + 10 * volume(conv_.y.extents)) / real(target_.threads)}; }
+  Estimate estimate() const { return {(4 * conv_.products() + 10 * volume(results())) / real(target_.threads)}; }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
-    const Tensor w = conv_.is_filter_constant ? packed_filter(site) : site.w;
-    const Extents& y = conv_.y.extents;
-    const Grid grid({{y[0], 1}, {conv_.groups, 1}, {conv_.filters(), 1}, {y[2], 1}, {y[3], 1}, {y[4], 1}},
-                    target_.threads);
+  void build(const Site& given) const {
+    Builder& builder = given.builder;
+    Site site = given;
+    if (conv_.is_filter_constant) site.w = packed_filter(given);
+    const Extents& all = results();
+    const Grid grid({{all[0], 1}, {all[1], 1}, {all[2], 1}, {all[3], 1}, {all[4], 1}}, target_.threads);
     builder.stage("plain", ir::Phase::run, grid.tasks(), [&](const Index& task) {
       grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
-        const Point output{at[0].begin, at[1].begin * conv_.filters() + at[2].begin, at[3].begin, at[4].begin,
-                           at[5].begin};
+        const Lanes element{{at[0].begin, at[1].begin, at[2].begin, at[3].begin, at[4].begin}, dim::width, 1};
         const Value sum = builder.constant({conv_.scalar, 1}, 0);
-        add_products(site, w, sum, dim::channel,
-                     moved(output, dim::channel, at[1].begin * conv_.channels() - output[dim::channel]),
-                     {output[dim::channel]});
-        finish(site, sum, {output, dim::width, 1});
+        add_terms(site, sum, element.first);
+        if (result == Result::w) return site.w.update(sum, element, conv_.accumulate);
+        Site output = site;
+        if (result == Result::x) output.y = site.x;
+        finish(output, sum, element);
       });
     });
   }
 
  private:
+  /// One product's place in each tensor.
+  struct Term {
+    Point x, w, y;
+    Index group;
+  };
+
+  const Extents& results() const {
+    return (result == Result::y ? conv_.y : result == Result::x ? conv_.x : conv_.w).extents;
+  }
+
   Tensor packed_filter(const Site& site) const {
+    Builder& builder = site.builder;
     const Layout layout = dense_layout(conv_.w.extents, channels_first);
-    const Tensor packed{&site.builder, site.filter_memory(layout.span(), "plain"), layout};
-    site.builder.stage("pack", ir::Phase::prepare, 1,
-                       [&](const Index&) { copy_box(target_, conv_.scalar, site.w, Box(layout.extents), packed); });
+    const Tensor packed{&builder, site.filter_memory(layout.span(), "plain"), layout};
+    builder.stage("pack", ir::Phase::prepare, 1, [&](const Index&) {
+      builder.loop(conv_.groups, [&](const Index& group) {
+        const Box box = Box(layout.extents).with(dim::batch, {group * conv_.filters(), conv_.filters()});
+        copy_box(target_, conv_.scalar, site.filters_of(group), box, packed);
+      });
+    });
     return packed;
   }
 
-  /// Adds what `term` adds for each index, through a tree of partial sums.
-  void add_terms(Builder& builder, Value sum, const Span& span,
-                 const std::function<void(Value, const Index&)>& term) const {
-    if (span.size == 1) return term(sum, span.begin);
-    const Value partial = like(sum, 0);
-    tiles(builder, span, ceil_divide(span.size, choice_.terms),
-          [&](const Span& part) { add_terms(builder, partial, part, term); });
-    builder.assign(sum, sum + partial);
+  /// Loops over the one of batch, channels and filters that the element lacks.
+  void add_terms(const Site& site, Value sum, const Point& element) const {
+    Builder& builder = site.builder;
+    const int64_t channels = conv_.channels(), filters = conv_.filters();
+    Term term{element, element, element,
+              builder.divide(element[result == Result::w ? dim::batch : dim::channel],
+                             result == Result::x ? channels : filters)};
+    const int64_t count = result == Result::y ? channels : result == Result::x ? filters : conv_.y.extents[dim::batch];
+    add_in_tree(sum, {0, count}, choice_.terms, [&](Value partial, const Index& i) {
+      if (result == Result::w) term.x[dim::batch] = term.y[dim::batch] = i;
+      if (result != Result::y)
+        term.y[dim::channel] = result == Result::x ? term.group * filters + i : element[dim::batch];
+      if (result != Result::x)
+        term.x[dim::channel] = term.group * channels + (result == Result::y ? i : element[dim::channel]);
+      term.w[dim::batch] = term.y[dim::channel];
+      term.w[dim::channel] = term.x[dim::channel] - term.group * channels;
+      add_along(site, partial, first_axis, term);
+    });
   }
 
-  /// Loops over the filter's dimensions from `d` on. In those, `input` still has the output's position.
-  void add_products(const Site& site, const Tensor& w, Value sum, int d, const Point& input,
-                    const Point& weight) const {
+  /// Loops over the taps, or for w over the outputs, along the axes from `d` on.
+  void add_along(const Site& site, Value sum, int d, const Term& term) const {
     Builder& builder = site.builder;
     if (d == rank) {
-      const Value x = builder.load(sum.type, site.x.at(input));
-      return builder.accumulate(sum, x, builder.load(sum.type, w.at(weight)));
+      const Tensor w = conv_.is_filter_constant ? site.w : site.filters_of(term.group);
+      const Value first = builder.load(sum.type, result == Result::x ? site.y.at(term.y) : site.x.at(term.x));
+      return builder.accumulate(sum, first,
+                                builder.load(sum.type, result == Result::w ? site.y.at(term.y) : w.at(term.w)));
     }
-    add_terms(builder, sum, {0, conv_.w.extents[d]}, [&](Value partial, const Index& i) {
-      Point next = input;
-      next[d] = d == dim::channel ? input[d] + i : conv_.window[d].position(input[d], i);
-      builder.guard(next[d], {0, conv_.x.extents[d] - 1},
-                    [&] { add_products(site, w, partial, d + 1, next, moved(weight, d, i)); });
-    });
+    const Axis& axis = conv_.window[d];
+    add_in_tree(sum, {0, result == Result::w ? axis.output : axis.kernel}, choice_.terms,
+                [&](Value partial, const Index& i) {
+                  Term next = term;
+                  (result == Result::w ? next.y : next.w)[d] = conv_.tap(d, i);
+                  const auto proceed = [&] { add_along(site, partial, d + 1, next); };
+                  if (result != Result::x) {
+                    next.x[d] = axis.position(next.y[d], result == Result::w ? next.w[d] : i);
+                    return builder.guard(next.x[d], axis.inside(), proceed);
+                  }
+                  const Index start = term.x[d] - axis.position(0, i);
+                  builder.guard(builder.modulo(start, axis.stride), {0, 0}, [&] {
+                    next.y[d] = builder.divide(start, axis.stride);
+                    builder.guard(next.y[d], {0, axis.output - 1}, proceed);
+                  });
+                });
   }
 
   const Convolution& conv_;
@@ -80,6 +120,8 @@ class Plain {
 
 }  // namespace
 
-constinit const Variant plain = variant_of<Plain>("plain");
+constinit const Variant plain = Variant::of<Plain<Result::y>>("plain");
+constinit const Variant gather = Variant::of<Plain<Result::x>>("gather");
+constinit const Variant gradient::plain = Variant::of<Plain<Result::w>>("plain");
 
 }  // namespace cj::conv

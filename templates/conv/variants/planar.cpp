@@ -169,6 +169,6 @@ class Writer : Planar {
 
 void Planar::build(const Site& site) const { Writer(*this).write(site); }
 
-constinit const Variant planar = variant_of<Planar>("planar");
+constinit const Variant planar = Variant::of<Planar>("planar");
 
 }  // namespace cj::conv

@@ -58,6 +58,8 @@ class Composer {
       taps_ == 1 || outputs == 1 ? add_plain_products() : add_interpolation();
     }
     for (const Step& sum : sums_) algorithm_.output.outputs.push_back(algorithm_.output.add(sum));
+    algorithm_.from_output = algorithm_.output.transposed();
+    algorithm_.to_filter = algorithm_.filter.transposed();
   }
 
   Algorithm finish() && { return std::move(algorithm_); }

@@ -8,7 +8,8 @@ namespace cj::conv {
 /// outputs = output(input(x) * filter(w)), where the product is taken point by point.
 struct Algorithm {
   LinearMap input, filter, output;
-  double amplification = 1;  // of rounding errors, against plain sums
+  LinearMap from_output, to_filter;  // the transposes of those two, for the filter's gradient
+  double amplification = 1;          // of rounding errors, against plain sums
 
   int64_t points() const { return std::ssize(input.outputs); }
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "templates/conv/boxes.h"
-#include "templates/conv/variants/toom_cook.h"
+#include "templates/conv/variants/patches.h"
 #include "templates/copy.h"
 #include "templates/cost.h"
 
@@ -24,12 +24,12 @@ class Winograd {
       : conv_(conv),
         target_(target),
         choice_(choice),
-        in_type_(vector_for(target, conv.scalar, conv.channels())),
+        patches_{&conv, choice.down, choice.across},
         out_type_(vector_for(target, conv.scalar, conv.filters())),
         width_(choice.vectors * out_type_.lanes),
         block_(width_ * std::min(choice.panels, ceil_divide(conv.filters(), width_))),
-        box_(in_whole_patches(box_extents(conv, 1, choice.box))),
-        patches_(box_[dim::depth] * box_[dim::height] * box_[dim::width] / (choice.down * choice.across)),
+        box_(patches_.whole(box_extents(conv, 1, choice.box))),
+        count_(patches_.count(box_)),
         grid_(box_grid(conv, target, 1, filters_per_task(), {box_[dim::depth], box_[dim::height], box_[dim::width]})) {}
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target);
@@ -37,30 +37,22 @@ class Winograd {
   void build(const Site& site) const;
 
  protected:
-  const Algorithm& vertical() const {
-    return toom_cook(choice_.down, conv_.window[dim::height].kernel, conv_.window[dim::height].stride);
-  }
-
-  const Algorithm& horizontal() const {
-    return toom_cook(choice_.across, conv_.window[dim::width].kernel, conv_.window[dim::width].stride);
-  }
-
-  int64_t points() const { return vertical().points() * horizontal().points(); }
+  int64_t points() const { return patches_.points(); }
 
   int64_t blocks() const { return ceil_divide(conv_.filters(), block_); }
 
-  bool is_staged() const { return conv_.x.block > 1 || !conv_.x.is_contiguous(dim::channel); }
-
   bool streams_filter() const {
-    const double elements = real(points()) * (real(conv_.channels()) * real(conv_.filters()) +
-                                              real(patches_ * (conv_.channels() + block_)));
+    const double elements =
+        real(points()) * (real(conv_.channels()) * real(conv_.filters()) + real(count_ * (conv_.channels() + block_)));
     return elements * conv_.element_bytes() > real(target_.l2_bytes);
   }
 
-  Extents in_whole_patches(Extents box) const {
-    box[dim::height] = round_up(box[dim::height], choice_.down);
-    box[dim::width] = round_up(box[dim::width], choice_.across);
-    return box;
+  /// The part of the filter that is transposed at once, on its way to being transformed.
+  Layout piece_layout() const {
+    constexpr int64_t most_channels = 32;
+    return dense_layout({out_type_.lanes, std::min(conv_.channels(), most_channels), 1, conv_.w.extents[dim::height],
+                         conv_.w.extents[dim::width]},
+                        {1, 2, 3, 4, 0});
   }
 
   Extents with_channels(int64_t channels) const {
@@ -79,10 +71,11 @@ class Winograd {
   const Convolution& conv_;
   const Target& target_;
   Choice choice_;
-  Type in_type_, out_type_;
+  Patches patches_;
+  Type out_type_;
   int64_t width_, block_;  // filters in a panel, and in the panels that go together
   Extents box_;            // the largest, in whole patches and with one channel
-  int64_t patches_;        // in that box
+  int64_t count_;          // of patches in that box
   Grid grid_;
 };
 

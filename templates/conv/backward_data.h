@@ -1,0 +1,12 @@
+// x from y and w. The positions of x with one remainder by the stride are a phase, and each phase is a
+// forward convolution of y with some of the taps, flipped. No product meets an inserted zero.
+#pragma once
+
+#include "templates/conv/variant.h"
+
+namespace cj::conv {
+
+std::vector<Candidate> backward_data_candidates(const Convolution& conv, const Target& target, size_t limit);
+void write_backward_data(const Site& site, std::string_view schedule);
+
+}  // namespace cj::conv

@@ -1,0 +1,157 @@
+#include "templates/conv/gradient/lanewise.h"
+
+#include "templates/contraction.h"
+#include "templates/conv/stager.h"
+
+namespace cj::conv::gradient {
+namespace {
+
+class Writer : Lanewise {
+ public:
+  explicit Writer(const Lanewise& plan) : Lanewise(plan) {}
+
+  void write(const Site& site) const {
+    const Convolution y_reader = reading_y(conv_);
+    Site y_site = site.for_same_memory(y_reader);
+    y_site.x = site.y;
+    const auto adder = [&]() -> Reduction::Adder {
+      const auto x_stager = choice_.x_staged ? std::make_optional<Stager>(site, along_, inputs_) : std::nullopt;
+      const auto y_stager = stages_y() ? std::make_optional<Stager>(y_site, along_, outputs_) : std::nullopt;
+      return [&, x_stager, y_stager](const Visit& visit) {
+        const Tensor x = x_stager ? x_stager->stage(visit.pixels.with(dim::channel, visit.block.of_x(conv_))) : site.x;
+        const Tensor y = y_stager ? y_stager->stage(visit.pixels.with(dim::channel, visit.block.of_y(conv_))) : site.y;
+        sweep({visit, x, y, sums_of(site, visit.block, visit.sums), x_stager});
+      };
+    };
+    const auto finish = [&](const Block& block, const Address& address) {
+      const Tensor sums = sums_of(site, block, address);
+      if (!choice_.planar) return copy_box(target_, conv_.scalar, sums, block.of_w(conv_), site.w, conv_.accumulate);
+      for_each_element(site.builder, block.of_w(conv_), 0, [&](const Point& weight) {
+        site.w.update(sum_of_lanes(site.builder.load(type_, sums.at(weight))), {weight, dim::width, 1},
+                      conv_.accumulate);
+      });
+    };
+    reduction_.write(site, "lanewise", sums_layout().span() + type_.lanes, adder, [&] { return finish; });
+  }
+
+ private:
+  struct Pass {
+    const Visit& visit;
+    Tensor x, y, sums;
+    const std::optional<Stager>& stager;
+  };
+  /// A box of w, and the first channel of x that it reads.
+  struct Tile {
+    Box weights;
+    Index channel;
+    int64_t filters;  // or one, for a vector of groups
+  };
+
+  Tensor sums_of(const Site& site, const Block& block, const Address& sums) const {
+    return Tensor{&site.builder, sums, sums_layout()}.placed_at(block.of_w(conv_).origin);
+  }
+
+  static void for_each_element(Builder& builder, const Box& box, int d, const std::function<void(const Point&)>& body) {
+    if (d == rank) return body(box.origin);
+    tiles(builder, box[d], 1, [&](const Span& one) { for_each_element(builder, box.with(d, one), d + 1, body); });
+  }
+
+  void sweep(const Pass& pass) const {
+    Builder& builder = *pass.x.builder;
+    const Box all(conv_.w.extents);
+    tiles(builder, pass.visit.block.groups, choice_.planar ? 1 : type_.lanes, [&](const Span& groups) {
+      for_each_element(builder, Box({}, all[dim::channel], all[dim::depth], {}, {}), 0, [&](const Point& outer) {
+        const Span all_filters{groups.begin * conv_.filters(), groups.size * conv_.filters()};
+        even_tiles(builder, all_filters, choice_.planar ? choice_.filters : type_.lanes, [&](const Span& filters) {
+          even_tiles(builder, all[dim::height], choice_.down, [&](const Span& kh) {
+            even_tiles(builder, all[dim::width], choice_.across, [&](const Span& kw) {
+              compute_tile(pass,
+                           {Box(filters, {outer[dim::channel]}, {outer[dim::depth]}, kh, kw),
+                            groups.begin * conv_.channels() + outer[dim::channel], choice_.planar ? filters.size : 1});
+            });
+          });
+        });
+      });
+    });
+  }
+
+  void compute_tile(const Pass& pass, const Tile& tile) const {
+    Builder& builder = *pass.x.builder;
+    const Box& box = pass.visit.pixels;
+    const Box& weights = tile.weights;
+    const int64_t across = weights.extents[dim::width], taps = weights.extents[dim::height] * across;
+    const RegisterTile sums(builder, type_, copies(choice_), tile.filters * taps);
+    const auto [first_plane, end] =
+        conv_.window[dim::depth].outputs_inside(builder, box[dim::depth], weights.origin[dim::depth]);
+    builder.loop(first_plane, end, [&](const Index& plane) {
+      even_tiles(builder, box[dim::height], choice_.planar ? choice_.patch : 1, [&](const Span& rows) {
+        const auto add = [&](const Span& columns) {
+          add_patch(pass, tile, Box(box[dim::batch], weights[dim::batch], {plane}, rows, columns), sums);
+        };
+        choice_.planar ? tiles(builder, box[dim::width], type_.lanes, add)
+                       : even_tiles(builder, box[dim::width], choice_.patch, add, true);
+      });
+    });
+
+    std::vector<std::pair<Value, Address>> terms;
+    for (int64_t i = 0; i < tile.filters * taps; ++i) {
+      Value sum = sums.sum(0, i);
+      for (int64_t copy = 1; copy < copies(choice_); ++copy) sum = sum + sums.sum(copy, i);
+      const Point tap = moved(moved(weights.origin, dim::height, i % taps / across), dim::width, i % across);
+      terms.emplace_back(sum, pass.sums.at(moved(tap, dim::batch, i / taps)));
+    }
+    pass.visit.add(terms);
+  }
+
+  /// Lanes past the last column are zero, or they would count.
+  Value load(const Tensor& tensor, const Point& point, int64_t count) const {
+    const bool is_plain = choice_.planar && tensor.layout.is_contiguous(along_);
+    return is_plain ? tensor.builder->load(type_, tensor.at(point), count) : tensor.load(type_, {point, along_, count});
+  }
+
+  /// Loads each vector of x once, for all the outputs and taps along the shared axis that read it.
+  void add_patch(const Pass& pass, const Tile& tile, const Box& patch, const RegisterTile& sums) const {
+    Builder& builder = *pass.x.builder;
+    const Box& weights = tile.weights;
+    const int other = dim::height + dim::width - shared_;
+    const int64_t count = patch.extents[along_], outputs = patch.extents[shared_];
+    std::vector<Value> y(tile.filters * outputs);
+    for (int64_t i = 0; i < std::ssize(y); ++i) {
+      y[i] = load(pass.y, moved(moved(patch.origin, dim::channel, i / outputs), shared_, i % outputs), count);
+    }
+    const auto if_inside = [&](int d, const Point& point, const Builder::Body& body) {
+      builder.guard(point[d], pass.stager ? ir::Range{} : conv_.window[d].inside(), body);
+    };
+    for (int64_t fixed = 0; fixed < weights.extents[other]; ++fixed) {
+      const Point tap = moved(weights.origin, other, fixed);
+      Point start{patch.origin[dim::batch], tile.channel};
+      for (int d = first_axis; d < rank; ++d) start[d] = conv_.window[d].position(patch.origin[d], tap[d]);
+      if (pass.stager && choice_.planar)
+        start[dim::width] = pass.stager->column(patch.origin[dim::width], tap[dim::width]);
+      if_inside(other, start, [&] {
+        for (const SharedInput& input : shared_inputs(conv_.window[shared_], outputs, weights.extents[shared_])) {
+          const Point point = moved(start, shared_, input.offset);
+          if_inside(shared_, point, [&] {
+            const Value x = load(pass.x, point, count);
+            for (const auto& [output, moving] : input.uses) {
+              const int64_t kh = choice_.planar ? moving : fixed, kw = choice_.planar ? fixed : moving;
+              for (int64_t f = 0; f < tile.filters; ++f) {
+                builder.accumulate(sums.sum(output % copies(choice_),
+                                            (f * weights.extents[dim::height] + kh) * weights.extents[dim::width] + kw),
+                                   y[f * outputs + output], x);
+              }
+            }
+          });
+        }
+      });
+    }
+  }
+};
+
+}  // namespace
+
+void Lanewise::build(const Site& site) const { Writer(*this).write(site); }
+
+constinit const Variant lanewise = Variant::of<Lanewise>("lanewise");
+
+}  // namespace cj::conv::gradient

@@ -1,0 +1,109 @@
+#include "templates/pool/fold.h"
+
+#include <cmath>
+
+#include "compiler/ir/math.h"
+
+namespace cj::pool {
+namespace {
+
+using Results = std::vector<Fold::Result>;
+
+class Folder {
+ public:
+  Folder(const Fold& fold, const Box& patch) : fold_(fold), builder_(fold.builder), patch_(patch) {
+    for (int d = first_axis; d < rank; ++d) walks_[d] = fold.walk(d, patch[d]);
+  }
+
+  /// `source` has the positions along the axes before `d`.
+  Results along(int d, const Point& source) const {
+    if (d < rank) return over_steps(d, source, 0, walks_[d].steps, walks_[d].most_steps);
+    Results terms;
+    Box one = patch_;
+    for (int axis = first_axis; axis < rank; ++axis) one = one.with(axis, {source[axis]});
+    for (const Lanes& lanes : vectors_of(one, fold_.along, fold_.type))
+      terms.push_back({fold_.term(lanes, std::ssize(terms)), {}});
+    return terms;
+  }
+
+ private:
+  bool is_marked() const { return fold_.combine == Fold::Combine::marked_max; }
+
+  Results over_steps(int d, Point source, const Index& begin, const Index& end, int64_t most) const {
+    int64_t count = ceil_divide(patch_.extents[fold_.along], fold_.type.lanes);
+    for (int axis = d; axis < rank; ++axis) count *= patch_.extents[axis];
+    Results totals(count);
+    for (auto& [value, mark] : totals) {
+      value = builder_.constant(fold_.type, fold_.combine == Fold::Combine::sum ? 0 : -INFINITY);
+      if (is_marked()) mark = builder_.constant(fold_.type, -INFINITY);
+    }
+
+    constexpr int64_t longest_sum = 256;
+    if (fold_.combine == Fold::Combine::sum && most > longest_sum) {
+      const int64_t size = std::max(ceil_divide(most, longest_sum), longest_sum);
+      builder_.loop(0, builder_.divide(end - begin + (size - 1), size), [&](const Index& part) {
+        const Index first = begin + part * size;
+        const Results parts = over_steps(d, source, first, builder_.min(first + size, end), size);
+        for (int64_t i = 0; i < count; ++i) merge(totals[i], parts[i], false);
+      });
+      return totals;
+    }
+
+    std::vector<bool> is_fresh(patch_.extents[d], most == 1);
+    builder_.loop(begin, end, [&](const Index& step) {
+      walks_[d].take(step, [&](const Index& position, const std::vector<Walk::Use>& uses) {
+        source[d] = position;
+        const Results inner = along(d + 1, source);
+        for (const auto& [target, tap] : uses) {
+          const Index mark = is_marked() ? fold_.mark_of(d, position, tap) : 0;
+          for (size_t i = 0; i < inner.size(); ++i)
+            merge(totals[target * inner.size() + i], marked(inner[i], mark), is_fresh[target]);
+          is_fresh[target] = false;
+        }
+      });
+    });
+    return totals;
+  }
+
+  Fold::Result marked(Fold::Result result, const Index& mark) const {
+    if (!is_marked() || (result.mark.builder && mark == 0)) return result;
+    const Value number = builder_.number(fold_.type, mark);
+    return {result.value, result.mark.builder ? result.mark + number : number};
+  }
+
+  void merge(const Fold::Result& total, const Fold::Result& next, bool is_first) const {
+    const auto if_ousting = [&](Value then, Value otherwise) {
+      return is_first ? then : builder_.compute(ir::Op::select_ousts, next.value, total.value, then, otherwise);
+    };
+    if (is_marked()) builder_.assign(total.mark, if_ousting(next.mark, total.mark));
+    if (is_marked() || is_first) return builder_.assign(total.value, if_ousting(next.value, total.value));
+    builder_.assign(total.value, fold_.combine == Fold::Combine::sum ? total.value + next.value
+                                                                     : ir::maximum(total.value, next.value));
+  }
+
+  const Fold& fold_;
+  Builder& builder_;
+  const Box& patch_;
+  std::array<Walk, rank> walks_;
+};
+
+}  // namespace
+
+std::vector<Lanes> vectors_of(const Box& patch, int along, Type type) {
+  std::vector<Lanes> vectors;
+  const int64_t columns = patch.extents[dim::width];
+  for (int64_t pixel = 0; pixel < patch.extents[dim::height] * columns; ++pixel) {
+    const Point point = moved(moved(patch.origin, dim::height, pixel / columns), dim::width, pixel % columns);
+    for (int64_t first = 0; first < patch.extents[along]; first += type.lanes) {
+      vectors.push_back(
+          {moved(point, along, first), along, std::min<int64_t>(type.lanes, patch.extents[along] - first)});
+    }
+  }
+  return vectors;
+}
+
+std::vector<Fold::Result> Fold::operator()(const Box& patch) const {
+  return Folder(*this, patch).along(first_axis, patch.origin);
+}
+
+}  // namespace cj::pool

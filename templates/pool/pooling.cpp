@@ -1,0 +1,37 @@
+#include "templates/pool/pooling.h"
+
+#include "templates/cost.h"
+
+namespace cj::pool {
+
+double Pooling::taps() const {
+  return real(bins[2].axis.kernel) * real(bins[3].axis.kernel) * real(bins[4].axis.kernel);
+}
+
+ir::Scalar Pooling::working_scalar() const {
+  constexpr double exact_integers = 0x1p24, longest_sum = 0x1p14, steepest_power = 32;
+  const double overlap = real(bins[2].overlap()) * real(bins[3].overlap()) * real(bins[4].overlap());
+  const bool needs_more = kind == Kind::max ? (indices == Indices::flat && !is_backward) || taps() > exact_integers ||
+                                                  (is_backward && overlap > longest_sum)
+                                            : kind == Kind::norm && p > steepest_power;
+  return needs_more ? ir::Scalar::f64 : scalar;
+}
+
+int64_t Pooling::index_step(int d) const {
+  int64_t step = 1;
+  for (int later = d + 1; later < rank; ++later)
+    step = checked_multiply(step, indices == Indices::flat ? inputs[later] : bins[later].axis.kernel);
+  return step;
+}
+
+Workload Pooling::workload(const Target& target) const {
+  const double bytes = (volume(inputs) + volume(outputs)) * ir::bytes_of(scalar);
+  const auto is_short = [](const Bins& one) {
+    return std::max({one.axis.reach(1), one.axis.stride, one.axis.pad}) <= int64_t{1} << 32;
+  };
+  return {.least_cycles = bytes / 16 + volume(outputs) * taps() * ir::bytes_of(scalar) / (2 * target.vector_bytes),
+          .is_ordinary = inputs[dim::batch] > 0 && bytes <= 0x1p44 && std::ranges::all_of(bins, is_short),
+          .is_idle = inputs[dim::batch] == 0};
+}
+
+}  // namespace cj::pool

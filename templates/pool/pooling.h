@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/target.h"
+#include "templates/pool/bins.h"
+#include "templates/tensor.h"
+#include "templates/variant.h"
+
+namespace cj::pool {
+
+enum class Kind { max, average, norm };
+/// A flat index is a position in its plane. A compact one is the number of a tap, in row-major order.
+enum class Indices { flat, compact, none };
+
+struct Pooling {
+  Kind kind = Kind::max;
+  bool is_backward = false;
+  ir::Scalar scalar = ir::Scalar::f32;
+  std::array<Bins, rank> bins;  // by dimension
+  Indices indices = Indices::none;
+  Divisor divisor = Divisor::valid;
+  double given_divisor = 1;
+  double p = 2, eps = 0;
+  double accumulate = 0;
+  Extents inputs{}, outputs{};
+  // Of the arguments that the pass has. `y` is dy in the backward pass.
+  std::optional<Layout> x, dx, y, marks;
+
+  double taps() const;
+  /// Powers above the fourth would overflow, so they are taken of inputs over the window's largest.
+  bool is_scaled() const { return kind == Kind::norm && p > 4; }
+  /// Whether the maximum's place is wanted, for the caller or for the gradient.
+  bool finds_places() const { return kind == Kind::max && is_backward == (indices == Indices::none); }
+  /// Of the arithmetic: f64 wherever f32 would lose an index or accuracy.
+  ir::Scalar working_scalar() const;
+  /// What one step along an axis adds to an index.
+  int64_t index_step(int d) const;
+  Workload workload(const Target& target) const;
+};
+
+struct Site {
+  Builder& builder;
+  Target target;
+  std::optional<Tensor> x, dx, y, marks;
+};
+
+using Variant = cj::Variant<Pooling, Site>;
+extern const Variant plain, tiled, scatter;
+
+}  // namespace cj::pool

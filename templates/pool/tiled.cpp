@@ -1,0 +1,148 @@
+#include "templates/pool/tiled.h"
+
+#include "templates/cost.h"
+#include "templates/pool/patch.h"
+
+namespace cj::pool {
+namespace {
+
+class Writer : Tiled {
+ public:
+  Writer(const Tiled& plan, const Site& site) : Tiled(plan), site_(site), builder_(site.builder) {}
+
+  void write() const {
+    builder_.stage(is_plain_ ? "plain" : "tiled", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
+      const PatchWriter patches(pool_, builder_, type_, along_, windows_,
+                                [&](int d, bool toward_outputs) { return unrolls(d, toward_outputs); });
+      const auto sweep = pool_.is_backward ? backward(patches) : forward(patches);
+      grid_.for_each_box(builder_, task, [&](const Grid::Spans& at) { sweep(Box(at[0], at[1], at[2], at[3], at[4])); });
+    });
+  }
+
+ private:
+  using Sweep = std::function<void(const Box&)>;
+
+  std::optional<Port> port(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box,
+                           double accumulate = 0) const {
+    if (!tensor) return std::nullopt;
+    return Port(site_, *tensor, scalar, Port::buffer_layout(along_, type_, box), stages(tensor->layout), accumulate);
+  }
+
+  Box mapped(Box box, Span (Bins::*map)(Builder&, const Span&) const) const {
+    for (int d = first_axis; d < rank; ++d) box = box.with(d, (pool_.bins[d].*map)(builder_, box[d]));
+    return box;
+  }
+
+  void for_each_patch(const Box& box, int64_t lines, int64_t tile, const Sweep& body) const {
+    tiles(builder_, box[dim::depth], 1, [&](const Span& plane) {
+      tiles(builder_, box[dim::height], lines, [&](const Span& rows) {
+        const auto visit = [&](const Span& columns) {
+          tiles(builder_, box[along_], choice_.vectors * type_.lanes, [&](const Span& lanes) {
+            body(Box(box[dim::batch], box[dim::channel], plane, rows, columns).with(along_, lanes));
+          });
+        };
+        tiles(builder_, box[dim::width], tile, visit, true);
+      });
+    });
+  }
+
+  Sweep forward(const PatchWriter& patches) const {
+    return [&, x = *port(site_.x, pool_.scalar, read_), y = *port(site_.y, pool_.scalar, box_, pool_.accumulate),
+            marks = port(site_.marks, type_.scalar, box_)](const Box& box) {
+      const Tensor inputs = x.read(mapped(box, &Bins::input_span));
+      patches.find_divisors(box);
+      for_each_patch(box, choice_.lines, choice_.tile, [&](const Box& patch) {
+        patches.pool(inputs, box, patch, [&](const Fold::Result& result, const Lanes& lanes) {
+          y.write(box, result.value, lanes);
+          if (marks) marks->write(box, result.mark, lanes);
+        });
+      });
+      y.flush(box);
+      if (marks) marks->flush(box);
+    };
+  }
+
+  Sweep backward(const PatchWriter& patches) const {
+    const auto notes =
+        has_first_sweep()
+            ? std::optional(Port::buffer(builder_, type_.scalar, Port::buffer_layout(along_, type_, windows_)))
+            : std::nullopt;
+    return [&, notes, x = port(site_.x, pool_.scalar, read_),
+            own_x = port(pool_.kind == Kind::norm ? site_.x : std::nullopt, pool_.scalar, box_),
+            dy = *port(site_.y, pool_.scalar, windows_), marks = port(site_.marks, type_.scalar, windows_),
+            dx = *port(site_.dx, pool_.scalar, box_, pool_.accumulate)](const Box& box) {
+      const Box windows = mapped(box, &Bins::output_span);
+      PatchWriter::Sources sources{.dy = dy.read(windows)};
+      if (marks) sources.notes = marks->read(windows);
+      if (notes && x) {
+        sources.notes = notes->placed_at(windows.origin);
+        const Tensor inputs = x->read(mapped(windows, &Bins::input_span));
+        for_each_patch(windows, 1, 1, [&](const Box& patch) { patches.take_notes(inputs, sources, patch); });
+      }
+      if (own_x) sources.x = own_x->read(box);
+      patches.find_divisors(windows);
+      for_each_patch(box, choice_.lines, choice_.tile, [&](const Box& patch) {
+        patches.gather(sources, windows, patch,
+                       [&](const Fold::Result& result, const Lanes& lanes) { dx.write(box, result.value, lanes); });
+      });
+      dx.flush(box);
+    };
+  }
+
+  const Site& site_;
+  Builder& builder_;
+};
+
+Extents box_of(const Pooling& pool, const Tiled::Choice& choice) {
+  const Extents& all = pool.is_backward ? pool.inputs : pool.outputs;
+  Extents box{choice.batched ? choice.planes : 1, choice.batched ? 1 : choice.planes, choice.depth,
+              round_up(choice.rows, choice.lines), round_up(choice.columns, choice.tile)};
+  for (int d = 0; d < rank; ++d) box[d] = std::clamp<int64_t>(all[d], 1, box[d]);
+  return box;
+}
+
+Extents reach_of(const Pooling& pool, Extents box, int64_t (Bins::*reach)(int64_t) const) {
+  for (int d = first_axis; d < rank; ++d) box[d] = (pool.bins[d].*reach)(box[d]);
+  return box;
+}
+
+class Plain {
+ public:
+  static constexpr std::array knobs{Knob{"columns"}};
+  struct Choice {
+    int64_t columns;  // in a box
+  };
+  static std::vector<Choice> propose(const Pooling&, const Target&) { return {{4096}}; }
+
+  Plain(const Pooling& pool, const Target& target, const Choice& choice)
+      : cycles_((8 * volume(pool.outputs) * pool.taps() + 8 * volume(pool.inputs)) / real(target.threads)),
+        plan_(pool, target, {0, 1, 1, 1, 1, 1, 1, choice.columns}, true) {}
+
+  Estimate estimate() const { return {cycles_}; }
+  void build(const Site& site) const { plan_.build(site); }
+
+ private:
+  double cycles_;
+  Tiled plan_;
+};
+
+}  // namespace
+
+Tiled::Tiled(const Pooling& pool, const Target& target, const Choice& choice, bool is_plain)
+    : pool_(pool),
+      target_(target),
+      choice_(choice),
+      is_plain_(is_plain),
+      along_(choice.batched ? dim::batch : dim::channel),
+      type_(vector_for(target, pool.working_scalar(), box_of(pool, choice)[along_])),
+      box_(box_of(pool, choice)),
+      windows_(pool.is_backward ? reach_of(pool, box_, &Bins::output_reach) : box_),
+      read_(reach_of(pool, windows_, &Bins::input_reach)),
+      grid_(grid_of(pool.is_backward ? pool.inputs : pool.outputs, box_, target.threads)) {}
+
+void Tiled::build(const Site& site) const { Writer(*this, site).write(); }
+
+constinit const Variant plain = Variant::of<Plain>("plain");
+constinit const Variant tiled = Variant::of<Tiled>("tiled");
+
+}  // namespace cj::pool

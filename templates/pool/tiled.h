@@ -1,0 +1,48 @@
+// Pooling on vectors of channels or images. The backward pass gathers, so it writes each element once.
+#pragma once
+
+#include "templates/copy.h"
+#include "templates/pool/port.h"
+
+namespace cj::pool {
+
+class Tiled {
+ public:
+  static constexpr std::array knobs{Knob{"batched", 0, 1},  Knob{"lines", 1, 8}, Knob{"tile", 1, 8},
+                                    Knob{"vectors", 1, 16}, Knob{"planes"},      Knob{"depth"},
+                                    Knob{"rows"},           Knob{"columns"}};
+  struct Choice {
+    int64_t batched;               // vectors hold images, not channels
+    int64_t lines, tile, vectors;  // rows, columns and vectors of a patch in registers
+    int64_t planes;                // channels or images in a box
+    int64_t depth, rows, columns;  // of the tensor that is written
+  };
+
+  /// The plain form has one lane, and neither unrolls nor stages.
+  Tiled(const Pooling& pool, const Target& target, const Choice& choice, bool is_plain = false);
+
+  static std::vector<Choice> propose(const Pooling& pool, const Target& target);
+  Estimate estimate() const;
+  void build(const Site& site) const;
+
+ protected:
+  bool stages(const Layout& layout) const { return !is_plain_ && !layout.is_contiguous(along_); }
+  bool unrolls(int d, bool toward_outputs) const {
+    const bool starts_at_strides =
+        !toward_outputs || (d == dim::height ? choice_.lines : choice_.tile) % pool_.bins[d].axis.stride == 0;
+    return !is_plain_ && d != dim::depth && pool_.bins[d].unrolls(toward_outputs) && starts_at_strides;
+  }
+  /// Whether the backward pass first works out something for each window.
+  bool has_first_sweep() const { return pool_.is_backward && pool_.x; }
+
+  const Pooling& pool_;
+  const Target& target_;
+  Choice choice_;
+  bool is_plain_;
+  int along_;
+  Type type_;
+  Extents box_, windows_, read_;  // the largest: what is written, the windows that bear on it, and their inputs
+  Grid grid_;
+};
+
+}  // namespace cj::pool

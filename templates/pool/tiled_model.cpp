@@ -1,0 +1,146 @@
+// The schedules of tiled pooling that are worth a look, and what each should cost.
+#include "templates/cost.h"
+#include "templates/pool/tiled.h"
+
+namespace cj::pool {
+namespace {
+
+using Choice = Tiled::Choice;
+
+int64_t registers(const Pooling& pool, const Choice& choice) {
+  const bool is_marked = pool.finds_places() && !pool.is_backward;
+  const bool is_flat = pool.kind == Kind::max && pool.is_backward;  // it keeps no results for rows
+  const int64_t levels = pool.bins[dim::depth].axis.kernel > 1 && !is_flat ? 2 : 1;
+  const int64_t results = choice.lines * choice.tile * levels + (is_flat ? 0 : choice.tile);
+  return (results * (is_marked ? 2 : 1) + (is_flat ? 0 : 1)) * choice.vectors +
+         (pool.kind == Kind::norm && pool.p != 2 ? 7 : 4);
+}
+
+/// The sizes of a patch along an axis: the least, and more where targets share what they read.
+std::vector<int64_t> patch_sizes(const Pooling& pool, int d) {
+  const Bins& bins = pool.bins[d];
+  if (!bins.unrolls(pool.is_backward) || pool.is_scaled()) return {1};
+  const int64_t unit = pool.is_backward ? bins.axis.stride : 1;
+  std::vector<int64_t> sizes{unit};
+  for (int64_t size = 2 * unit; bins.overlap() > 1 && size <= 4; size *= 2) sizes.push_back(size);
+  return sizes;
+}
+
+class Model : Tiled {
+ public:
+  explicit Model(const Tiled& plan) : Tiled(plan) {}
+
+  double cycles() const {
+    const int bytes = ir::bytes_of(pool_.scalar);
+    const double all_bytes = (volume(pool_.inputs) + volume(pool_.outputs)) * bytes / real(grid_.tasks());
+    const double box_bytes = (volume(pool_.is_backward ? box_ : read_) + volume(windows_)) * bytes;
+    double alone = 0, meanwhile = 0;
+    const auto move = [&](const std::optional<Layout>& layout, const Extents& box, bool is_written) {
+      if (!layout) return;
+      Extents run = box;
+      if (!stages(*layout) && looped_) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
+      const double waiting = fetch_cycles(target_, touched_bytes(*layout, box, bytes), all_bytes) *
+                             scatter_factor(run_bytes(*layout, run, bytes));
+      const Layout buffer = Port::buffer_layout(along_, type_, box);
+      const double copying =
+          copy_cycles(target_, pool_.scalar, is_written ? buffer : *layout, box, is_written ? *layout : buffer);
+      (stages(*layout) ? alone : meanwhile) +=
+          stages(*layout) ? overlapped(copying + fetch_cycles(target_, 2 * volume(box) * bytes, 2 * box_bytes), waiting)
+                          : waiting;
+    };
+    move(pool_.x, read_, false);
+    move(pool_.y, windows_, !pool_.is_backward);
+    move(pool_.dx, box_, true);
+
+    const double computing = sweep_cycles(box_, pool_.is_backward, choice_.lines, choice_.tile) +
+                             (has_first_sweep() ? sweep_cycles(windows_, false, 1, 1) : 0);
+    const double boxes =
+        0.7 * volume(pool_.is_backward ? pool_.inputs : pool_.outputs) / volume(box_) + 0.3 * real(grid_.boxes());
+    return boxes * grid_.largest_share() * (40 + alone + overlapped(computing, meanwhile));
+  }
+
+ private:
+  double sweep_cycles(const Extents& box, bool toward_outputs, int64_t lines, int64_t tile) const {
+    // Along an axis: what a patch reads, and how often it combines that.
+    const auto walk = [&](int d, int64_t size) {
+      const Axis& axis = pool_.bins[d].axis;
+      const double ratio = real(axis.input) / real(axis.output);
+      const double each = toward_outputs ? real(axis.kernel) / (pool_.bins[d].is_uneven ? ratio : real(axis.stride))
+                                         : real(std::min(axis.kernel, axis.input));
+      const double read = real(toward_outputs ? pool_.bins[d].output_reach(size) : pool_.bins[d].input_reach(size));
+      return std::pair{std::min(read, each * real(size)), each * real(size)};
+    };
+    const double planes = walk(dim::depth, 1).second;
+    const auto [rows, row_uses] = walk(dim::height, lines);
+    const auto [columns, column_uses] = walk(dim::width, tile);
+    const double loads = planes * rows * columns;
+    const bool is_flat = pool_.kind == Kind::max && toward_outputs;
+    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4 : 2;
+    const double arithmetic =
+        planes * combining * (is_flat ? row_uses * column_uses : rows * column_uses + row_uses * real(tile)) +
+        (is_flat ? 2 * loads : 0);
+    const double vectors = real(ceil_divide(box[along_], type_.lanes)),
+                 passes = real(ceil_divide(box[along_], choice_.vectors * type_.lanes));
+    const double patches =
+        real(box[dim::depth] * ceil_divide(box[dim::height], lines)) * real(ceil_divide(box[dim::width], tile));
+    const double overhead = 3 + planes * rows * (looped_ ? 4 + columns : 1);
+    const double rereading =
+        fetch_cycles(target_, loads * type_.lanes * ir::bytes_of(pool_.scalar),
+                     (rows + real(lines)) * volume(read_) / real(read_[dim::height] * read_[dim::depth]) * 4);
+    return patches * (vectors * overlapped(issue_cycles(arithmetic, loads, real(lines * tile)), 0.5 * rereading) +
+                      passes * overhead);
+  }
+
+  const bool looped_ = !unrolls(dim::width, pool_.is_backward);
+};
+
+}  // namespace
+
+std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
+  const Extents& all = pool.is_backward ? pool.inputs : pool.outputs;
+  const Layout& large = *(pool.is_backward ? pool.dx : pool.x);
+  const int64_t line = cache_line_bytes / ir::bytes_of(pool.scalar);
+  std::vector<Choice> choices;
+  for (const int along : {dim::channel, dim::batch}) {
+    if (along == dim::batch && (all[along] == 1 || (all[dim::channel] >= line && large.strides[along] != 1))) continue;
+    const bool is_native = large.block == 1 && large.is_contiguous(along);
+    const int64_t lanes = vector_for(target, pool.working_scalar(), all[along]).lanes;
+    for (const int64_t planes :
+         is_native ? std::vector{all[along], balanced_size(all[along], 32 * line, 16)} : std::vector<int64_t>{16, 64}) {
+      for (const int64_t lines : patch_sizes(pool, dim::height)) {
+        for (const int64_t tile : patch_sizes(pool, dim::width)) {
+          Choice choice{along == dim::batch ? 1 : 0, lines, tile, 8, std::min(planes, all[along])};
+          while (choice.vectors > 1 && registers(pool, choice) > target.vector_registers) --choice.vectors;
+          choice.vectors = balanced_size(ceil_divide(choice.planes, lanes), choice.vectors);
+          const int64_t columns = balanced_size(all[dim::width], 1024);
+          for (const int64_t rows :
+               growing_sizes(lines, 2, std::min(all[dim::height], std::max(4096 / columns, 4 * lines)))) {
+            choice.rows = balanced_size(all[dim::height], rows, lines);
+            choice.columns = columns;
+            choice.depth =
+                choice.rows < all[dim::height] ? 1 : balanced_size(all[dim::depth], 512 / (choice.rows * columns));
+            choices.push_back(choice);
+          }
+        }
+      }
+    }
+  }
+  return choices;
+}
+
+Estimate Tiled::estimate() const {
+  for (const auto& [d, size] : {std::pair{dim::height, choice_.lines}, {dim::width, choice_.tile}}) {
+    if (size > 1 && (!unrolls(d, pool_.is_backward) || pool_.is_scaled()))
+      return decline("these windows cannot share a patch");
+  }
+  const bool is_least = choice_.vectors == 1 && choice_.lines == patch_sizes(pool_, dim::height)[0] &&
+                        choice_.tile == patch_sizes(pool_, dim::width)[0];
+  if (!is_least && registers(pool_, choice_) > target_.vector_registers)
+    return decline("the patch does not fit the registers");
+  if (std::max(volume(read_), std::max(volume(box_), volume(windows_))) > 0x1p26 &&
+      (has_first_sweep() || stages(*(pool_.is_backward ? pool_.dx : pool_.x)) || stages(*pool_.y)))
+    return decline("a box is too large");
+  return {Model(*this).cycles()};
+}
+
+}  // namespace cj::pool

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/cli/check.h"
+#include "runtime/specializer.h"
+#include "tests/support.h"
+
+namespace cj::test {
+
+/// Tries schedules of one problem on the same data.
+class Checker {
+ public:
+  Checker(const std::string& text, std::string_view options)
+      : problem_(parse_problem(text)), options_(parse_options(options)) {
+    tensors_ = cli::random_tensors(problem_->arguments(), text.size());
+  }
+
+  /// Small caches make small problems take the schedules of large ones.
+  void shrink_caches() {
+    options_.target.l1_bytes = 4 << 10;
+    options_.target.l2_bytes = 32 << 10;
+  }
+
+  /// Makes ties, zeros and, for a maximum, NaNs and infinities common.
+  void roughen() {
+    if (!tensors_.contains("x") || problem_->canonical().find("pool") == std::string::npos) return;
+    const bool is_maximum = problem_->canonical().starts_with("max");
+    for (double& x : tensors_["x"])
+      x = !is_maximum || (-0.3 < x && x < 1.7) ? std::round(x) : x < 0 ? -INFINITY : x < 2.1 ? NAN : INFINITY;
+  }
+
+  void check_all() {
+    for (const Candidate& candidate : candidates()) {
+      if (!::testing::Test::HasFailure()) check(candidate.schedule);
+    }
+  }
+
+  std::vector<Candidate> candidates() const { return problem_->candidates(options_.target, 100000); }
+
+  void check(const std::string& schedule) {
+    options_.schedule = schedule;
+    SCOPED_TRACE(problem_->canonical() + "  " + options_.canonical());
+    std::shared_ptr<const Kernel> kernel;
+    ASSERT_NO_THROW(kernel = specialize(*problem_, options_));
+    const cli::Trial trial(kernel, tensors_,
+                           ++checks_ % 2 == 0 ? cli::GuardedMemory::Side::start : cli::GuardedMemory::Side::end);
+    if (checks_ == 1) {
+      tensors_ = trial.read_all();
+      expected_ = cli::reference(*problem_, tensors_);
+    }
+    ASSERT_NO_THROW(trial.run());
+    const cli::Verdict verdict = cli::compare(*kernel, trial, expected_);
+    EXPECT_LE(verdict.error, verdict.bound);
+    for (size_t i = 0; i < kernel->arguments.size(); ++i) {
+      const Argument& argument = kernel->arguments[i];
+      if (argument.role != Role::output) continue;
+      EXPECT_TRUE(expected_.contains(argument.name));
+      if (argument.index_bound == 0)
+        check_between_elements(argument, static_cast<const unsigned char*>(trial.pointers()[i]));
+    }
+  }
+
+  bool accepts(const std::string& schedule) const {
+    try {
+      problem_->build(schedule, options_.target);
+      return true;
+    } catch (const Error& error) {
+      EXPECT_EQ(error.fault(), Fault::invalid) << error.what();
+      return false;
+    }
+  }
+
+ private:
+  /// Gaps in a view stay as they were, and spare lanes become zero.
+  static void check_between_elements(const Argument& y, const unsigned char* memory) {
+    const int size = ir::bytes_of(y.scalar);
+    const unsigned char filler = y.layout.block > 1 ? 0 : 0xff;
+    std::vector<unsigned char> rest(memory, memory + y.bytes());
+    cli::for_each_offset(y.layout, [&](int64_t offset) { std::fill_n(rest.begin() + offset * size, size, filler); });
+    EXPECT_EQ(std::ranges::count(rest, filler), std::ssize(rest));
+  }
+
+  std::unique_ptr<const Problem> problem_;
+  Options options_;
+  cli::Arrays tensors_;
+  cli::Outputs expected_;
+  int checks_ = 0;
+};
+
+}  // namespace cj::test

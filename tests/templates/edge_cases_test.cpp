@@ -1,0 +1,110 @@
+#include <sys/mman.h>
+
+#include <numeric>
+
+#include "runtime/cli/files.h"
+#include "runtime/cli/problem_list.h"
+#include "tests/templates/checker.h"
+#include "tests/templates/run_on.h"
+
+namespace cj::test {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+
+TEST(EdgeCases, EveryCandidateMatchesTheReference) {
+  const auto list = cli::parse_problem_list(cli::read_file(SOURCE_DIR "/tests/templates/edge_cases.txt"), "list", "");
+  EXPECT_GE(list.size(), 18U);
+  for (const cli::ListedProblem& listed : list) {
+    for (const std::string& isa : native_isas())
+      Checker(listed.problem->canonical(), "threads=2 isa=" + isa).check_all();
+  }
+}
+
+TEST(EdgeCases, AverageDivisors) {
+  const auto average = [](const std::string& keys) {
+    return run_on("avgpool input=1x1x3 kernel=2 " + keys, {{"x", {2, 4, 6}}})["y"];
+  };
+  EXPECT_THAT(average("round=ceil divisor=padded"), ElementsAre(3, 6));
+  EXPECT_THAT(average("round=ceil divisor=kernel"), ElementsAre(3, 3));
+  EXPECT_THAT(average("pad=0:1 divisor=padded"), ElementsAre(3, 3));
+  EXPECT_THAT(average("pad=2:1"), ElementsAre(0, 3, 6));
+  EXPECT_THAT(average("pad=0:1 divisor=1"), ElementsAre(6, 6));
+}
+
+TEST(EdgeCases, AdaptiveBinsAreComputedInIntegers) {
+  cli::Array x(21);
+  std::iota(x.begin(), x.end(), 0);
+  cli::Arrays results = run_on("maxpool input=1x1x21 output=7 indices=flat", {{"x", x}});
+  EXPECT_THAT(results["y"], ElementsAre(2, 5, 8, 11, 14, 17, 20));
+  EXPECT_EQ(results["indices"], results["y"]);
+  EXPECT_THAT(run_on("avgpool input=1x1x2 output=3", {{"x", {2, 4}}})["y"], ElementsAre(2, 3, 4));
+}
+
+TEST(EdgeCases, TheFirstMaximumAndTheLastNanWin) {
+  const cli::Array x{1, 7, 7, NAN, INFINITY, NAN, -INFINITY, -INFINITY, -INFINITY};
+  cli::Arrays results = run_on("maxpool input=1x1x9 kernel=3 pad=0:3 indices=flat", {{"x", x}});
+  EXPECT_THAT(results["y"], ElementsAre(7, ::testing::IsNan(), -INFINITY, -INFINITY));
+  EXPECT_THAT(results["indices"], ElementsAre(1, 5, 6, -1));
+  EXPECT_THAT(run_on("maxpool input=1x1x9 kernel=3 pad=0:3 pass=backward", {{"x", x}, {"dy", {1, 2, 3, 4}}})["dx"],
+              ElementsAre(0, 1, 0, 0, 0, 2, 3, 0, 0));
+}
+
+TEST(EdgeCases, StrayIndicesAreIgnored) {
+  const cli::Arrays given{{"dy", {1, 2, 3, 4, 5}}, {"indices", {-0x1p63, 5, 0x1p32 + 1, 4, -1}}};
+  EXPECT_THAT(run_on("maxpool input=1x1x5 kernel=1 indices=flat pass=backward", given)["dx"],
+              ElementsAre(0, 0, 0, 0, 4));
+  EXPECT_THAT(run_on("maxpool input=1x1x3 kernel=2 pad=1:0 indices=compact pass=backward",
+                     {{"dy", {1, 2}}, {"indices", {0, 255}}})["dx"],
+              Each(0));
+}
+
+TEST(EdgeCases, AWindowOfZerosHasNoGradient) {
+  for (const std::string p : {"1", "2", "2.5", "9"}) {
+    EXPECT_THAT(
+        run_on("lppool input=1x1x4 kernel=2 pass=backward p=" + p, {{"x", {0, 0, 0, -2}}, {"dy", {5, 3}}})["dx"],
+        ElementsAre(0, 0, 0, ::testing::DoubleNear(-3, 1e-5)));
+  }
+}
+
+TEST(EdgeCases, AnEmptyBatchGivesAZeroFilterGradient) {
+  const std::string problem = "conv input=0x3x5x5 filters=2 kernel=3 pass=backward_filter bias=1";
+  cli::Arrays results = run_on(problem, {});
+  EXPECT_THAT(results["dw"], ::testing::AllOf(::testing::SizeIs(54), Each(0)));
+  EXPECT_THAT(results["dbias"], ElementsAre(0, 0));
+  EXPECT_THAT(run_on(problem + " accumulate=2", {{"dbias", {1, 3}}})["dbias"], ElementsAre(2, 6));
+}
+
+TEST(EdgeCases, TransposedConvolutionSpreadsEachInput) {
+  EXPECT_THAT(run_on("conv_transpose input=1x1x2 filters=1 kernel=3 stride=2 output_pad=1 bias=1",
+                     {{"x", {1, 10}}, {"w", {1, 2, 3}}, {"bias", {100}}})["y"],
+              ElementsAre(101, 102, 113, 120, 130, 100));
+}
+
+// Pages that are only read all share the system's page of zeros, so these need little memory.
+TEST(EdgeCases, TensorsMayHaveMoreThanTwoBillionElements) {
+  constexpr int64_t width = (int64_t{1} << 31) + 64;
+  const cli::GuardedMemory memory(width * sizeof(float), sizeof(float), cli::GuardedMemory::Side::end);
+  auto* const x = reinterpret_cast<float*>(memory.data());
+  madvise(x - reinterpret_cast<std::uintptr_t>(x) % 4096 / sizeof(float), width * sizeof(float), MADV_HUGEPAGE);
+  x[width - 3] = 5;
+  const auto run = [&](const std::string& problem, std::vector<void*> pointers) {
+    pointers.push_back(nullptr);
+    specialize(*parse_problem(problem), parse_options(""))->execute(ir::Phase::run, pointers.data());
+  };
+  std::array<float, 64> y{};
+  std::array<int64_t, 2> indices{};
+  run(fmt::format("maxpool input=1x1x{} kernel=64 stride={} indices=flat", width, width - 64),
+      {x, y.data(), indices.data()});
+  EXPECT_THAT(indices, ElementsAre(0, width - 3));
+  run(fmt::format("avgpool input=1x64x{} output=1 divisor=1 layout=nhwc", width / 64), {x, y.data()});
+  EXPECT_EQ(y[61], 5);
+  run(fmt::format("conv input=1x64x{} filters=64 groups=64 kernel=1 layout=nhwc pass=backward_filter", width / 64),
+      {x, x, y.data()});
+  EXPECT_EQ(y[61], 25);
+  EXPECT_EQ(y[60], 0);
+}
+
+}  // namespace
+}  // namespace cj::test
