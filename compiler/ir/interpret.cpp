@@ -36,7 +36,7 @@ Real apply(Op op, const std::array<double, 4>& operands) {
     case Op::exponent: return std::logb(a);
     case Op::square_root: return std::sqrt(a);
     case Op::select_equal: return a == b ? c : d;
-    case Op::select_ousts: return std::isnan(b) || a < b ? d : c;
+    case Op::select_ousts: return a > b || std::isnan(a) ? c : d;
     case Op::select_less: break;
   }
   return a < b ? c : d;
@@ -102,8 +102,11 @@ class Interpreter {
     std::ranges::fill(lanes_of(constant.result), number);
   }
   void run(const Fetch& fetch) {
-    int64_t number = 0;
-    std::memcpy(&number, locate(fetch.address, 1), sizeof number);
+    const int64_t number = with_element_type(program_[fetch.address.buffer].scalar, [&](auto element) {
+      std::memcpy(&element, locate(fetch.address, 1), sizeof element);
+      const bool fits = std::is_integral_v<decltype(element)> || std::abs(static_cast<double>(element)) < 0x1p63;
+      return fits ? static_cast<int64_t>(element) : Range().min;
+    });
     bind(fetch.variable, std::clamp(number, program_[fetch.variable].min, program_[fetch.variable].max));
   }
   void run(const Number& node) {

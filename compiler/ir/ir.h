@@ -53,7 +53,7 @@ enum class Op {
   exponent,      // of a positive normal number: its base-2 logarithm, rounded down
   select_less,   // a < b ? c : d
   select_equal,  // a == b ? c : d
-  select_ousts,  // c if b is a number and a is not less, as a NaN is not; else d
+  select_ousts,  // a > b, or a is NaN ? c : d
 };
 
 constexpr int operand_count(Op op) {
@@ -83,7 +83,8 @@ struct Let {
   IndexOp op;
   Index a, b;
 };
-/// Names an i64 from memory, clamped to the variable's range, until the end of the block.
+/// Names an element, rounded toward zero and clamped to the variable's range, until the end of the block. A real
+/// number that does not fit 64 bits, or is NaN, counts as the least.
 struct Fetch {
   Variable variable;
   Address address;

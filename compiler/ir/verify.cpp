@@ -100,7 +100,6 @@ class Verifier {
   }
   void check(const Fetch& fetch) {
     check(fetch.address);
-    require(program_[fetch.address.buffer].scalar == Scalar::i64, "a fetch reads an i64");
     bind(fetch.variable);
   }
   void check(const Number& number) const { check(number.index); }

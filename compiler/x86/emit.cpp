@@ -146,6 +146,10 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::move: return copy(result, a);
       case Opcode::spill: return mov(address(i.memory), a);
       case Opcode::fetch:
+        if (i.is_double)
+          return i.number == 8 ? vcvttsd2si(result, address(i.memory)) : vcvttss2si(result, address(i.memory));
+        return i.number == 8 ? mov(result, address(i.memory))
+                             : movzx(result, byte[general(i.memory.base) + i.memory.displacement]);
       case Opcode::reload: return mov(result, address(i.memory));
       case Opcode::prefetch: return i.number == 1 ? prefetcht0(address(i.memory)) : prefetcht1(address(i.memory));
       default: fail(Fault::internal, "vector opcode {} has no width", static_cast<int>(i.opcode));

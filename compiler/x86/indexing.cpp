@@ -106,7 +106,11 @@ void Indexing::bind(const Let& let) {
 
 void Indexing::bind(const Fetch& fetch) {
   const Range clamp = program_[fetch.variable];
-  Register value = integer({.opcode = Opcode::fetch, .memory = memory(fetch.address)});
+  const Scalar stored = program_[fetch.address.buffer].scalar;
+  Register value = integer({.opcode = Opcode::fetch,
+                            .is_double = is_real(stored),
+                            .memory = memory(fetch.address),
+                            .number = bytes_of(stored)});
   value = integer({.opcode = Opcode::larger, .sources = from(value, evaluate(clamp.min))});
   value = integer({.opcode = Opcode::smaller, .sources = from(value, evaluate(clamp.max))});
   binding(fetch.variable) = {value, writer_.cut(), false, {}};

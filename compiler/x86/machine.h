@@ -28,7 +28,7 @@ enum class Opcode : std::uint8_t {
   argument,  // the n-th pointer; these two come before all else
   task,
   set,            // n
-  fetch,          // from memory
+  fetch,          // an element of n bytes, which is real if `is_double`
   offset,         // a + n
   sum,            // a + b
   scale,          // a * n

@@ -217,9 +217,9 @@ class Selector {
     if (op != Op::select_ousts) {
       mask = compare(Opcode::compare, a, b, op == Op::select_less ? less : equal, true);
     } else {
-      mask = compare(Opcode::compare, b, b, ordered, false);
+      mask = compare(Opcode::compare, a, a, ordered, false);
       const Register second =
-          compare(is_avx512(target_) ? Opcode::compare_further : Opcode::compare, a, b, not_less, false);
+          compare(is_avx512(target_) ? Opcode::compare_further : Opcode::compare, b, a, not_less, false);
       Instruction both = sized(Opcode::bit_and, a);
       both.sources = from(mask, second);
       if (!is_avx512(target_)) mask = writer_.define(Bank::vector, both);
@@ -229,7 +229,8 @@ class Selector {
   }
 
   Instruction selection(const Compute& compute) {
-    const auto [a, b, c, d] = compute.operands;
+    auto [a, b, c, d] = compute.operands;
+    if (compute.op == Op::select_ousts) std::swap(c, d);  // its opposite takes fewer instructions
     Instruction instruction = sized(Opcode::blend_where, c);
     instruction.sources = from(register_of(d), register_of(c));
     // AVX-512 can leave lanes out of the instruction that updates d.

@@ -16,20 +16,6 @@ struct Phase {
   int64_t x = 0, w = 0, y = 0, residual = 0;
 };
 
-/// With x and y exchanged, and filters and channels too. The axes are still those of the original.
-Convolution transposed(const Convolution& conv) {
-  Convolution result = conv;
-  std::swap(result.x, result.y);
-  result.is_flipped = true;
-  const int64_t group_stride = conv.filters() * conv.w.strides[dim::batch];
-  result.w.extents[dim::batch] = conv.x.extents[dim::channel];
-  result.w.extents[dim::channel] = conv.filters();
-  result.w.strides[dim::batch] = conv.channels() == 1 ? group_stride : conv.w.strides[dim::channel];
-  result.w.strides[dim::channel] = conv.w.strides[dim::batch];
-  if (conv.groups > 1) result.group_skew = group_stride - conv.channels() * result.w.strides[dim::batch];
-  return result;
-}
-
 /// Keeps `count` indices along a dimension, and returns the offset of the first.
 int64_t slice(Layout& layout, int d, int64_t first, int64_t step, int64_t count) {
   const int64_t offset = first * layout.strides[d];
@@ -95,6 +81,9 @@ std::vector<Phase> phases_of(const Convolution& conv) {
   return phases;
 }
 
+/// The variants that take all phases at once.
+Menu whole_menu(const Convolution& conv) { return {conv, {&gather, &spread}}; }
+
 /// Phases that differ only in where they start share a part of the schedule.
 std::vector<Convolution> distinct(const std::vector<Phase>& phases) {
   std::vector<Convolution> kinds;
@@ -106,6 +95,19 @@ std::vector<Convolution> distinct(const std::vector<Phase>& phases) {
 
 }  // namespace
 
+Convolution transposed(const Convolution& conv) {
+  Convolution result = conv;
+  std::swap(result.x, result.y);
+  result.is_flipped = true;
+  const int64_t group_stride = conv.filters() * conv.w.strides[dim::batch];
+  result.w.extents[dim::batch] = conv.x.extents[dim::channel];
+  result.w.extents[dim::channel] = conv.filters();
+  result.w.strides[dim::batch] = conv.channels() == 1 ? group_stride : conv.w.strides[dim::channel];
+  result.w.strides[dim::channel] = conv.w.strides[dim::batch];
+  if (conv.groups > 1) result.group_skew = group_stride - conv.channels() * result.w.strides[dim::batch];
+  return result;
+}
+
 std::vector<Candidate> backward_data_candidates(const Convolution& conv, const Target& target, size_t limit) {
   const std::vector<Phase> phases = phases_of(conv);
   std::vector<std::vector<Candidate>> parts;
@@ -114,14 +116,17 @@ std::vector<Candidate> backward_data_candidates(const Convolution& conv, const T
       candidate.cycles *= real(std::ranges::count(phases, kind, &Phase::conv));
     }
   }
-  std::vector<Candidate> best = parts.empty() ? std::vector<Candidate>{} : joined_candidates(parts);
-  if (best.size() < limit) best.push_back(Menu(conv, {&gather}).candidates(target, 1).front());
+  std::vector<Candidate> best = whole_menu(conv).candidates(target, limit);
+  if (!parts.empty()) std::ranges::move(joined_candidates(parts), std::back_inserter(best));
+  std::ranges::stable_sort(best, {}, &Candidate::cycles);
+  best.resize(std::min(limit, best.size()));
   return best;
 }
 
 void write_backward_data(const Site& site, std::string_view schedule) {
   const std::vector<Phase> phases = phases_of(site.conv);
-  if (phases.empty() || schedule.starts_with(gather.name)) return Menu(site.conv, {&gather}).build(site, schedule);
+  if (phases.empty() || schedule.starts_with(gather.name) || schedule.starts_with(spread.name))
+    return whole_menu(site.conv).build(site, schedule);
   const std::vector<Convolution> kinds = distinct(phases);
   const std::vector<std::string_view> parts = schedule_parts(schedule, kinds.size());
   for (const Phase& phase : phases) {

@@ -6,6 +6,9 @@
 
 namespace cj::conv {
 
+/// With x and y exchanged, and filters and channels too. The axes are still those of the original.
+Convolution transposed(const Convolution& conv);
+
 std::vector<Candidate> backward_data_candidates(const Convolution& conv, const Target& target, size_t limit);
 void write_backward_data(const Site& site, std::string_view schedule);
 

@@ -27,9 +27,13 @@ Pixels box_of(const Extents& y, const Pixels& unit, int64_t pixels, int64_t task
 
 }  // namespace
 
-std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most,
-                                int64_t tasks) {
+std::vector<Pixels> pixel_boxes(const Convolution& conv, Pixels unit, int64_t growth, int64_t most, int64_t tasks) {
   const Extents& y = conv.y.extents;
+  // Where the depth is contiguous, a box needs enough of it to use whole lines.
+  if (conv.x.strides[dim::depth] == 1 || conv.y.strides[dim::depth] == 1) {
+    unit.depth = std::min<int64_t>(y[dim::depth], cache_line_bytes / conv.element_bytes());
+    if (unit.rows > 1) unit.columns = std::min(unit.columns, 2 * unit.rows);
+  }
   const int64_t least = unit.depth * unit.rows * unit.columns;
   const int64_t whole = y[dim::depth] * round_up(y[dim::height], unit.rows) * round_up(y[dim::width], unit.columns);
   std::vector<Pixels> boxes;
@@ -79,7 +83,7 @@ double BoxCycles::total(bool is_buffered) const {
   constexpr double finding_the_box = 20;
   const bool is_staged = staging > 0;
   return finding_the_box + overlapped(computing, fetching + (is_staged ? 0 : reading) + (is_buffered ? 0 : writing)) +
-         (is_staged ? overlapped(staging, reading) : 0) + overlapped(finishing, is_buffered ? writing : 0);
+         (is_staged ? overlapped(staging, reading) : 0) + overlapped(finishing, is_buffered ? 1.0 * writing : 0);
 }
 
 }  // namespace cj::conv

@@ -13,8 +13,7 @@ struct Pixels {
 
 /// Boxes from one `unit` up to `most` pixels, each in whole rows and planes where it is that large,
 /// and in a number that `tasks` can share evenly.
-std::vector<Pixels> pixel_boxes(const Convolution& conv, const Pixels& unit, int64_t growth, int64_t most,
-                                int64_t tasks);
+std::vector<Pixels> pixel_boxes(const Convolution& conv, Pixels unit, int64_t growth, int64_t most, int64_t tasks);
 
 /// A box that lies within y.
 Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels, int64_t images = 1);

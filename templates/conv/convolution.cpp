@@ -40,6 +40,15 @@ bool can_join(const Strided& outer, const Strided& inner) {
          continues(&Strided::residual);
 }
 
+/// With the batch last, as in CHWN. The method is worth the transposes, and needs its two axes last.
+bool suits_winograd(const Convolution& conv, const std::vector<Strided>& axes) {
+  const auto slides = [](const Strided& s) {
+    return s.axis.kernel > s.axis.stride && s.axis.stride <= 2 && s.axis.dilation == 1;
+  };
+  return conv.math != Math::strict && std::min(conv.channels(), conv.filters()) >= 16 && slides(axes[1]) &&
+         slides(axes[2]) && axes[3].axis.is_pointwise();
+}
+
 }  // namespace
 
 Workload Convolution::workload(const Target& target) const {
@@ -91,6 +100,7 @@ Convolution simplified(const Convolution& conv) {
   // No window slides along the first place.
   const auto pointwise = std::ranges::find_if(axes, [](const Strided& s) { return s.axis.is_pointwise(); });
   std::rotate(axes.begin(), pointwise, pointwise + 1);
+  if (suits_winograd(conv, axes)) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
 
   Convolution simple = conv;
   for (size_t i = 0; i < places.size(); ++i) {

@@ -30,7 +30,7 @@ using Variant = cj::Variant<Convolution, Site>;
 using Menu = cj::Menu<Convolution, Site>;
 
 extern const Variant plain, fill, direct, planar, depthwise, winograd;  // for y
-extern const Variant gather;                                            // for x
+extern const Variant gather, spread;                                    // for x
 namespace gradient {
 extern const Variant plain, direct, lanewise, winograd;  // for w
 }

@@ -12,7 +12,11 @@ using Results = std::vector<Fold::Result>;
 class Folder {
  public:
   Folder(const Fold& fold, const Box& patch) : fold_(fold), builder_(fold.builder), patch_(patch) {
-    for (int d = first_axis; d < rank; ++d) walks_[d] = fold.walk(d, patch[d]);
+    for (int d = first_axis; d < rank; ++d) {
+      walks_[d] = fold.walk(d, patch[d]);
+      for (int64_t i = 0; is_marked() && i < patch.extents[d]; ++i)
+        firsts_[d].push_back(fold.first_mark_of(d, patch.origin[d] + i));
+    }
   }
 
   /// `source` has the positions along the axes before `d`.
@@ -33,10 +37,9 @@ class Folder {
     int64_t count = ceil_divide(patch_.extents[fold_.along], fold_.type.lanes);
     for (int axis = d; axis < rank; ++axis) count *= patch_.extents[axis];
     Results totals(count);
-    for (auto& [value, mark] : totals) {
-      value = builder_.constant(fold_.type, fold_.combine == Fold::Combine::sum ? 0 : -INFINITY);
-      if (is_marked()) mark = builder_.constant(fold_.type, -INFINITY);
-    }
+    for (Fold::Result& total : totals)
+      total.value = builder_.constant(fold_.type, fold_.combine == Fold::Combine::sum ? 0 : -INFINITY);
+    if (is_marked()) mark_firsts(totals, d);
 
     constexpr int64_t longest_sum = 256;
     if (fold_.combine == Fold::Combine::sum && most > longest_sum) {
@@ -65,6 +68,20 @@ class Folder {
     return totals;
   }
 
+  /// Nothing ousts the first element of a window of -infinity.
+  void mark_firsts(Results& totals, int d) const {
+    std::vector<Index> marks{0};
+    for (int axis = d; axis < rank; ++axis) {
+      std::vector<Index> finer;
+      for (const Index& outer : marks) {
+        for (const Index& first : firsts_[axis]) finer.push_back(outer + first);
+      }
+      marks = std::move(finer);
+    }
+    for (size_t i = 0; i < totals.size(); ++i)
+      totals[i].mark = builder_.number(fold_.type, marks[i * marks.size() / totals.size()]);
+  }
+
   Fold::Result marked(Fold::Result result, const Index& mark) const {
     if (!is_marked() || (result.mark.builder && mark == 0)) return result;
     const Value number = builder_.number(fold_.type, mark);
@@ -85,22 +102,10 @@ class Folder {
   Builder& builder_;
   const Box& patch_;
   std::array<Walk, rank> walks_;
+  std::array<std::vector<Index>, rank> firsts_;
 };
 
 }  // namespace
-
-std::vector<Lanes> vectors_of(const Box& patch, int along, Type type) {
-  std::vector<Lanes> vectors;
-  const int64_t columns = patch.extents[dim::width];
-  for (int64_t pixel = 0; pixel < patch.extents[dim::height] * columns; ++pixel) {
-    const Point point = moved(moved(patch.origin, dim::height, pixel / columns), dim::width, pixel % columns);
-    for (int64_t first = 0; first < patch.extents[along]; first += type.lanes) {
-      vectors.push_back(
-          {moved(point, along, first), along, std::min<int64_t>(type.lanes, patch.extents[along] - first)});
-    }
-  }
-  return vectors;
-}
 
 std::vector<Fold::Result> Fold::operator()(const Box& patch) const {
   return Folder(*this, patch).along(first_axis, patch.origin);

@@ -2,29 +2,26 @@
 // neighbouring targets share the results for the rows that they have in common.
 #pragma once
 
-#include "templates/pool/bins.h"
-#include "templates/tensor.h"
+#include "templates/patches.h"
 
 namespace cj::pool {
-
-/// The vectors that cover a patch, in the order of their results: by row, by column, then along the lanes.
-std::vector<Lanes> vectors_of(const Box& patch, int along, Type type);
 
 struct Fold {
   enum class Combine { sum, max, marked_max };
   struct Result {
     Value value;
-    Value mark;  // the sum of `mark_of` along each axis for the maximum, or -infinity if the window is empty
+    Value mark;  // the sum of `mark_of` along each axis, for the maximum of a window that is not empty
   };
 
   Builder& builder;
   Type type;
   int along;
   Combine combine;
-  /// A marked maximum needs descending walks.
   std::function<Walk(int d, const Span& targets)> walk;
   std::function<Value(const Lanes& source, int64_t vector)> term;
   std::function<Index(int d, const Index& position, const Index& tap)> mark_of = {};
+  /// The same for the first element that a target reads.
+  std::function<Index(int d, const Index& target)> first_mark_of = {};
 
   std::vector<Result> operator()(const Box& patch) const;
 };

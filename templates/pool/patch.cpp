@@ -63,12 +63,17 @@ PatchWriter::Results PatchWriter::fold(Fold::Combine combine, bool toward_output
   const auto walk = [&](int d, const Span& targets) {
     const bool unrolled = unrolls_(d, toward_outputs);
     return toward_outputs ? pool_.bins[d].outputs_of(builder_, targets, unrolled)
-                          : pool_.bins[d].inputs_of(builder_, targets, unrolled, combine == marked_max);
+                          : pool_.bins[d].inputs_of(builder_, targets, unrolled);
   };
   const auto mark_of = [&](int d, const Index& position, const Index& tap) {
     return (pool_.indices == Indices::flat ? position : tap) * pool_.index_step(d);
   };
-  return Fold{builder_, type_, along_, combine, walk, term, mark_of}(patch);
+  const auto first_mark_of = [&](int d, const Index& output) {
+    const Bins& bins = pool_.bins[d];
+    const Index tap = bins.taps_inside(builder_, output).first;
+    return mark_of(d, bins.start(builder_, output) + tap * bins.axis.dilation, tap);
+  };
+  return Fold{builder_, type_, along_, combine, walk, term, mark_of, first_mark_of}(patch);
 }
 
 PatchWriter::Results PatchWriter::norms(const Tensor& x, const Box& patch) const {
@@ -94,14 +99,15 @@ void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, co
       pool_.kind == Kind::norm
           ? norms(x, patch)
           : fold(combine, false, patch, [&](const Lanes& lanes, int64_t) { return x.load(type_, lanes); });
-  const bool may_be_empty = std::ranges::any_of(pool_.bins, [](const Bins& bins) {
-    return !bins.is_uneven && bins.axis.is_padded() &&
-           (bins.axis.dilation > 1 || bins.axis.widest_pad() >= bins.axis.kernel);
-  });
   for (size_t i = 0; const Lanes& lanes : vectors_of(patch, along_, type_)) {
     auto [value, mark] = results[i++];
     value = over_varying_divisors(scale_ == 1 ? value : value * scale_, windows, lanes.first);
-    if (combine == marked_max && may_be_empty) mark = at_least(mark, pool_.indices == Indices::flat ? -1 : 0);
+    for (int d = first_axis; d < rank && combine == marked_max; ++d) {
+      if (!pool_.bins[d].may_be_empty()) continue;
+      const auto [first, end] = pool_.bins[d].taps_inside(builder_, lanes.first[d]);
+      builder_.guard(end - first, {.max = 0},
+                     [&, mark = mark] { builder_.assign(mark, like(mark, pool_.indices == Indices::flat ? -1 : 0)); });
+    }
     sink({value, mark}, lanes);
   }
 }
@@ -121,24 +127,9 @@ void PatchWriter::take_notes(const Tensor& x, const Sources& sources, const Box&
 PatchWriter::Results PatchWriter::sums_at_maxima(const Sources& sources, const Box& patch) const {
   Results sums(vectors_of(patch, along_, type_).size());
   for (Fold::Result& sum : sums) sum.value = builder_.constant(type_, 0);
-  std::array<Walk, rank> walks;
-  for (int d = first_axis; d < rank; ++d) walks[d] = pool_.bins[d].outputs_of(builder_, patch[d], unrolls_(d, true));
-
-  // A use names a pixel of the patch, and its tap in the window.
-  const std::function<void(int, const Box&, const std::vector<Walk::Use>&)> descend =
-      [&](int d, const Box& window, const std::vector<Walk::Use>& uses) {
-        if (d < rank) {
-          return builder_.loop(0, walks[d].steps, [&](const Index& step) {
-            walks[d].take(step, [&](const Index& position, const std::vector<Walk::Use>& along_axis) {
-              std::vector<Walk::Use> both;
-              for (const Walk::Use& outer : uses) {
-                for (const auto& [target, tap] : along_axis)
-                  both.push_back({outer.target * patch.extents[d] + target, outer.tap + tap * pool_.index_step(d)});
-              }
-              descend(d + 1, window.with(d, {position}), both);
-            });
-          });
-        }
+  const auto unrolls = [&](int d) { return unrolls_(d, true); };
+  for_each_covering_window(
+      builder_, pool_.bins, patch, unrolls, [&](const Box& window, const std::vector<Walk::Use>& uses) {
         const std::vector<Lanes> vectors = vectors_of(window, along_, type_);
         std::vector<Value> taps;  // those that are known only at run time
         for (const Walk::Use& use : uses)
@@ -151,8 +142,7 @@ PatchWriter::Results PatchWriter::sums_at_maxima(const Sources& sources, const B
             builder_.assign(total, select_equal(mark, tap, total + dy, total));
           }
         }
-      };
-  descend(first_axis, patch, {{0, 0}});
+      });
   return sums;
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "compiler/target.h"
-#include "templates/pool/bins.h"
+#include "templates/patches.h"
 #include "templates/tensor.h"
 #include "templates/variant.h"
 
@@ -17,7 +17,7 @@ struct Pooling {
   Kind kind = Kind::max;
   bool is_backward = false;
   ir::Scalar scalar = ir::Scalar::f32;
-  std::array<Bins, rank> bins;  // by dimension
+  AllBins bins;
   Indices indices = Indices::none;
   Divisor divisor = Divisor::valid;
   double given_divisor = 1;

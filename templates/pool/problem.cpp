@@ -91,6 +91,7 @@ Argument indices_of(Signature& signature, const Pooling& pool) {
 
 Menu<Pooling, Site> menu_for(const Pooling& pool) {
   if (pool.is_backward && pool.indices == Indices::flat) return {pool, {&scatter}};
+  if (pool.is_backward && pool.marks) return {pool, {&plain, &tiled, &scatter}};
   return {pool, {&plain, &tiled}};
 }
 

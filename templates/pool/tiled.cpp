@@ -25,31 +25,18 @@ class Writer : Tiled {
   std::optional<Port> port(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box,
                            double accumulate = 0) const {
     if (!tensor) return std::nullopt;
-    return Port(site_, *tensor, scalar, Port::buffer_layout(along_, type_, box), stages(tensor->layout), accumulate);
-  }
-
-  Box mapped(Box box, Span (Bins::*map)(Builder&, const Span&) const) const {
-    for (int d = first_axis; d < rank; ++d) box = box.with(d, (pool_.bins[d].*map)(builder_, box[d]));
-    return box;
+    return Port(site_.target, *tensor, scalar, Port::buffer_layout(along_, type_, box), stages(tensor->layout),
+                accumulate);
   }
 
   void for_each_patch(const Box& box, int64_t lines, int64_t tile, const Sweep& body) const {
-    tiles(builder_, box[dim::depth], 1, [&](const Span& plane) {
-      tiles(builder_, box[dim::height], lines, [&](const Span& rows) {
-        const auto visit = [&](const Span& columns) {
-          tiles(builder_, box[along_], choice_.vectors * type_.lanes, [&](const Span& lanes) {
-            body(Box(box[dim::batch], box[dim::channel], plane, rows, columns).with(along_, lanes));
-          });
-        };
-        tiles(builder_, box[dim::width], tile, visit, true);
-      });
-    });
+    cj::for_each_patch(builder_, box, along_, lines, tile, choice_.vectors * type_.lanes, body);
   }
 
   Sweep forward(const PatchWriter& patches) const {
     return [&, x = *port(site_.x, pool_.scalar, read_), y = *port(site_.y, pool_.scalar, box_, pool_.accumulate),
             marks = port(site_.marks, type_.scalar, box_)](const Box& box) {
-      const Tensor inputs = x.read(mapped(box, &Bins::input_span));
+      const Tensor inputs = x.read(mapped(builder_, pool_.bins, box, &Bins::input_span));
       patches.find_divisors(box);
       for_each_patch(box, choice_.lines, choice_.tile, [&](const Box& patch) {
         patches.pool(inputs, box, patch, [&](const Fold::Result& result, const Lanes& lanes) {
@@ -71,12 +58,12 @@ class Writer : Tiled {
             own_x = port(pool_.kind == Kind::norm ? site_.x : std::nullopt, pool_.scalar, box_),
             dy = *port(site_.y, pool_.scalar, windows_), marks = port(site_.marks, type_.scalar, windows_),
             dx = *port(site_.dx, pool_.scalar, box_, pool_.accumulate)](const Box& box) {
-      const Box windows = mapped(box, &Bins::output_span);
+      const Box windows = mapped(builder_, pool_.bins, box, &Bins::output_span);
       PatchWriter::Sources sources{.dy = dy.read(windows)};
       if (marks) sources.notes = marks->read(windows);
       if (notes && x) {
         sources.notes = notes->placed_at(windows.origin);
-        const Tensor inputs = x->read(mapped(windows, &Bins::input_span));
+        const Tensor inputs = x->read(mapped(builder_, pool_.bins, windows, &Bins::input_span));
         for_each_patch(windows, 1, 1, [&](const Box& patch) { patches.take_notes(inputs, sources, patch); });
       }
       if (own_x) sources.x = own_x->read(box);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "templates/copy.h"
-#include "templates/pool/port.h"
+#include "templates/pool/pooling.h"
+#include "templates/port.h"
 
 namespace cj::pool {
 

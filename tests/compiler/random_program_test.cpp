@@ -87,7 +87,9 @@ class Generator {
     // A factor past 32 bits takes the emitter's wide forms.
     const int64_t scale = random_.one_in(5) ? 5'000'000'011 : 1;
     switch (random_.between(0, 4)) {
-      case 4: return indices_.push_back(builder_.fetch(place(integers_), {-3, 9}));
+      case 4:
+        return indices_.push_back(
+            builder_.fetch(place(random_.among<Address>({integers_, narrow_, output_})), {-3, 9}));
       case 0: return indices_.push_back(builder_.divide(a * scale, random_.between(1, 7) * scale + 1));
       case 1: return indices_.push_back(builder_.modulo(a * scale, random_.between(1, 7)));
       case 2: return indices_.push_back(builder_.min(a, index()));

@@ -69,9 +69,9 @@ class Model : Direct {
         alone += 0.5 * reading;
         continue;
       }
-      alone += overlapped(Stager::cycles(source, target_, dim::channel, box) +
-                              fetch_cycles(target_, Stager::bytes(source, box), all_bytes_),
-                          reading);
+      alone += overlapped(1.0 * Stager::cycles(source, target_, dim::channel, box) +
+                              1.0 * fetch_cycles(target_, Stager::bytes(source, box), all_bytes_),
+                          1.0 * reading);
     }
     return reduction_.cycles(alone + overlapped(computing(), meanwhile), finishing, sums_bytes_);
   }
@@ -83,7 +83,7 @@ class Model : Direct {
     const double density = conv_.density() / (skips_columns() ? 1 : across.density());
     const double stepping = pixels_ * density * kernel_rows * step_cycles_of(choice_, rows_, vectors_, across.kernel);
     const double lines = pixels_ / real(inputs_[dim::width]);
-    return stepping * (skips_columns() ? 1.02 : 1) + tiles_ * panels_ * (tile_cycles + 8 + lines) +
+    return stepping * (skips_columns() ? 1.02 : 1) + tiles_ * panels_ * (tile_cycles + 8.0 + 1.0 * lines) +
            1.1 * real(rows_ * vectors_ * conv_.taps());
   }
 
@@ -91,11 +91,11 @@ class Model : Direct {
   double sets(bool is_x) const {
     if ((is_x ? choice_.x_staged : choice_.y_staged) != 0) return 1;
     const Layout& layout = is_x ? conv_.x : conv_.y;
-    if (!layout.is_contiguous(dim::channel))
-      return usable_sets(target_, layout.strides[dim::channel] * bytes_) * real(target_.l1_ways) * 64 >
-                     2 * real(choice_.tile)
-                 ? 1
-                 : 0.1;
+    if (!layout.is_contiguous(dim::channel)) {  // a tile reads a few planes, each in order
+      const double lines =
+          usable_sets(target_, layout.strides[dim::channel] * bytes_) * real(target_.l1_bytes / cache_line_bytes);
+      return std::min(1.0, lines / real(4 * choice_.tile));
+    }
     return usable_sets(target_, layout.strides[dim::width] * (is_x ? conv_.window[dim::width].stride : 1) * bytes_);
   }
 
@@ -105,16 +105,14 @@ class Model : Direct {
     const double panel_sets = std::min(1.0, sets(choice_.swapped != 0) * lines), row_sets = sets(choice_.swapped == 0);
     const double panel_bytes = pixels_ * lines * cache_line_bytes, tile_bytes = pixels_ * cache_line_bytes;
     const double near_bytes = panel_bytes / panel_sets + tile_bytes / row_sets;
-    const auto far = [&](double bytes, double share) {
-      return std::max(std::min(bytes / share, 0.5 * real(target_.l2_bytes)), 0.0);
-    };
     const double each_tile =
-        stream_cycles(target_, panel_bytes * tiles_ * panels_, far(near_bytes, 1)) / std::sqrt(panel_sets);
+        1.0 * stream_cycles(target_, panel_bytes * tiles_ * panels_, std::min(near_bytes, real(target_.l2_bytes) / 2)) /
+        std::sqrt(panel_sets);
     const double row_bytes = row_sets < 0.2 ? tile_bytes * tiles_ : pixels_ * real(rows_ * conv_.taps()) * bytes_;
     const double each_panel =
-        fetch_cycles(target_, row_bytes * panels_, all_bytes_ - sums_bytes_ + sums_bytes_ / panels_) /
+        1.0 * fetch_cycles(target_, row_bytes * panels_, all_bytes_ - sums_bytes_ + sums_bytes_ / panels_) /
         std::sqrt(row_sets);
-    return each_tile + each_panel + fetch_cycles(target_, 2 * sums_bytes_, all_bytes_);
+    return each_tile + each_panel + fetch_cycles(target_, 2.0 * sums_bytes_, all_bytes_);
   }
 
   const int bytes_ = conv_.element_bytes();

@@ -35,10 +35,10 @@ class Model : Lanewise {
       const Extents& box = is_x ? inputs_ : outputs_;
       const double reading = fetch_box_cycles(source, target_, source.x, source.reach(box), reduction_.footprint());
       if (is_x ? choice_.x_staged == 0 : !stages_y()) {
-        meanwhile += reading;
+        meanwhile += 1.0 * reading;
       } else {
-        alone += overlapped(Stager::cycles(source, target_, along_, box) +
-                                fetch_cycles(target_, 2 * Stager::bytes(source, box), all_bytes),
+        alone += overlapped(1.0 * Stager::cycles(source, target_, along_, box) +
+                                fetch_cycles(target_, 2.0 * Stager::bytes(source, box), all_bytes),
                             reading);
       }
     }
@@ -53,8 +53,9 @@ class Model : Lanewise {
     const double x_loads =
         down * across / moving *
         std::min(patch * moving, (patch - 1) * real(axis.stride) + (moving - 1) * real(axis.dilation) + 1);
-    const double unaligned =
-        choice_.planar && conv_.window[dim::width].kernel > 1 ? 1 + real(type_.lanes * bytes) / cache_line_bytes : 1;
+    const double unaligned = choice_.planar && conv_.window[dim::width].kernel > 1
+                                 ? 1 + 1.0 * real(type_.lanes * bytes) / cache_line_bytes
+                                 : 1;
     const double step =
         std::max(step_cycles(sums * patch, x_loads * unaligned + filters * patch), 4 * patch / real(copies(choice_))) +
         1;
@@ -67,10 +68,11 @@ class Model : Lanewise {
     const double patches = sum_vectors / sums * positions / patch;
     const double tile_bytes = choice_.planar ? (x_bytes + y_bytes) / real(groups_) : all_bytes;
     meanwhile +=
-        fetch_cycles(target_, patches * (x_loads * moving / (down * across) + filters * patch) * type_.lanes * bytes,
-                     tile_bytes) +
+        1.0 * fetch_cycles(target_,
+                           patches * (x_loads * moving / (down * across) + filters * patch) * type_.lanes * bytes,
+                           tile_bytes) +
         fetch_cycles(target_, 2 * sums_bytes, all_bytes);
-    const double computing = patches * step + sum_vectors * (1.5 + 10 / sums);
+    const double computing = patches * step + sum_vectors * (1.5 + 10.0 / sums);
     return reduction_.cycles(alone + overlapped(computing, meanwhile), sum_vectors * (choice_.planar ? 8 : 6),
                              sums_bytes);
   }

@@ -24,8 +24,9 @@ class Writer : Direct {
           const Box panel_box = box.with(dim::channel, {group.begin * conv_.filters() + filters.begin, filters.size});
           tiles(builder, {0, conv_.channels()}, shape_.chunk, [&](const Span& channels) {
             sweep({x.placed_at({0, Index() - first_channel}), panels.part(group.begin, filters.begin, channels.begin),
-                   panels.start(group.begin, filters.begin, channels.begin) + panels.part_elements(), channels,
-                   panel_box, output});
+                   panels.start(group.begin, filters.begin, channels.begin) + panels.part_elements(),
+                   builder.divide(filters.begin - box.origin[dim::channel], shape_.width), channels, panel_box,
+                   output});
           });
           output.flush(panel_box);
         });
@@ -38,6 +39,7 @@ class Writer : Direct {
   struct Pass {
     Tensor x, w;
     Address next_part;
+    Index panel;  // within the box
     Span channels;
     Box box;
     const Output& output;
@@ -108,7 +110,9 @@ class Writer : Direct {
 
   /// Each tile of a box fetches its share of the filter's next part.
   std::vector<Lookahead> lookaheads(const Pass& pass, const Box& tile, const Index& tap) const {
-    if (!streams_filter()) return {};
+    std::vector<Lookahead> all;
+    if (streams_inputs()) all.push_back(next_inputs(pass, tile));
+    if (!streams_filter()) return all;
     Index pixel;
     int64_t pixels = 1;
     for (int d = first_axis; d < rank; ++d) {
@@ -117,7 +121,21 @@ class Writer : Direct {
     }
     const int64_t part = shape_.width * shape_.chunk * conv_.taps();
     const int64_t per_step = ceil_divide(shape_.width * tile.extents[dim::width], pixels);
-    return {{pass.next_part + pixel * (part / pixels) + tap * (shape_.chunk * per_step), per_step}};
+    all.push_back({pass.next_part + pixel * (part / pixels) + tap * (shape_.chunk * per_step), per_step});
+    return all;
+  }
+
+  /// Each tile fetches its share of the next box of x, or of what lies just ahead if it is read only once.
+  Lookahead next_inputs(const Pass& pass, const Box& tile) const {
+    const int64_t columns = pass.box.extents[dim::width], panels = ceil_divide(filters_, shape_.width);
+    const int64_t distance =
+        panels * chunks_ == 1 ? ceil_divide(8 << 10, conv_.channels() * conv_.element_bytes()) + choice_.tile : columns;
+    const Index first = pass.box.origin[dim::width];
+    const Index done = pass.panel * (columns * conv_.channels() / panels) +
+                       pass.x.builder->divide(pass.channels.begin, shape_.chunk) * (columns * shape_.chunk / panels) +
+                       (tile.origin[dim::width] - first) * ceil_divide(pass.channels.size, panels);
+    return {pass.x.at(tile.with(dim::channel, {0}).with(dim::width, {first + distance}).origin) + done,
+            ceil_divide(tile.extents[dim::width], panels)};
   }
 };
 

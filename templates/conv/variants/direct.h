@@ -48,6 +48,13 @@ class Direct {
     return (is_reused ? bytes : volume(conv_.w.extents) * conv_.element_bytes()) > 0.5 * real(target_.l2_bytes);
   }
 
+  /// A tile reads several pixels of a pointwise layer at once, which the hardware does not see as one stream.
+  bool streams_inputs() const {
+    return conv_.taps() == 1 && conv_.groups == 1 && !choice_.staged && conv_.x.strides[dim::channel] == 1 &&
+           conv_.x.strides[dim::width] == conv_.channels() && conv_.bytes() > 8 * real(target_.l2_bytes) &&
+           inputs_[dim::depth] * inputs_[dim::height] == 1;
+  }
+
   const Convolution& conv_;
   const Target& target_;
   Choice choice_;

@@ -1,6 +1,7 @@
 #include "templates/conv/variants/linear_map.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 namespace cj::conv {
@@ -17,6 +18,24 @@ int64_t LinearMap::operations() const {
   int64_t count = 0;
   for (const Step& step : steps) count += std::ssize(step) - (step[0].coefficient == 1 ? 1 : 0);
   return count;
+}
+
+int LinearMap::most_alive() const {
+  std::vector<int> first(inputs + steps.size(), INT_MAX), last(first.size(), -1);
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    first[inputs + i] = last[inputs + i] = i;
+    for (const Term& term : steps[i]) {
+      first[term.slot] = std::min(first[term.slot], i);
+      last[term.slot] = i;
+    }
+  }
+  int most = 0;
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    int alive = 0;
+    for (size_t slot = 0; slot < first.size(); ++slot) alive += first[slot] <= i && i <= last[slot] ? 1 : 0;
+    most = std::max(most, alive);
+  }
+  return most;
 }
 
 LinearMap LinearMap::transposed() const {
@@ -44,8 +63,8 @@ LinearMap LinearMap::transposed() const {
 Transform::Transform(ir::Builder& builder, const Target& target, ir::Type type, const LinearMap& down,
                      const LinearMap& across, ir::Address half_way)
     : builder_(builder), type_(type), down_(down), across_(across), half_way_(std::move(half_way)) {
-  constexpr int temporaries = 5;
-  const int spare_registers = target.vector_registers - std::max(down.inputs, across.inputs) - temporaries;
+  constexpr int temporaries = 3;
+  const int spare_registers = target.vector_registers - std::max(down.most_alive(), across.most_alive()) - temporaries;
   for (const LinearMap* map : {&down, &across}) {
     for (const LinearMap::Step& step : map->steps) {
       for (const auto& [slot, number] : step) {

@@ -27,6 +27,7 @@ class Writer : Planar {
         tiles(builder, groups, 1, [&](const Span& group) {
           tiles(builder, filters, choice_.filters, [&](const Span& panel) {
             const Pass pass{x,
+                            site.y,
                             stager,
                             panels.part(group.begin, panel.begin, 0),
                             group.begin * conv_.channels(),
@@ -44,7 +45,7 @@ class Writer : Planar {
  private:
   /// One panel over one box.
   struct Pass {
-    const Tensor& x;
+    const Tensor &x, &y;
     const std::optional<Stager>& stager;
     Tensor w;
     Index first_channel;
@@ -89,6 +90,11 @@ class Writer : Planar {
     const auto start_of = [&](int64_t filter, int64_t line) {
       return moved(moved(tile.origin, dim::channel, filter), dim::height, line);
     };
+    for (int64_t row = 0; streams_outputs() && row < filters * lines; ++row) {
+      const int64_t line = cache_line_bytes / conv_.element_bytes();
+      for (int64_t i = 0; i < columns; i += line)
+        builder.prefetch(pass.y.at(start_of(row / lines, row % lines)) + (i + 8 * line), 2);
+    }
     const RegisterTile sums(builder, type_, filters * lines, vectors);
     const Axis& across = conv_.window[dim::width];
     constexpr int64_t most_unrolled_taps = 7;

@@ -56,6 +56,12 @@ class Planar {
            filters_ <= most_panels * choice_.filters;
   }
 
+  /// Likewise y, if it is far away and written in many planes at once.
+  bool streams_outputs() const {
+    return conv_.y.block == 1 && conv_.y.strides[dim::width] == 1 && conv_.filters() > 8 &&
+           volume(conv_.y.extents) * conv_.element_bytes() > 8 * real(target_.l2_bytes);
+  }
+
   const Convolution& conv_;
   const Target& target_;
   Choice choice_;

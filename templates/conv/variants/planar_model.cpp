@@ -69,7 +69,8 @@ class Model : Planar {
                                                        : 1.3) *
                                      fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
                           .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
-                          .writing = 2.2 * write_box_cycles(conv_, target_, outputs_, all_bytes) *
+                          .writing = (streams_outputs() ? 0.7 : 2.2) *
+                                     write_box_cycles(conv_, target_, outputs_, all_bytes) *
                                      (1 + 0.5 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
     return parts.total(Output::is_buffered(conv_, dim::width));
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "templates/conv/boxes.h"
-#include "templates/conv/variants/patches.h"
+#include "templates/conv/variants/spectrum.h"
 #include "templates/copy.h"
 #include "templates/cost.h"
 

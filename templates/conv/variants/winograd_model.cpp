@@ -29,7 +29,7 @@ class Model : Winograd {
                              real(piece_layout().extents[dim::channel]);
     const double bytes = vectors * real(points() * out_type_.lanes) * conv_.element_bytes();
     return (vectors * (gathering + patches_.cycles(&Algorithm::filter)) +
-            2 * fetch_cycles(target_, bytes, bytes + conv_.bytes())) /
+            2.0 * fetch_cycles(target_, bytes, bytes + conv_.bytes())) /
            real(target_.threads);
   }
 

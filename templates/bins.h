@@ -3,7 +3,7 @@
 
 #include "templates/window.h"
 
-namespace cj::pool {
+namespace cj {
 
 /// A way through the elements that some neighbouring targets read.
 struct Walk {
@@ -30,11 +30,18 @@ struct Bins {
 
   /// The windows that an input lies in, at most.
   int64_t overlap() const;
+  /// The position of a window's first tap.
+  Index start(Builder& builder, const Index& output) const;
+  /// The first of its taps that lies in the input, and the end of those.
+  std::pair<Index, Index> taps_inside(Builder& builder, const Index& output) const;
+  bool may_be_empty() const {
+    return !is_uneven && axis.is_padded() && (axis.dilation > 1 || axis.widest_pad() >= axis.kernel);
+  }
   /// Whether a walk can serve several targets. Toward outputs, they start at a multiple of the stride.
   bool unrolls(bool toward_outputs) const;
 
-  /// Unless it unrolls, there is one target. A descending walk goes from the last input to the first.
-  Walk inputs_of(Builder& builder, const Span& outputs, bool unrolled, bool descending) const;
+  /// Unless it unrolls, there is one target.
+  Walk inputs_of(Builder& builder, const Span& outputs, bool unrolled) const;
   Walk outputs_of(Builder& builder, const Span& inputs, bool unrolled) const;
 
   /// How many inputs that many outputs read at most, and the reverse.
@@ -48,4 +55,4 @@ struct Bins {
   Index divisor_of(Builder& builder, const Index& output, Divisor divisor) const;
 };
 
-}  // namespace cj::pool
+}  // namespace cj

@@ -1,8 +1,8 @@
-#include "templates/pool/port.h"
+#include "templates/port.h"
 
 #include "templates/copy.h"
 
-namespace cj::pool {
+namespace cj {
 
 Layout Port::buffer_layout(int along, Type type, Extents box) {
   box[along] = round_up(box[along], type.lanes);
@@ -13,10 +13,10 @@ Tensor Port::buffer(Builder& builder, ir::Scalar scalar, const Layout& layout) {
   return {&builder, builder.task_scratch("staged", scalar, layout.span()), layout};
 }
 
-Port::Port(const Site& site, const Tensor& tensor, ir::Scalar scalar, const Layout& buffer_layout, bool staged,
+Port::Port(const Target& target, const Tensor& tensor, ir::Scalar scalar, const Layout& buffer_layout, bool staged,
            double accumulate)
-    : target_(site.target), tensor_(tensor), scalar_(scalar), accumulate_(accumulate) {
-  if (staged) buffer_ = buffer(site.builder, scalar, buffer_layout);
+    : target_(target), tensor_(tensor), scalar_(scalar), accumulate_(accumulate) {
+  if (staged) buffer_ = buffer(*tensor.builder, scalar, buffer_layout);
 }
 
 Tensor Port::buffer_for(const Box& box) const { return buffer_ ? buffer_->placed_at(box.origin) : tensor_; }
@@ -34,4 +34,4 @@ void Port::flush(const Box& box) const {
   if (buffer_) copy_box(target_, scalar_, buffer_for(box), box, tensor_, accumulate_);
 }
 
-}  // namespace cj::pool
+}  // namespace cj

@@ -1,4 +1,4 @@
-#include "templates/conv/variants/patches.h"
+#include "templates/conv/variants/spectrum.h"
 
 #include "templates/conv/boxes.h"
 #include "templates/copy.h"

@@ -1,9 +1,9 @@
-#include "templates/pool/bins.h"
+#include "templates/bins.h"
 
 #include <map>
 #include <numeric>
 
-namespace cj::pool {
+namespace cj {
 namespace {
 
 Index ceiling(Builder& builder, const Index& index, int64_t divisor) {
@@ -22,11 +22,9 @@ Span clamped(Builder& builder, const Index& begin, int64_t size, int64_t extent)
   return {builder.max(builder.min(begin, extent - size), 0), size};
 }
 
-/// Each element is `offset` past `origin`, and is visited if it lies below `extent`.
+/// Each element lies some way past `origin`, and is visited if that is from 0 to below `extent`.
 Walk unrolled_walk(Builder& builder, const Index& origin, int64_t extent,
-                   std::map<int64_t, std::vector<Walk::Use>> uses, bool descending) {
-  std::vector<std::pair<int64_t, std::vector<Walk::Use>>> elements(uses.begin(), uses.end());
-  if (descending) std::ranges::reverse(elements);
+                   const std::map<int64_t, std::vector<Walk::Use>>& elements) {
   return {.take = [=, &builder](const Index&, const Walk::Visit& visit) {
     for (const auto& element : elements) {
       const Index position = origin + element.first;
@@ -52,23 +50,28 @@ bool Bins::unrolls(bool toward_outputs) const {
   return !is_uneven && axis.kernel <= 7 && (!toward_outputs || axis.stride <= 4);
 }
 
-Walk Bins::inputs_of(Builder& builder, const Span& outputs, bool unrolled, bool descending) const {
+Index Bins::start(Builder& builder, const Index& output) const {
+  return is_uneven ? builder.divide(output * axis.input, axis.output) : axis.position(output, 0);
+}
+
+std::pair<Index, Index> Bins::taps_inside(Builder& builder, const Index& output) const {
+  if (!is_uneven) return taps_between(builder, axis, output, 0, axis.input);
+  const Index end = ceiling(builder, (output + 1) * axis.input, axis.output);
+  return {0, end - start(builder, output)};
+}
+
+Walk Bins::inputs_of(Builder& builder, const Span& outputs, bool unrolled) const {
   if (unrolled) {
     std::map<int64_t, std::vector<Walk::Use>> uses;
     for (const SharedInput& input : shared_inputs(axis, outputs.size, axis.kernel)) {
       for (const auto& [output, tap] : input.uses) uses[input.offset].push_back({output, tap});
     }
-    return unrolled_walk(builder, axis.position(outputs.begin, 0), axis.input, std::move(uses), descending);
+    return unrolled_walk(builder, axis.position(outputs.begin, 0), axis.input, uses);
   }
-  const Index start =
-      is_uneven ? builder.divide(outputs.begin * axis.input, axis.output) : axis.position(outputs.begin, 0);
-  const auto [first, end] =
-      is_uneven ? std::pair{Index(0), ceiling(builder, (outputs.begin + 1) * axis.input, axis.output) - start}
-                : taps_between(builder, axis, outputs.begin, 0, axis.input);
+  const auto [first, end] = taps_inside(builder, outputs.begin);
   return {end - first, std::min(axis.kernel, axis.input),
-          [=, this, first = first, end = end](const Index& step, const Walk::Visit& visit) {
-            const Index tap = descending ? end - step - 1 : first + step;
-            visit(start + tap * axis.dilation, {{0, tap}});
+          [this, origin = start(builder, outputs.begin), first = first](const Index& step, const Walk::Visit& visit) {
+            visit(origin + (first + step) * axis.dilation, {{0, first + step}});
           }};
 }
 
@@ -81,7 +84,7 @@ Walk Bins::outputs_of(Builder& builder, const Span& inputs, bool unrolled) const
         if (start % axis.stride == 0) uses[start / axis.stride].push_back({input, tap});
       }
     }
-    return unrolled_walk(builder, builder.divide(inputs.begin, axis.stride), axis.output, std::move(uses), false);
+    return unrolled_walk(builder, builder.divide(inputs.begin, axis.stride), axis.output, uses);
   }
   const Index& input = inputs.begin;
   const Index first = is_uneven ? builder.divide(input * axis.output, axis.input)
@@ -90,8 +93,7 @@ Walk Bins::outputs_of(Builder& builder, const Span& inputs, bool unrolled) const
                               : builder.min(axis.output, builder.divide(input + axis.pad, axis.stride) + 1);
   return {end - first, overlap(), [=, this, &builder](const Index& step, const Walk::Visit& visit) {
             const Index output = first + step;
-            const Index offset =
-                input - (is_uneven ? builder.divide(output * axis.input, axis.output) : axis.position(output, 0));
+            const Index offset = input - start(builder, output);
             builder.guard(builder.modulo(offset, axis.dilation), {0, 0},
                           [&] { visit(output, {{0, builder.divide(offset, axis.dilation)}}); });
           }};
@@ -108,9 +110,7 @@ int64_t Bins::output_reach(int64_t inputs) const {
 }
 
 Span Bins::input_span(Builder& builder, const Span& outputs) const {
-  const Index begin =
-      is_uneven ? builder.divide(outputs.begin * axis.input, axis.output) : axis.position(outputs.begin, 0);
-  return clamped(builder, begin, input_reach(outputs.size), axis.input);
+  return clamped(builder, start(builder, outputs.begin), input_reach(outputs.size), axis.input);
 }
 
 Span Bins::output_span(Builder& builder, const Span& inputs) const {
@@ -125,8 +125,8 @@ bool Bins::has_one_divisor(Divisor divisor) const {
 }
 
 Index Bins::divisor_of(Builder& builder, const Index& output, Divisor divisor) const {
-  if (divisor != Divisor::padded || is_uneven) return builder.max(inputs_of(builder, {output}, false, false).steps, 1);
+  if (divisor != Divisor::padded || is_uneven) return builder.max(inputs_of(builder, {output}, false).steps, 1);
   return taps_between(builder, axis, output, 0, axis.reach(axis.output) - axis.pad - axis.overhang).second;
 }
 
-}  // namespace cj::pool
+}  // namespace cj

@@ -1,8 +1,11 @@
 #pragma once
 
-#include "templates/pool/pooling.h"
+#include <optional>
 
-namespace cj::pool {
+#include "compiler/target.h"
+#include "templates/tensor.h"
+
+namespace cj {
 
 /// A tensor as vectors along one dimension see it, a box at a time: in place, or through the task's scratch.
 class Port {
@@ -12,7 +15,7 @@ class Port {
   static Tensor buffer(Builder& builder, ir::Scalar scalar, const Layout& layout);
 
   /// `scalar` is the buffer's, if `staged`.
-  Port(const Site& site, const Tensor& tensor, ir::Scalar scalar, const Layout& buffer_layout, bool staged,
+  Port(const Target& target, const Tensor& tensor, ir::Scalar scalar, const Layout& buffer_layout, bool staged,
        double accumulate = 0);
 
   /// The box's elements, indexed as the tensor is.
@@ -31,4 +34,4 @@ class Port {
   double accumulate_;
 };
 
-}  // namespace cj::pool
+}  // namespace cj
