@@ -6,12 +6,13 @@
 
 namespace cj::bench {
 
-/// One of the lists in bench/workloads, with a constant filter and `keys`.
-std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys);
+/// One of the lists in bench/workloads, with `keys`, and with another batch unless that is 0.
+std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys, int batch = 0);
 
 /// `options` say how to compile, apart from the number of threads.
 void register_ceilings(const std::string& options);
 void register_compiling(const std::string& options);
 void register_networks(const std::string& options);
+void register_shares(const std::string& options);
 
 }  // namespace cj::bench

@@ -18,7 +18,7 @@ double median(std::vector<double> numbers) {
 /// Reports the median and the slowest of the layers, each by the median of its own times.
 void compile_layers(benchmark::State& state, const std::string& layout, const std::string& options) {
   std::vector<std::string> problems;
-  for (const cli::ListedProblem& listed : workload("resnet50", "layout=" + layout))
+  for (const cli::ListedProblem& listed : workload("resnet50", "w.constant=1 layout=" + layout))
     problems.push_back(listed.problem->canonical());
   std::vector<std::vector<double>> times(problems.size());
   for ([[maybe_unused]] const auto iteration : state) {

@@ -1,100 +1,96 @@
-// The layers of each network, in turns with oneDNN on the same memory. A layer's time is its fastest
-// run, with warm caches; a network's time is the sum over its layers.
+// The layers of each network, in turns with oneDNN on the same memory. A network's time is the sum over its layers.
 #include <benchmark/benchmark.h>
 #include <omp.h>
 
-#include <algorithm>
-#include <cmath>
-
-#include "bench/benchmarks.h"
+#include "bench/layer.h"
 #include "bench/onednn.h"
 #include "runtime/cli/check.h"
-#include "runtime/cli/measure.h"
-#include "runtime/specializer.h"
-#include "templates/conv/problem.h"
 
 namespace cj::bench {
 namespace {
 
 struct Race {
-  std::string network, layout, math = "fast";
+  std::string network, keys;
+  int batch = 0;  // or else the list's
+  bool trains = false;
   int threads = 1;
 };
 
-class Layer {
- public:
-  Layer(const cli::ListedProblem& listed, const Options& options)
-      : kernel_(specialize(*listed.problem, options)), trial_(kernel_, cli::random_tensors(kernel_->arguments, 1)) {
-    const std::vector<std::string_view> words = split_words(kernel_->problem);
-    const auto pointer = [&](std::string_view name) { return trial_.pointers()[kernel_->index_of(name)]; };
-    rivals_ = onednn_ways(conv::parse_convolution(Words(words).subspan(1)), pointer("x"), pointer("w"), pointer("y"));
+struct Contest : Layer {
+  Contest(const cli::ListedProblem& problem, const std::string& options) : Layer(problem, options) {
+    const auto& conv = dynamic_cast<const conv::ConvolutionProblem&>(*listed.problem);
+    const auto pointer = [&](std::string_view name) { return trial.pointers()[kernel->index_of(name)]; };
+    if (conv.conv.scalar == ir::Scalar::f32)
+      rivals = onednn_ways(conv, pointer(conv.x_name), pointer(conv.w_name), pointer(conv.y_name));
   }
 
   /// A race between different computations would mean nothing.
   bool agrees() const {
-    trial_.run();
-    const cli::Expected ours{trial_.read("y")};
-    return std::ranges::all_of(rivals_, [&](const auto& rival) {
-      std::fill_n(static_cast<float*>(trial_.pointers()[kernel_->index_of("y")]), ours.values.size(), NAN);
+    const std::string& result = kernel->arguments[2].name;
+    trial.run();
+    const cli::Expected ours{trial.read(result)};
+    return std::ranges::all_of(rivals, [&](const auto& rival) {
+      std::fill_n(static_cast<float*>(trial.pointers()[2]), ours.values.size(), NAN);
       rival();
-      return cli::relative_error(trial_.read("y"), ours) <= cli::error_bound(ir::Scalar::f32);
+      return cli::relative_error(trial.read(result), ours) <= cli::error_bound(ir::Scalar::f32);
     });
   }
 
   void take_turns() {
-    constexpr double seconds = 0.004;
-    ours = std::min(ours, cli::fastest_seconds([&] { trial_.run(); }, seconds));
-    for (const auto& rival : rivals_) theirs = std::min(theirs, cli::fastest_seconds(rival, seconds));
+    take_turn();
+    for (const auto& rival : rivals) theirs = std::min(theirs, cli::fastest_seconds(rival, turn_seconds));
   }
+  double speedup() const { return theirs / seconds; }
 
-  double ours = INFINITY, theirs = INFINITY;
-
- private:
-  std::shared_ptr<const Kernel> kernel_;
-  cli::Trial trial_;
-  std::vector<std::function<void()>> rivals_;
+  std::vector<std::function<void()>> rivals;
+  double theirs = INFINITY;
 };
 
 void run_race(benchmark::State& state, const Race& race, const std::string& options) {
   omp_set_num_threads(race.threads);  // for oneDNN
-  const std::vector<cli::ListedProblem> list =
-      workload(race.network, fmt::format("layout={} math={}", race.layout, race.math));
-  std::vector<Layer> layers;
-  for (const cli::ListedProblem& listed : list) {
-    if (layers.emplace_back(listed, parse_options(fmt::format("{}threads={}", options, race.threads))).agrees())
-      continue;
-    return state.SkipWithError(("oneDNN's result differs for " + listed.name).c_str());
+  const std::vector<std::string> passes =
+      race.trains ? std::vector<std::string>{" pass=forward", " pass=backward_data", " pass=backward_filter"}
+                  : std::vector<std::string>{" w.constant=1"};
+  std::vector<Contest> layers;
+  for (const std::string& pass : passes) {
+    for (const cli::ListedProblem& listed : workload(race.network, race.keys + pass, race.batch)) {
+      if (layers.emplace_back(listed, fmt::format("{}threads={}", options, race.threads)).agrees()) continue;
+      return state.SkipWithError(("oneDNN's result differs for " + listed.problem->canonical()).c_str());
+    }
   }
-  const auto total = [&](double Layer::* seconds) {
-    double sum = 0;
-    for (size_t i = 0; i < list.size(); ++i) sum += static_cast<double>(list[i].count) * (layers[i].*seconds);
-    return sum;
-  };
   for ([[maybe_unused]] const auto iteration : state) {
-    for (Layer& layer : layers) layer.take_turns();
+    for (Contest& layer : layers) layer.take_turns();
   }
 
-  state.counters["convjit_ms"] = total(&Layer::ours) * 1e3;
-  if (std::isinf(total(&Layer::theirs))) return;
-  const auto speedup = [](const Layer& layer) { return layer.theirs / layer.ours; };
-  const auto worst = std::ranges::min_element(layers, {}, speedup);
-  state.counters["onednn_ms"] = total(&Layer::theirs) * 1e3;
-  state.counters["speedup"] = total(&Layer::theirs) / total(&Layer::ours);
-  state.counters["worst"] = speedup(*worst);
-  state.SetLabel(list[worst - layers.begin()].name);
+  double ours = 0, theirs = 0, logarithms = 0;
+  for (const Contest& layer : layers) {
+    ours += layer.count() * layer.seconds;
+    theirs += layer.count() * layer.theirs;
+    logarithms += std::log(layer.speedup());
+  }
+  state.counters["convjit_ms"] = ours * 1e3;
+  if (std::isinf(theirs)) return;
+  const Contest& worst = *std::ranges::min_element(layers, {}, &Contest::speedup);
+  state.counters["speedup"] = theirs / ours;
+  state.counters["geomean"] = std::exp(logarithms / static_cast<double>(layers.size()));
+  state.counters["worst"] = worst.speedup();
+  state.SetLabel(worst.listed.name + " " + worst.kernel->arguments[2].name);
 }
 
 }  // namespace
 
 void register_networks(const std::string& options) {
   for (const std::string layout : {"nhwc", "nchw"}) {
-    for (const Race& race :
-         {Race{"vgg16", layout}, Race{"resnet50", layout}, Race{"resnet50", layout, "strict"},
-          Race{"resnet50", layout, "fast", 2}, Race{"mobilenet_v2", layout}, Race{"assorted", layout}}) {
+    for (Race race :
+         {Race{"vgg16"}, Race{"resnet50"}, Race{"resnet50", "math=strict"}, Race{"resnet50", "", 0, false, 2},
+          Race{"mobilenet_v2"}, Race{"assorted"}, Race{"resnet50", "", 8, true}, Race{"mobilenet_v2", "", 8, true},
+          Race{"resnet50", "type=f64", 4, true}, Race{"unusual", "", 0, true}}) {
       const std::string name =
-          fmt::format("network/{}/{}/{}/threads:{}", race.network, layout, race.math, race.threads);
+          fmt::format("{}/{}/{}/{}threads:{}", race.trains ? "training" : "inference", race.network, layout,
+                      race.keys.empty() ? "" : race.keys + "/", race.threads);
+      race.keys += " layout=" + layout;
       benchmark::RegisterBenchmark(name.c_str(), run_race, race, options)
-          ->Iterations(20)
+          ->Iterations(race.trains ? 4 : 20)
           ->Unit(benchmark::kMillisecond);
     }
   }

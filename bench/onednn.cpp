@@ -7,6 +7,7 @@ namespace cj::bench {
 namespace {
 
 using dnnl::memory;
+using Result = conv::ConvolutionProblem::Result;
 constexpr auto f32 = memory::data_type::f32;
 
 memory::desc data_of(const Layout& layout, int axes) {
@@ -28,8 +29,9 @@ memory::desc filter_of(const conv::Convolution& conv) {
 
 memory::desc any_layout(const memory::desc& like) { return {like.get_dims(), f32, memory::format_tag::any}; }
 
-std::function<void()> way(const conv::Convolution& conv, const memory& x, const memory& w, const memory& y,
+std::function<void()> way(const conv::ConvolutionProblem& problem, const memory& x, const memory& w, const memory& y,
                           bool may_reorder) {
+  const conv::Convolution& conv = problem.conv;
   memory::dims strides, gaps, before, after;
   for (const Axis& axis : std::span(conv.window).last(conv.axes)) {
     strides.push_back(axis.stride);
@@ -39,22 +41,42 @@ std::function<void()> way(const conv::Convolution& conv, const memory& x, const 
   }
   const dnnl::engine engine = x.get_engine();
   const auto wanted = [&](const memory& user) { return may_reorder ? any_layout(user.get_desc()) : user.get_desc(); };
-  const dnnl::convolution_forward::primitive_desc plan(
-      engine, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, wanted(x),
-      any_layout(w.get_desc()), wanted(y), strides, gaps, before, after);
-  const auto inner = [&](const memory& user, const memory::desc& chosen) {
-    return chosen == user.get_desc() ? user : memory(chosen, engine);
-  };
-  const memory inner_x = inner(x, plan.src_desc()), inner_w = inner(w, plan.weights_desc()),
-               inner_y = inner(y, plan.dst_desc());
+  const memory::desc xs = wanted(x), ws = any_layout(w.get_desc()), ys = wanted(y);
+  constexpr auto direct = dnnl::algorithm::convolution_direct;
+  const auto kind =
+      problem.result == Result::y ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
+  const dnnl::convolution_forward::primitive_desc forward(engine, kind, direct, xs, ws, ys, strides, gaps, before,
+                                                          after);
+  dnnl::primitive_desc plan = forward;
+  std::array roles{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+  std::array tensors{x, w, y};  // the result is last
+  if (problem.result == Result::x) {
+    plan = dnnl::convolution_backward_data::primitive_desc(engine, direct, xs, ws, ys, strides, gaps, before, after,
+                                                           forward);
+    roles = {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC};
+    tensors = {y, w, x};
+  } else if (problem.result == Result::w) {
+    plan = dnnl::convolution_backward_weights::primitive_desc(engine, direct, xs, ws, ys, strides, gaps, before, after,
+                                                              forward);
+    roles = {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS};
+    tensors = {x, y, w};
+  }
 
-  std::vector<std::pair<dnnl::primitive, std::unordered_map<int, memory>>> steps;
-  if (inner_x != x) steps.push_back({dnnl::reorder(x, inner_x), {{DNNL_ARG_FROM, x}, {DNNL_ARG_TO, inner_x}}});
-  steps.push_back({dnnl::convolution_forward(plan),
-                   {{DNNL_ARG_SRC, inner_x}, {DNNL_ARG_WEIGHTS, inner_w}, {DNNL_ARG_DST, inner_y}}});
-  if (inner_y != y) steps.push_back({dnnl::reorder(inner_y, y), {{DNNL_ARG_FROM, inner_y}, {DNNL_ARG_TO, y}}});
+  using Arguments = std::unordered_map<int, memory>;
+  std::vector<std::pair<dnnl::primitive, Arguments>> steps;
   dnnl::stream stream(engine);
-  if (inner_w != w) dnnl::reorder(w, inner_w).execute(stream, {{DNNL_ARG_FROM, w}, {DNNL_ARG_TO, inner_w}});
+  Arguments inner;
+  for (size_t i = 0; i < roles.size(); ++i) {
+    const memory::desc chosen = plan.query_md(dnnl::query::exec_arg_md, roles[i]);
+    const memory& own = inner[roles[i]] = chosen == tensors[i].get_desc() ? tensors[i] : memory(chosen, engine);
+    if (i == 2) steps.emplace_back(dnnl::primitive(plan), inner);
+    if (own == tensors[i]) continue;
+    const memory &from = i == 2 ? own : tensors[i], &to = i == 2 ? tensors[i] : own;
+    steps.emplace_back(dnnl::reorder(from, to), Arguments{{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+    if (from != w || !conv.is_filter_constant) continue;
+    steps.back().first.execute(stream, steps.back().second);
+    steps.pop_back();
+  }
   return [stream, steps]() mutable {
     for (const auto& [primitive, arguments] : steps) primitive.execute(stream, arguments);
     stream.wait();
@@ -67,15 +89,18 @@ std::string onednn_version() {
   return fmt::format("{}.{}.{}", dnnl::version()->major, dnnl::version()->minor, dnnl::version()->patch);
 }
 
-std::vector<std::function<void()>> onednn_ways(const conv::Convolution& conv, void* x, void* w, void* y) {
+std::vector<std::function<void()>> onednn_ways(const conv::ConvolutionProblem& problem, void* x, void* w, void* y) {
+  const conv::Convolution& conv = problem.conv;
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const memory input(data_of(conv.x, conv.axes), engine, x), filter(filter_of(conv), engine, w),
       output(data_of(conv.y, conv.axes), engine, y);
-  return {way(conv, input, filter, output, false), way(conv, input, filter, output, true)};
+  return {way(problem, input, filter, output, false), way(problem, input, filter, output, true)};
 }
 
 }  // namespace cj::bench
 #else
 std::string cj::bench::onednn_version() { return "not found"; }
-std::vector<std::function<void()>> cj::bench::onednn_ways(const conv::Convolution&, void*, void*, void*) { return {}; }
+std::vector<std::function<void()>> cj::bench::onednn_ways(const conv::ConvolutionProblem&, void*, void*, void*) {
+  return {};
+}
 #endif

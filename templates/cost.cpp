@@ -11,7 +11,7 @@ namespace {
 
 constexpr double multipliers = 2, load_ports = 2, issue_width = 4, multiply_latency = 4;
 // Bytes in a cycle.
-constexpr double l2_rate = 35, l3_rate = 13, memory_rate = 4.5;
+constexpr double l2_rate = 35, l3_rate = 13, memory_rate = 5.4;
 // What one core can count on, since others share the last cache.
 constexpr double l3_bytes = 16 << 20;
 

@@ -83,7 +83,7 @@ double BoxCycles::total(bool is_buffered) const {
   constexpr double finding_the_box = 20;
   const bool is_staged = staging > 0;
   return finding_the_box + overlapped(computing, fetching + (is_staged ? 0 : reading) + (is_buffered ? 0 : writing)) +
-         (is_staged ? overlapped(staging, reading) : 0) + overlapped(finishing, is_buffered ? 1.0 * writing : 0);
+         (is_staged ? overlapped(staging, reading) : 0) + overlapped(finishing, is_buffered ? 0.56 * writing : 0);
 }
 
 }  // namespace cj::conv

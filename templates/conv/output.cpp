@@ -32,7 +32,7 @@ double Output::cycles(const Convolution& conv, const Target& target, Type type, 
   const double arithmetic = 0.5 * (additions + conv.activation.operations());
   if (!is_buffered(conv, along)) return vectors * (0.21 + arithmetic);
   return vectors * (1 + arithmetic) +
-         1.4 * copy_cycles(target, conv.scalar, buffer_layout(type, along, box), box, conv.y);
+         2.5 * copy_cycles(target, conv.scalar, buffer_layout(type, along, box), box, conv.y);
 }
 
 Output::Output(const Site& site, Type type, int along, const Extents& largest_box, int64_t chunks)

@@ -52,7 +52,7 @@ double Stager::cycles(const Convolution& conv, const Target& target, int along, 
   Extents part = conv.reach(box);
   part[dim::width] = ceil_divide(std::min(part[dim::width], conv.x.extents[dim::width]), phases);
   const double rows = volume(part) / real(part[dim::width]) / (along == dim::width ? 1 : real(part[dim::channel]));
-  const double edges = rows * (conv.window[dim::width].is_padded() ? 2.6 : 1);
+  const double edges = rows * (conv.window[dim::width].is_padded() ? 3.9 : 1);
   return real(phases) * (0.57 * copy_cycles(target, conv.scalar, source, part, copy_layout(conv, along, box)) + edges);
 }
 

@@ -39,10 +39,10 @@ class Scatter {
     const double writing = overlapped(copy_cycles(target_, pool_.scalar, is_staged_ ? sums_layout() : dx, box_, dx),
                                       fetch_cycles(target_, box_bytes, volume(pool_.inputs) * bytes));
     const double each_box =
-        20 + 1.0 * writing +
+        20 + 1.9 * writing +
         (is_staged_ ? fetch_cycles(target_, 3 * volume(box_) * bytes, 2 * box_bytes) + volume(box_) / 16 : 0);
     const double each_window =
-        4.0 + 6.0 / real(box_[dim::channel]) + fetch_cycles(target_, cache_line_bytes, box_bytes) / 2;
+        11.0 + 6.0 / real(box_[dim::channel]) + fetch_cycles(target_, cache_line_bytes, box_bytes) / 2;
     return {
         (windows * real(pool_.outputs[dim::channel]) * each_window + volume(pool_.inputs) / volume(box_) * each_box) /
         real(target_.threads)};

@@ -39,14 +39,14 @@ class Model : Tiled {
       if (!layout) return;
       Extents run = box;
       if (!stages(*layout)) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
-      const double waiting = 1.0 * fetch_cycles(target_, touched_bytes(*layout, box, bytes), all_bytes) *
+      const double waiting = 0.58 * fetch_cycles(target_, touched_bytes(*layout, box, bytes), all_bytes) *
                              scatter_factor(run_bytes(*layout, run, bytes));
       const Layout buffer = Port::buffer_layout(along_, type_, box);
       const double copying =
           copy_cycles(target_, pool_.scalar, is_written ? buffer : *layout, box, is_written ? *layout : buffer);
       (stages(*layout) ? alone : meanwhile) +=
           stages(*layout)
-              ? overlapped(1.0 * copying + fetch_cycles(target_, 2.0 * volume(box) * bytes, 2 * box_bytes), waiting)
+              ? overlapped(0.64 * copying + fetch_cycles(target_, 2.5 * volume(box) * bytes, 2 * box_bytes), waiting)
               : waiting;
     };
     move(pool_.x, read_, false);
@@ -57,7 +57,7 @@ class Model : Tiled {
                              (has_first_sweep() ? sweep_cycles(windows_, false, 1, 1) : 0);
     const double boxes =
         0.7 * volume(pool_.is_backward ? pool_.inputs : pool_.outputs) / volume(box_) + 0.3 * real(grid_.boxes());
-    return boxes * grid_.largest_share() * (40.0 + alone + overlapped(computing, meanwhile));
+    return boxes * grid_.largest_share() * (48.0 + alone + overlapped(computing, meanwhile));
   }
 
  private:
@@ -76,20 +76,20 @@ class Model : Tiled {
     const auto [columns, column_uses] = walk(dim::width, tile);
     const double loads = planes * rows * columns;
     const bool is_flat = pool_.kind == Kind::max && toward_outputs;
-    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4.0 : 2.0;
+    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 3.3 : 1.3;
     const double arithmetic =
         planes * combining * (is_flat ? row_uses * column_uses : rows * column_uses + row_uses * real(tile)) +
-        (is_flat ? 2.0 * loads : 0);
+        (is_flat ? 1.9 * loads : 0);
     const double vectors = real(ceil_divide(box[along_], type_.lanes)),
                  passes = real(ceil_divide(box[along_], choice_.vectors * type_.lanes));
     const double patches =
         real(box[dim::depth] * ceil_divide(box[dim::height], lines)) * real(ceil_divide(box[dim::width], tile));
-    const double overhead = 3.0 + planes * rows * (looped_ ? 4.0 + 1.0 * columns : 1.0);
+    const double overhead = 4.5 + planes * rows * (looped_ ? 6.0 + 1.5 * columns : 0.83);
     const double rereading =
         fetch_cycles(target_, loads * type_.lanes * ir::bytes_of(pool_.scalar),
                      (rows + real(lines)) * volume(read_) / real(read_[dim::height] * read_[dim::depth]) *
                          ir::bytes_of(pool_.scalar));
-    return patches * (vectors * overlapped(issue_cycles(arithmetic, loads, real(lines * tile)), 0.5 * rereading) +
+    return patches * (vectors * overlapped(issue_cycles(arithmetic, loads, real(lines * tile)), 0.42 * rereading) +
                       passes * overhead);
   }
 

@@ -65,13 +65,13 @@ class Model : Direct {
       const Extents& box = is_x ? inputs_ : outputs_;
       const double reading = fetch_box_cycles(source, target_, source.x, source.reach(box), reduction_.footprint());
       if ((is_x ? choice_.x_staged : choice_.y_staged) == 0) {
-        meanwhile += 1.5 * reading;
-        alone += 0.5 * reading;
+        meanwhile += 0.88 * reading;
+        alone += 0.33 * reading;
         continue;
       }
-      alone += overlapped(1.0 * Stager::cycles(source, target_, dim::channel, box) +
-                              1.0 * fetch_cycles(target_, Stager::bytes(source, box), all_bytes_),
-                          1.0 * reading);
+      alone += overlapped(1.2 * Stager::cycles(source, target_, dim::channel, box) +
+                              1.8 * fetch_cycles(target_, Stager::bytes(source, box), all_bytes_),
+                          1.5 * reading);
     }
     return reduction_.cycles(alone + overlapped(computing(), meanwhile), finishing, sums_bytes_);
   }
@@ -83,8 +83,8 @@ class Model : Direct {
     const double density = conv_.density() / (skips_columns() ? 1 : across.density());
     const double stepping = pixels_ * density * kernel_rows * step_cycles_of(choice_, rows_, vectors_, across.kernel);
     const double lines = pixels_ / real(inputs_[dim::width]);
-    return stepping * (skips_columns() ? 1.02 : 1) + tiles_ * panels_ * (tile_cycles + 8.0 + 1.0 * lines) +
-           1.1 * real(rows_ * vectors_ * conv_.taps());
+    return stepping * (skips_columns() ? 1.02 : 1) + tiles_ * panels_ * (tile_cycles + 8.0 + lines) +
+           1.3 * real(rows_ * vectors_ * conv_.taps());
   }
 
   /// The share of the nearest cache's sets that an operand can use, from pixel to pixel.
@@ -106,11 +106,11 @@ class Model : Direct {
     const double panel_bytes = pixels_ * lines * cache_line_bytes, tile_bytes = pixels_ * cache_line_bytes;
     const double near_bytes = panel_bytes / panel_sets + tile_bytes / row_sets;
     const double each_tile =
-        1.0 * stream_cycles(target_, panel_bytes * tiles_ * panels_, std::min(near_bytes, real(target_.l2_bytes) / 2)) /
+        1.5 * stream_cycles(target_, panel_bytes * tiles_ * panels_, std::min(near_bytes, real(target_.l2_bytes) / 2)) /
         std::sqrt(panel_sets);
     const double row_bytes = row_sets < 0.2 ? tile_bytes * tiles_ : pixels_ * real(rows_ * conv_.taps()) * bytes_;
     const double each_panel =
-        1.0 * fetch_cycles(target_, row_bytes * panels_, all_bytes_ - sums_bytes_ + sums_bytes_ / panels_) /
+        0.67 * fetch_cycles(target_, row_bytes * panels_, all_bytes_ - sums_bytes_ + sums_bytes_ / panels_) /
         std::sqrt(row_sets);
     return each_tile + each_panel + fetch_cycles(target_, 2.0 * sums_bytes_, all_bytes_);
   }

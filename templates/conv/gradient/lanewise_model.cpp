@@ -35,10 +35,10 @@ class Model : Lanewise {
       const Extents& box = is_x ? inputs_ : outputs_;
       const double reading = fetch_box_cycles(source, target_, source.x, source.reach(box), reduction_.footprint());
       if (is_x ? choice_.x_staged == 0 : !stages_y()) {
-        meanwhile += 1.0 * reading;
+        meanwhile += 0.8 * reading;
       } else {
-        alone += overlapped(1.0 * Stager::cycles(source, target_, along_, box) +
-                                fetch_cycles(target_, 2.0 * Stager::bytes(source, box), all_bytes),
+        alone += overlapped(1.3 * Stager::cycles(source, target_, along_, box) +
+                                fetch_cycles(target_, 3.0 * Stager::bytes(source, box), all_bytes),
                             reading);
       }
     }
@@ -54,7 +54,7 @@ class Model : Lanewise {
         down * across / moving *
         std::min(patch * moving, (patch - 1) * real(axis.stride) + (moving - 1) * real(axis.dilation) + 1);
     const double unaligned = choice_.planar && conv_.window[dim::width].kernel > 1
-                                 ? 1 + 1.0 * real(type_.lanes * bytes) / cache_line_bytes
+                                 ? 1 + 1.2 * real(type_.lanes * bytes) / cache_line_bytes
                                  : 1;
     const double step =
         std::max(step_cycles(sums * patch, x_loads * unaligned + filters * patch), 4 * patch / real(copies(choice_))) +
@@ -68,7 +68,7 @@ class Model : Lanewise {
     const double patches = sum_vectors / sums * positions / patch;
     const double tile_bytes = choice_.planar ? (x_bytes + y_bytes) / real(groups_) : all_bytes;
     meanwhile +=
-        1.0 * fetch_cycles(target_,
+        1.8 * fetch_cycles(target_,
                            patches * (x_loads * moving / (down * across) + filters * patch) * type_.lanes * bytes,
                            tile_bytes) +
         fetch_cycles(target_, 2 * sums_bytes, all_bytes);

@@ -175,9 +175,9 @@ class Winograd {
                                                    reduction_.footprint(), all_bytes);
     const double tiles = real(ceil_divide(channels, choice_.tile) * ceil_divide(vectors, choice_.vectors));
     const double multiplying = points * (count * contraction_cycles(channels, choice_.tile, vectors, choice_.vectors) +
-                                         tiles * tile_cycles + 1.1 * real(channels * vectors));
-    const double fetching = fetch_cycles(target_, 2.0 * sums_bytes, all_bytes) +
-                            1.0 * fetch_cycles(target_, x_bytes + y_bytes, x_bytes + y_bytes + sums_bytes / 2);
+                                         tiles * tile_cycles + 0.73 * real(channels * vectors));
+    const double fetching = fetch_cycles(target_, 1.3 * sums_bytes, all_bytes) +
+                            fetch_cycles(target_, x_bytes + y_bytes, x_bytes + y_bytes + sums_bytes / 2);
     const double finishing =
         overlapped(real(channels * vectors) * patches_.cycles(&Algorithm::to_filter),
                    fetch_cycles(target_, 2.0 * sums_bytes, all_bytes)) +
@@ -186,7 +186,7 @@ class Winograd {
     const double overhang = volume(patches_.whole(conv_.y.extents)) / volume(conv_.y.extents) *
                             volume(box_extents(conv_, channels, {inputs_[2], inputs_[3], inputs_[4]})) /
                             volume(inputs_);
-    return reduction_.cycles(overhang * (1.0 * going_in + overlapped(multiplying, fetching)), finishing, sums_bytes);
+    return reduction_.cycles(overhang * (going_in + overlapped(multiplying, fetching)), finishing, sums_bytes);
   }
 
   const Convolution& conv_;

@@ -64,7 +64,7 @@ class Model : Direct {
         .staging = choice_.staged ? blocks_ * (Stager::cycles(conv_, target_, dim::channel, inputs_) +
                                                fetch_cycles(target_, 2 * x_bytes_, block_bytes_))
                                   : 0,
-        .reading = (streams_inputs() ? 0.6 : 2.2) * blocks_ *
+        .reading = (streams_inputs() ? 0.6 : 1.8) * blocks_ *
                    fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
         .finishing =
             filters / real(outputs_[dim::channel]) * Output::cycles(conv_, target_, type_, dim::channel, outputs_),
@@ -87,7 +87,7 @@ class Model : Direct {
     }
     const double sums = runs_ * real(inputs_[dim::width] * vectors_);
     const double overhead =
-        tiles_ * panels_ * (1.0 * tile_cycles + real(conv_.taps())) + sums * (chunks_ > 1 ? 1.1 : 0.25);
+        tiles_ * panels_ * (1.5 * tile_cycles + real(conv_.taps())) + sums * (chunks_ > 1 ? 1.1 : 0.2);
     return steps * step + real(chunks_) * overhead;
   }
 
@@ -101,15 +101,15 @@ class Model : Direct {
     const double boxes = std::max(1.0, real(conv_.pixels()) * real(conv_.channels()) / volume(inputs_) * own_share);
     const double chunks = real(chunks_);
 
-    const double w_once = 1.0 * fetch_cycles(target_, w_bytes_ / boxes, all_bytes);
+    const double w_once = 1.2 * fetch_cycles(target_, w_bytes_ / boxes, all_bytes);
     const double w_each_box = fetch_cycles(target_, w_bytes_, block_bytes_);
-    const double w_each_tile = 1.0 * stream_cycles(target_, w_bytes_ * (tiles_ - 1), part_bytes + 2 * tile_bytes);
+    const double w_each_tile = stream_cycles(target_, w_bytes_ * (tiles_ - 1), part_bytes + 2 * tile_bytes);
     const double x_each_panel =
         2.2 * fetch_cycles(target_, x_bytes_ * (panels_ - blocks_), w_bytes_ / panels_ + x_bytes_ + y_bytes_);
     const double x_each_tile = fetch_cycles(target_, tile_bytes * tiles_ * chunks * panels_ * crowding,
                                             part_bytes + tile_bytes * crowding * crowding);
     const double sums_each_chunk =
-        1.0 * fetch_cycles(target_, 2 * y_bytes_ * panels_ * (chunks - 1), part_bytes + x_bytes_ / chunks + y_bytes_);
+        fetch_cycles(target_, 2 * y_bytes_ * panels_ * (chunks - 1), part_bytes + x_bytes_ / chunks + y_bytes_);
     return w_once + w_each_box + w_each_tile + x_each_panel + x_each_tile + sums_each_chunk;
   }
 

@@ -54,7 +54,7 @@ class Model : Planar {
         choice_.staged ? 1 : std::min(1.0, usable_sets(target_, conv_.x.strides[dim::channel] * bytes_) * lines);
     const double panel_bytes = (x_bytes_ / sets + 2 * (box_bytes_ - x_bytes_) / panels_) / real(groups_);
     const double x_each_panel = stream_cycles(target_, x_bytes_ * (panels_ - 1), panel_bytes) *
-                                (choice_.staged ? 1 : 1.4) * (across_ > 1 ? 5.1 : 1);
+                                (choice_.staged ? 1 : 1.1) * (across_ > 1 ? 4.1 : 1);
     const double tile_bytes = real(conv_.channels() * type_.lanes) * vectors_ * bytes_;
     const double x_each_tap =
         conv_.taps() == 1 ? 0 : fetch_cycles(target_, tile_bytes * real(conv_.taps()) * tiles_, tile_bytes);
@@ -64,14 +64,14 @@ class Model : Planar {
                           .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
                                                           fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
                                                     : 0,
-                          .reading = (prefetches()     ? 0.33
-                                      : choice_.staged ? 0.75
-                                                       : 1.3) *
+                          .reading = (prefetches()     ? 0.16
+                                      : choice_.staged ? 1.1
+                                                       : 1.6) *
                                      fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
                           .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
-                          .writing = (streams_outputs() ? 0.7 : 2.2) *
+                          .writing = (streams_outputs() ? 0.7 : 1.5) *
                                      write_box_cycles(conv_, target_, outputs_, all_bytes) *
-                                     (1 + 0.5 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
+                                     (1 + 0.75 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
     return parts.total(Output::is_buffered(conv_, dim::width));
   }
 
@@ -83,11 +83,11 @@ class Model : Planar {
     // A vector that is not aligned is slow whenever it crosses a line.
     const bool is_aligned =
         conv_.window[dim::width].kernel == 1 && (choice_.staged || conv_.x.strides[dim::channel] % type_.lanes == 0);
-    const double load = is_aligned ? 1 : 1 + 3.6 * type_.lanes * bytes_ / cache_line_bytes;
+    const double load = is_aligned ? 1 : 1 + 5.4 * type_.lanes * bytes_ / cache_line_bytes;
     const double rows_read = std::min((lines - 1) * real(down.stride) + taps, lines * taps);
     double step = step_cycles(sums, rows_read / taps * vectors_ * load + filters);
     if (!choice_.staged) step += page_cycles(conv_.channels(), conv_.x.strides[dim::channel] * bytes_);
-    return tiles_ * (real(conv_.channels() * conv_.taps()) * step + tile_cycles + 0.25 * sums + filters * lines);
+    return tiles_ * (real(conv_.channels() * conv_.taps()) * step + tile_cycles + 0.2 * sums + filters * lines);
   }
 
   const int bytes_ = conv_.element_bytes();

@@ -65,7 +65,7 @@ const char* Patches::objection() const {
 
 double Patches::cycles(LinearMap Algorithm::* map) const {
   const auto pass = [](const LinearMap& one) {
-    return 0.64 * issue_cycles(1.25 * real(one.operations()), one.inputs, real(std::ssize(one.outputs))) + 2.1;
+    return 0.53 * issue_cycles(real(one.operations()), one.inputs, real(std::ssize(one.outputs))) + 1.4;
   };
   const LinearMap &first = vertical().*map, &second = horizontal().*map;
   return second.inputs * pass(first) + real(std::ssize(first.outputs)) * pass(second);
@@ -116,7 +116,7 @@ double InputTransform::cycles(const Convolution& source, const Target& target, c
   const Extents vector = one_vector(target, source.scalar, box);
   const double vectors = real(ceil_divide(box[dim::channel], vector[dim::channel]));
   const bool staged = is_staged(source.x);
-  const double reading = 0.34 *
+  const double reading = 0.23 *
                          fetch_box_cycles(source, target, source.x, source.reach(staged ? vector : box), all_bytes) *
                          (staged ? vectors : 1);
   const double transforming = real(patches.count(box)) * vectors * patches.cycles(map);

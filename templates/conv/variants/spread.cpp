@@ -65,7 +65,7 @@ class Spread {
                           .reading = 0.44 * fetch_box_cycles(conv_, target_, conv_.y, windows_, bytes),
                           .finishing = Output::cycles(reversed_, target_, type_, dim::channel, box_),
                           .writing = 0.5 * write_box_cycles(reversed_, target_, box_, bytes)};
-    return {1.0 * real(grid().boxes()) * grid().largest_share() * parts.total(is_buffered)};
+    return {real(grid().boxes()) * grid().largest_share() * parts.total(is_buffered)};
   }
 
   void build(const Site& given) const {

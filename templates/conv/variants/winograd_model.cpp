@@ -44,13 +44,13 @@ class Model : Winograd {
     const double moving_products = fetch_cycles(target_, product_bytes_ * blocks, block_bytes);
 
     const double reading_filter =
-        1.2 * short_boxes *
+        short_boxes *
         fetch_cycles(target_, filter_bytes_, grid_.boxes() > grid_.tasks() ? own_bytes + passing_bytes : all_bytes);
     const double fetching = reading_filter + moving_products +
                             stream_cycles(target_, input_bytes_ * blocks, block_bytes) + rereading(blocks);
     return InputTransform::cycles(conv_, target_, patches_, &Algorithm::input, with_channels(conv_.channels()),
                                   all_bytes, own_bytes + 0.51 * passing_bytes) +
-           overlapped(multiplying(), fetching) + going_out(all_bytes, 4.2 * moving_products);
+           overlapped(multiplying(), fetching) + going_out(all_bytes, 2.8 * moving_products);
   }
 
   double multiplying() const {

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "bench/benchmarks.h"
+#include "runtime/cli/measure.h"
+#include "runtime/cli/trial.h"
+#include "runtime/specializer.h"
+
+namespace cj::bench {
+
+/// A problem on random data, and its fastest run so far, with warm caches.
+struct Layer {
+  Layer(cli::ListedProblem problem, const std::string& options)
+      : listed(std::move(problem)),
+        kernel(specialize(*listed.problem, parse_options(options))),
+        trial(kernel, cli::random_tensors(kernel->arguments, 1)) {}
+
+  static constexpr double turn_seconds = 0.004;
+  void take_turn() {
+    seconds = std::min(seconds, cli::fastest_seconds([&] { trial.run(); }, turn_seconds));
+  }
+  double count() const { return static_cast<double>(listed.count); }
+
+  cli::ListedProblem listed;
+  std::shared_ptr<const Kernel> kernel;
+  cli::Trial trial;
+  double seconds = INFINITY;
+};
+
+}  // namespace cj::bench
