@@ -30,19 +30,20 @@ class Scatter {
 
   Estimate estimate() const {
     const Layout& dx = *pool_.dx;
-    const bool has_gaps = pool_.indices == Indices::flat && !pitch(dx);
-    if (!is_staged_ && (has_gaps || pool_.accumulate != 0 || pool_.working_scalar() != pool_.scalar))
+    if (!is_staged_ && (!pitch(dx) || pool_.accumulate != 0 || pool_.working_scalar() != pool_.scalar))
       return decline("these sums have to be staged");
+    if (is_compact() && std::max(pool_.taps(), real(plane())) > 0x1p20)
+      return decline("the positions are too large to work out in f32");
     const int bytes = ir::bytes_of(pool_.scalar);
     const double box_bytes = touched_bytes(dx, box_, bytes),
                  windows = volume(pool_.outputs) / real(pool_.outputs[dim::channel]);
     const double writing = overlapped(copy_cycles(target_, pool_.scalar, is_staged_ ? sums_layout() : dx, box_, dx),
-                                      fetch_cycles(target_, box_bytes, volume(pool_.inputs) * bytes));
+                                      0.5 * fetch_cycles(target_, box_bytes, volume(pool_.inputs) * bytes));
     const double each_box =
-        20 + 1.9 * writing +
-        (is_staged_ ? fetch_cycles(target_, 3 * volume(box_) * bytes, 2 * box_bytes) + volume(box_) / 16 : 0);
-    const double each_window =
-        11.0 + 6.0 / real(box_[dim::channel]) + fetch_cycles(target_, cache_line_bytes, box_bytes) / 2;
+        20 + (is_staged_ ? writing + fetch_cycles(target_, 3 * volume(box_) * bytes, 2 * box_bytes) + volume(box_) / 16
+                         : 0.6 * writing);
+    const double each_window = (is_compact() ? 9 : 4.5) + (is_compact() ? 60 : 2) / real(box_[dim::channel]) +
+                               fetch_cycles(target_, cache_line_bytes, box_bytes) / 2;
     return {
         (windows * real(pool_.outputs[dim::channel]) * each_window + volume(pool_.inputs) / volume(box_) * each_box) /
         real(target_.threads)};
@@ -54,16 +55,24 @@ class Scatter {
     const Type type{pool_.working_scalar(), 1};
     builder.stage("scatter", ir::Phase::run, grid.tasks(), [&](const Index& task) {
       const Tensor buffer = is_staged_ ? Port::buffer(builder, type.scalar, sums_layout()) : Tensor{};
+      const Address decoded =
+          builder.task_scratch("positions", type.scalar, round_up(box_[dim::channel], ir::max_lanes));
       grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
         const Box box(at[0], at[1], at[2], at[3], at[4]);
         const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : *site.dx;
-        Box whole = box;
-        whole.extents = joined_rows(box.extents, {&sums.layout});
-        clear_box(target_, type.scalar, sums, whole);
-        for_each_window(builder, box, [&](const Point& window, const Point& start) {
-          if_inside(site, sums, window, start, [&](const Address& sum) {
-            const Value dy = builder.load(type, site.y->at(window));
-            builder.store(dy + builder.load(type, sum), sum);
+        clear(sums, box);
+        const Box windows = Box(pool_.outputs).with(dim::batch, at[0]).with(dim::channel, at[1]);
+        for_each_patch(builder, windows, dim::channel, 1, 1, at[1].size, [&](const Box& window) {
+          if (is_compact()) decode(site, window, decoded);
+          builder.loop(at[1].size, [&](const Index& i) {
+            const Point output = moved(window.origin, dim::channel, i);
+            const Index position = builder.fetch(is_compact() ? decoded + i : site.marks->at(output), {-1, plane()});
+            builder.guard(position, {0, plane() - 1}, [&] {
+              const Address sum =
+                  sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
+              const Value dy = builder.load(type, site.y->at(output));
+              builder.store(dy + builder.load(type, sum), sum);
+            });
           });
         });
         if (is_staged_) copy_box(target_, type.scalar, sums, box, *site.dx, pool_.accumulate);
@@ -72,6 +81,9 @@ class Scatter {
   }
 
  private:
+  bool is_compact() const { return pool_.indices == Indices::compact; }
+  int64_t plane() const { return box_[dim::depth] * box_[dim::height] * box_[dim::width]; }
+
   /// From each position of a plane to the next, if that is always the same.
   static std::optional<int64_t> pitch(const Layout& layout) {
     int64_t step = 0, positions = 1;
@@ -86,47 +98,39 @@ class Scatter {
     return dense_layout(box_, pool_.dx->step(dim::channel) == 1 ? channels_last : channels_first);
   }
 
-  /// `body` also gets the position of each window's first tap.
-  void for_each_window(Builder& builder, const Box& box, const std::function<void(const Point&, const Point&)>& body,
-                       int d = first_axis, Point window = {}, Point start = {}) const {
-    if (d == rank) {
-      return tiles(builder, box[dim::channel], 1, [&](const Span& channel) {
-        window[dim::batch] = start[dim::batch] = box.origin[dim::batch];
-        window[dim::channel] = start[dim::channel] = channel.begin;
-        body(window, start);
-      });
+  void clear(Tensor sums, Box box) const {
+    Layout part = sums.layout;
+    part.extents = box.extents;
+    if (part.block == 1 && real(part.span()) == volume(box.extents)) {  // as one run, whose vectors stay aligned
+      sums = {sums.builder, sums.at(box.origin), dense_layout({1, 1, 1, 1, part.span()}, channels_first)};
+      box = Box(sums.layout.extents);
     }
-    builder.loop(pool_.outputs[d], [&](const Index& output) {
-      window[d] = output;
-      start[d] = pool_.bins[d].start(builder, output);
-      for_each_window(builder, box, body, d + 1, window, start);
-    });
+    clear_box(target_, pool_.working_scalar(), sums, box);
   }
 
-  /// Calls `body` with the sum that a window's index names, if there is one.
-  void if_inside(const Site& site, const Tensor& sums, const Point& window, Point input,
-                 const std::function<void(const Address&)>& body) const {
+  /// Turns one window's compact indices into flat ones.
+  void decode(const Site& site, const Box& window, const Address& positions) const {
     Builder& builder = site.builder;
-    const bool is_flat = pool_.indices == Indices::flat;
-    const int64_t bound =
-        is_flat ? box_[dim::depth] * box_[dim::height] * box_[dim::width] : static_cast<int64_t>(pool_.taps());
-    const Index index = builder.fetch(site.marks->at(window), {-1, bound});
-    if (is_flat)
-      return builder.guard(index, {0, bound - 1}, [&] {
-        body(sums.at({window[dim::batch], window[dim::channel]}) + index * pitch(sums.layout).value_or(0));
-      });
-
-    const std::function<void(int, const Index&)> descend = [&](int d, const Index& rest) {
-      if (d == rank) return body(sums.at(input));
-      const Bins& bins = pool_.bins[d];
-      const Index tap = builder.divide(rest, pool_.index_step(d));
-      input[d].add(tap, bins.axis.dilation);
-      const auto proceed = [&] { descend(d + 1, rest - tap * pool_.index_step(d)); };
-      // An uneven bin may be shorter than the longest.
-      builder.guard(bins.is_uneven ? input[d] * bins.axis.output - (window[d] + 1) * bins.axis.input : Index(-1),
-                    {.max = -1}, [&] { builder.guard(input[d], bins.axis.inside(), proceed); });
-    };
-    builder.guard(index, {0, bound - 1}, [&] { descend(first_axis, index); });
+    const Type type = vector_for(target_, pool_.working_scalar(), box_[dim::channel]);
+    tiles(builder, window[dim::channel], type.lanes, [&](const Span& channels) {
+      Value rest = site.marks->load(type, {window.with(dim::channel, channels).origin, dim::channel, channels.size});
+      Value position = like(rest, 0);
+      for (int d = first_axis; d < rank; ++d) {
+        const Bins& bins = pool_.bins[d];
+        if (d < dim::width && bins.axis == Axis{}) continue;
+        const double step = real(pool_.index_step(d));
+        const Value tap = step == 1 ? rest : builder.compute(ir::Op::round, (rest + (1 - step) / 2) * (1 / step));
+        rest = multiply_add(tap, -step, rest);
+        const auto [first, end] = bins.taps_inside(builder, window.origin[d]);
+        const Value within =
+            multiply_add(tap - builder.number(type, first), real(bins.axis.dilation),
+                         builder.number(type, bins.start(builder, window.origin[d]) + first * bins.axis.dilation));
+        const Value next = multiply_add(position, real(bins.axis.input), within), none = like(tap, -INFINITY);
+        const Value unless_late = select_less(tap, builder.number(type, end), next, none);
+        position = select_less(tap, builder.number(type, first), none, unless_late);
+      }
+      builder.store(position, positions + (channels.begin - window.origin[dim::channel]));
+    });
   }
 
   const Pooling& pool_;

@@ -30,7 +30,14 @@ class Writer : Tiled {
   }
 
   void for_each_patch(const Box& box, int64_t lines, int64_t tile, const Sweep& body) const {
-    cj::for_each_patch(builder_, box, along_, lines, tile, choice_.vectors * type_.lanes, body);
+    const auto cut = [&](const Box& part) {
+      cj::for_each_patch(builder_, part, along_, lines, tile, choice_.vectors * type_.lanes, body);
+    };
+    if (!unrolls_columns()) return cut(box);
+    tiles(builder_, box[dim::height], lines, [&](const Span& rows) {
+      for (int64_t i = 0; i < box.extents[dim::width]; ++i)
+        cut(box.with(dim::height, rows).with(dim::width, {box.origin[dim::width] + i}));
+    });
   }
 
   Sweep forward(const PatchWriter& patches) const {

@@ -33,6 +33,12 @@ class Tiled {
         !toward_outputs || (d == dim::height ? choice_.lines : choice_.tile) % pool_.bins[d].axis.stride == 0;
     return !is_plain_ && d != dim::depth && pool_.bins[d].unrolls(toward_outputs) && starts_at_strides;
   }
+  /// Short rows of uneven bins have code for each column, whose bins are then constants.
+  bool unrolls_columns() const {
+    const Bins& across = pool_.bins[dim::width];
+    return !is_plain_ && pool_.is_backward && !has_first_sweep() && across.is_uneven &&
+           box_[dim::width] == across.axis.input && box_[dim::width] * choice_.vectors <= 256;
+  }
   /// Whether the backward pass first works out something for each window.
   bool has_first_sweep() const { return pool_.is_backward && pool_.x; }
 

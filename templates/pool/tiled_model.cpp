@@ -76,7 +76,7 @@ class Model : Tiled {
     const auto [columns, column_uses] = walk(dim::width, tile);
     const double loads = planes * rows * columns;
     const bool is_flat = pool_.kind == Kind::max && toward_outputs;
-    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 3.3 : 1.3;
+    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4.5 : 2;
     const double arithmetic =
         planes * combining * (is_flat ? row_uses * column_uses : rows * column_uses + row_uses * real(tile)) +
         (is_flat ? 1.9 * loads : 0);
@@ -84,7 +84,7 @@ class Model : Tiled {
                  passes = real(ceil_divide(box[along_], choice_.vectors * type_.lanes));
     const double patches =
         real(box[dim::depth] * ceil_divide(box[dim::height], lines)) * real(ceil_divide(box[dim::width], tile));
-    const double overhead = 4.5 + planes * rows * (looped_ ? 6.0 + 1.5 * columns : 0.83);
+    const double overhead = 4.5 + planes * rows * (unrolls_columns() ? 2 : looped_ ? 6 + 1.5 * columns : 0.83);
     const double rereading =
         fetch_cycles(target_, loads * type_.lanes * ir::bytes_of(pool_.scalar),
                      (rows + real(lines)) * volume(read_) / real(read_[dim::height] * read_[dim::depth]) *
