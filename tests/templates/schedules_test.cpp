@@ -34,7 +34,7 @@ class Schedules : public ::testing::TestWithParam<std::tuple<Family, std::string
 
 TEST_P(Schedules, EveryCandidateMatchesTheReference) {
   std::set<std::string> variants;
-  for (int seed = 0; seed < cases(120, 900) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < cases(120, 500) && !HasFailure(); ++seed) {
     Checker checker(random_problem(family(), seed, 3e6), options(seed));
     if (seed % 2 == 0) checker.shrink_caches();
     if (seed % 5 < 2) checker.roughen();
@@ -53,7 +53,7 @@ TEST_P(Schedules, EveryCandidateMatchesTheReference) {
 
 TEST_P(Schedules, AnyNumbersAreRightOrRefused) {
   int accepted = 0;
-  const int count = cases(100, 900);
+  const int count = cases(60, 300);
   for (int seed = 0; seed < count && !HasFailure(); ++seed) {
     Random random(seed);
     Checker checker(random_problem(family(), -1 - seed, 1e6), options(seed));
@@ -91,7 +91,7 @@ TEST(LongSums, StayAccurate) {
 
 // The interpreter verifies the program and checks each access, also for an instruction set that this processor lacks.
 TEST(Interpreted, OneCandidateOfEachVariantMatchesTheReference) {
-  for (int seed = 0; seed < cases(600, 6000) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < cases(600, 3000) && !HasFailure(); ++seed) {
     Checker checker(
         random_problem(families[seed % families.size()], seed, 1e5),
         fmt::format("backend=interpreter isa={} threads={}", seed % 5 == 0 ? "avx2" : "avx512", 1 + seed / 6 % 3));

@@ -142,12 +142,13 @@ InputTransform::InputTransform(const Site& site, const Patches& patches, LinearM
 void InputTransform::operator()(Box box) const {
   Builder& builder = site_.builder;
   const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
-  const Transform transform(builder, site_.target, type_, patches_.vertical().*map_, patches_.horizontal().*map_,
-                            half_way_);
+
   box.extents = patches_.whole(box.extents);
   tiles(builder, box[dim::channel], stager_ ? type_.lanes : box.extents[dim::channel], [&](const Span& channels) {
     const Box part = box.with(dim::channel, channels);
     const Tensor x = stager_ ? stager_->stage(part) : site_.x;
+    const Transform transform(builder, site_.target, type_, patches_.vertical().*map_, patches_.horizontal().*map_,
+                              half_way_);
     patches_.for_each(builder, part, type_, [&](const Lanes& patch, const Index& number) {
       const auto source = [&](int row, const Index& column) {
         Lanes lanes = patch;

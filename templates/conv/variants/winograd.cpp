@@ -112,11 +112,11 @@ class Writer : Winograd {
   }
 
   void transform_products(Builder& builder, const Output& output, const Memory& memory, const Box& box) const {
-    const Transform transform(builder, target_, out_type_, patches_.vertical().output, patches_.horizontal().output,
-                              memory.half_way);
     const int64_t together = Output::is_buffered(conv_, dim::channel) ? out_type_.lanes : block_;
     tiles(builder, box[dim::channel], together, [&](const Span& filters) {
       const Box part = box.with(dim::channel, filters);
+      const Transform transform(builder, target_, out_type_, patches_.vertical().output, patches_.horizontal().output,
+                                memory.half_way);
       patches_.for_each(builder, part, out_type_, [&](const Lanes& patch, const Index& number) {
         const auto source = [&](int row, const Index& column) {
           return builder.load(out_type_, memory.products.at(column + row * patches_.horizontal().points(), number,
