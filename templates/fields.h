@@ -33,6 +33,8 @@ struct Field {
   /// Finite also when it is rounded to `scalar`.
   double finite_number(ir::Scalar scalar) const;
   bool flag() const;
+  /// Whether it starts with a letter, as no number does.
+  bool is_word() const { return value.front() >= 'A'; }
   /// The position of the value among `words`.
   size_t choice(Words words) const;
 

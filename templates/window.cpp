@@ -20,7 +20,7 @@ struct Padding {
 };
 
 Padding padding_of(const Field& field, const Axis& axis, int64_t extent, int number, int axes) {
-  if (field.value.front() < 'A') {
+  if (!field.is_word()) {
     const std::vector<std::string_view> sides = split(entry_for(field, number, axes), ':');
     if (sides.size() > 2) field.reject("is malformed: an entry is P or BEGIN:END");
     return {field.integer_in(sides.front(), 0), field.integer_in(sides.back(), 0)};
@@ -66,8 +66,7 @@ Axis parse_axis(const Fields& fields, int64_t input, int number, int axes, Windo
             .dilation = positive(fields.find("dilation"))};
   const int64_t extent = checked_add(checked_multiply(axis.dilation, axis.kernel - 1), 1);
   const std::optional<Field> pad = fields.find("pad");
-  if (use == WindowUse::transposed && pad && pad->value.front() >= 'A')
-    pad->reject("must be numeric for conv_transpose");
+  if (use == WindowUse::transposed && pad && pad->is_word()) pad->reject("must be numeric for conv_transpose");
   const Padding padding = pad ? padding_of(*pad, axis, extent, number, axes) : Padding{};
   axis.pad = padding.begin;
   if (use == WindowUse::transposed) return transposed_axis(fields, axis, padding, number, axes);

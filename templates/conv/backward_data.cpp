@@ -125,8 +125,10 @@ std::vector<Candidate> backward_data_candidates(const Convolution& conv, const T
 
 void write_backward_data(const Site& site, std::string_view schedule) {
   const std::vector<Phase> phases = phases_of(site.conv);
-  if (phases.empty() || schedule.starts_with(gather.name) || schedule.starts_with(spread.name))
-    return whole_menu(site.conv).build(site, schedule);
+  const std::array names{gather.name, spread.name, plain.name,     fill.name,
+                         direct.name, planar.name, depthwise.name, winograd.name};
+  const bool is_whole = parse_variant(schedule, names) < 2;
+  if (phases.empty() || is_whole) return whole_menu(site.conv).build(site, schedule);
   const std::vector<Convolution> kinds = distinct(phases);
   const std::vector<std::string_view> parts = schedule_parts(schedule, kinds.size());
   for (const Phase& phase : phases) {

@@ -132,6 +132,7 @@ PatchWriter::Results PatchWriter::sums_at_maxima(const Sources& sources, const B
       builder_, pool_.bins, patch, unrolls, [&](const Box& window, const std::vector<Walk::Use>& uses) {
         const std::vector<Lanes> vectors = vectors_of(window, along_, type_);
         std::vector<Value> taps;  // those that are known only at run time
+        taps.reserve(uses.size());
         for (const Walk::Use& use : uses)
           taps.push_back(use.tap.is_constant() ? Value{} : builder_.number(type_, use.tap));
         for (size_t v = 0; v < vectors.size(); ++v) {

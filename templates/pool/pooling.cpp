@@ -11,8 +11,10 @@ double Pooling::taps() const {
 ir::Scalar Pooling::working_scalar() const {
   constexpr double exact_integers = 0x1p24, longest_sum = 0x1p14, steepest_power = 32;
   const double overlap = real(bins[2].overlap()) * real(bins[3].overlap()) * real(bins[4].overlap());
+  // Flat indices may all name one position.
+  const bool may_pile_up = indices == Indices::flat && real(outputs[2]) * real(outputs[3]) * real(outputs[4]) > 0x1p20;
   const bool needs_more = kind == Kind::max ? (indices == Indices::flat && !is_backward) || taps() > exact_integers ||
-                                                  (is_backward && overlap > longest_sum)
+                                                  (is_backward && (overlap > longest_sum || may_pile_up))
                                             : kind == Kind::norm && p > steepest_power;
   return needs_more ? ir::Scalar::f64 : scalar;
 }

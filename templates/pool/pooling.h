@@ -24,8 +24,8 @@ struct Pooling {
   double p = 2, eps = 0;
   double accumulate = 0;
   Extents inputs{}, outputs{};
-  // Of the arguments that the pass has. `y` is dy in the backward pass.
-  std::optional<Layout> x, dx, y, marks;
+  Layout large, small;                   // of x and y, or in the backward pass of dx and dy
+  std::optional<Layout> saved_x, marks;  // x in a backward pass that reads it, and the argument `indices`
 
   double taps() const;
   /// Powers above the fourth would overflow, so they are taken of inputs over the window's largest.
@@ -42,7 +42,8 @@ struct Pooling {
 struct Site {
   Builder& builder;
   Target target;
-  std::optional<Tensor> x, dx, y, marks;
+  Tensor large, small;
+  std::optional<Tensor> saved_x, marks;
 };
 
 using Variant = cj::Variant<Pooling, Site>;

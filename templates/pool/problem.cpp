@@ -23,11 +23,15 @@ std::string parse_reduction(const Fields& fields, Pooling& pool) {
     pool.indices = static_cast<Indices>(indices->choice(index_kinds));
     return fmt::format(" indices={}", indices->value);
   }
-  if (const std::optional<Field> divisor = fields.find("divisor"); divisor && divisor->value.front() < 'A') {
+  if (const std::optional<Field> divisor = fields.find("divisor"); divisor && !divisor->is_word()) {
     pool.divisor = Divisor::number;
     pool.given_divisor = divisor->finite_number(pool.scalar);
     if (std::abs(pool.given_divisor) < 1e-30) divisor->reject("is zero or too near it");
     return fmt::format(" divisor={}", pool.given_divisor);
+  }
+  if (const std::optional<Field> word = fields.find("divisor");
+      word && std::ranges::count(divisors, word->value) == 0) {
+    word->reject("is neither a number nor a known word; " + suggestion(word->value, divisors));
   }
   // For adaptive bins, all the words mean the same.
   if (const auto word = fields.choice<Divisor>("divisor", divisors); word != Divisor::valid && !fields.find("output")) {
@@ -57,7 +61,7 @@ std::string parse_bins(const Signature& signature, Pooling& pool) {
     for (int d = first_axis; d < rank; ++d) pool.bins[d].axis = window[d];
     return spell_window(window, axes, use);
   }
-  for (const std::string_view key : Words(keys).first(5))
+  for (const std::string_view key : {"kernel", "stride", "dilation", "pad", "round"})
     fields.forbid(key, "conflicts with output, which makes the windows adaptive");
   for (int number = 0; number < axes; ++number) {
     const int d = rank - axes + number;
@@ -112,16 +116,19 @@ PoolingProblem::PoolingProblem(Words words, Kind kind) {
     fail(Fault::unsupported, "a window of more than 2^50 taps is not supported");
 
   const bool has_indices = pool.indices != Indices::none;
-  if (pool.is_backward) pool.y = signature.add_tensor("dy", Role::input, pool.outputs);
-  if (!pool.is_backward || (kind != Kind::average && !has_indices))
-    pool.x = signature.add_tensor("x", Role::input, pool.inputs);
-  if (!pool.is_backward) pool.y = signature.add_tensor("y", Role::output, pool.outputs);
+  if (pool.is_backward) {
+    pool.small = signature.add_tensor("dy", Role::input, pool.outputs);
+    if (kind != Kind::average && !has_indices) pool.saved_x = signature.add_tensor("x", Role::input, pool.inputs);
+  } else {
+    pool.large = signature.add_tensor("x", Role::input, pool.inputs);
+    pool.small = signature.add_tensor("y", Role::output, pool.outputs);
+  }
   if (has_indices) {
     Argument indices = indices_of(signature, pool);
     pool.marks = indices.layout;
     signature.add(std::move(indices));
   }
-  if (pool.is_backward) pool.dx = signature.add_tensor("dx", Role::output, pool.inputs);
+  if (pool.is_backward) pool.large = signature.add_tensor("dx", Role::output, pool.inputs);
   adopt(signature, operators[static_cast<int>(kind)], geometry, reduction);
 }
 
@@ -132,9 +139,10 @@ std::vector<Candidate> PoolingProblem::candidates(const Target& target, size_t l
 }
 
 void PoolingProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  menu_for(pool).build({operands.builder, target, operands.find("x"), operands.find("dx"),
-                        operands.find(pool.is_backward ? "dy" : "y"), operands.find("indices")},
-                       schedule);
+  menu_for(pool).build(
+      {operands.builder, target, operands[pool.is_backward ? "dx" : "x"], operands[pool.is_backward ? "dy" : "y"],
+       pool.saved_x ? operands.find("x") : std::nullopt, operands.find("indices")},
+      schedule);
 }
 
 }  // namespace cj::pool

@@ -29,7 +29,7 @@ class Scatter {
   }
 
   Estimate estimate() const {
-    const Layout& dx = *pool_.dx;
+    const Layout& dx = pool_.large;
     if (!is_staged_ && (!pitch(dx) || pool_.accumulate != 0 || pool_.working_scalar() != pool_.scalar))
       return decline("these sums have to be staged");
     if (is_compact() && std::max(pool_.taps(), real(plane())) > 0x1p20)
@@ -51,6 +51,7 @@ class Scatter {
 
   void build(const Site& site) const {
     Builder& builder = site.builder;
+    const Tensor marks = site.marks.value_or(Tensor{});
     const Grid grid = grid_of(pool_.inputs, box_, target_.threads);
     const Type type{pool_.working_scalar(), 1};
     builder.stage("scatter", ir::Phase::run, grid.tasks(), [&](const Index& task) {
@@ -59,23 +60,23 @@ class Scatter {
           builder.task_scratch("positions", type.scalar, round_up(box_[dim::channel], ir::max_lanes));
       grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
         const Box box(at[0], at[1], at[2], at[3], at[4]);
-        const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : *site.dx;
+        const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : site.large;
         clear(sums, box);
         const Box windows = Box(pool_.outputs).with(dim::batch, at[0]).with(dim::channel, at[1]);
         for_each_patch(builder, windows, dim::channel, 1, 1, at[1].size, [&](const Box& window) {
-          if (is_compact()) decode(site, window, decoded);
+          if (is_compact()) decode(marks, window, decoded);
           builder.loop(at[1].size, [&](const Index& i) {
             const Point output = moved(window.origin, dim::channel, i);
-            const Index position = builder.fetch(is_compact() ? decoded + i : site.marks->at(output), {-1, plane()});
+            const Index position = builder.fetch(is_compact() ? decoded + i : marks.at(output), {-1, plane()});
             builder.guard(position, {0, plane() - 1}, [&] {
               const Address sum =
                   sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
-              const Value dy = builder.load(type, site.y->at(output));
+              const Value dy = builder.load(type, site.small.at(output));
               builder.store(dy + builder.load(type, sum), sum);
             });
           });
         });
-        if (is_staged_) copy_box(target_, type.scalar, sums, box, *site.dx, pool_.accumulate);
+        if (is_staged_) copy_box(target_, type.scalar, sums, box, site.large, pool_.accumulate);
       });
     });
   }
@@ -95,7 +96,7 @@ class Scatter {
   }
 
   Layout sums_layout() const {
-    return dense_layout(box_, pool_.dx->step(dim::channel) == 1 ? channels_last : channels_first);
+    return dense_layout(box_, pool_.large.step(dim::channel) == 1 ? channels_last : channels_first);
   }
 
   void clear(Tensor sums, Box box) const {
@@ -109,11 +110,11 @@ class Scatter {
   }
 
   /// Turns one window's compact indices into flat ones.
-  void decode(const Site& site, const Box& window, const Address& positions) const {
-    Builder& builder = site.builder;
+  void decode(const Tensor& marks, const Box& window, const Address& positions) const {
+    Builder& builder = *marks.builder;
     const Type type = vector_for(target_, pool_.working_scalar(), box_[dim::channel]);
     tiles(builder, window[dim::channel], type.lanes, [&](const Span& channels) {
-      Value rest = site.marks->load(type, {window.with(dim::channel, channels).origin, dim::channel, channels.size});
+      Value rest = marks.load(type, {window.with(dim::channel, channels).origin, dim::channel, channels.size});
       Value position = like(rest, 0);
       for (int d = first_axis; d < rank; ++d) {
         const Bins& bins = pool_.bins[d];

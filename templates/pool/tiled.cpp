@@ -22,11 +22,11 @@ class Writer : Tiled {
  private:
   using Sweep = std::function<void(const Box&)>;
 
-  std::optional<Port> port(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box,
-                           double accumulate = 0) const {
-    if (!tensor) return std::nullopt;
-    return Port(site_.target, *tensor, scalar, Port::buffer_layout(along_, type_, box), stages(tensor->layout),
-                accumulate);
+  Port port(const Tensor& tensor, ir::Scalar scalar, const Extents& box, double accumulate = 0) const {
+    return {site_.target, tensor, scalar, Port::buffer_layout(along_, type_, box), stages(tensor.layout), accumulate};
+  }
+  std::optional<Port> port(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box) const {
+    return tensor ? std::optional(port(*tensor, scalar, box)) : std::nullopt;
   }
 
   void for_each_patch(const Box& box, int64_t lines, int64_t tile, const Sweep& body) const {
@@ -41,7 +41,7 @@ class Writer : Tiled {
   }
 
   Sweep forward(const PatchWriter& patches) const {
-    return [&, x = *port(site_.x, pool_.scalar, read_), y = *port(site_.y, pool_.scalar, box_, pool_.accumulate),
+    return [&, x = port(site_.large, pool_.scalar, read_), y = port(site_.small, pool_.scalar, box_, pool_.accumulate),
             marks = port(site_.marks, type_.scalar, box_)](const Box& box) {
       const Tensor inputs = x.read(mapped(builder_, pool_.bins, box, &Bins::input_span));
       patches.find_divisors(box);
@@ -61,10 +61,10 @@ class Writer : Tiled {
         has_first_sweep()
             ? std::optional(Port::buffer(builder_, type_.scalar, Port::buffer_layout(along_, type_, windows_)))
             : std::nullopt;
-    return [&, notes, x = port(site_.x, pool_.scalar, read_),
-            own_x = port(pool_.kind == Kind::norm ? site_.x : std::nullopt, pool_.scalar, box_),
-            dy = *port(site_.y, pool_.scalar, windows_), marks = port(site_.marks, type_.scalar, windows_),
-            dx = *port(site_.dx, pool_.scalar, box_, pool_.accumulate)](const Box& box) {
+    return [&, notes, x = port(site_.saved_x, pool_.scalar, read_),
+            own_x = port(pool_.kind == Kind::norm ? site_.saved_x : std::nullopt, pool_.scalar, box_),
+            dy = port(site_.small, pool_.scalar, windows_), marks = port(site_.marks, type_.scalar, windows_),
+            dx = port(site_.large, pool_.scalar, box_, pool_.accumulate)](const Box& box) {
       const Box windows = mapped(builder_, pool_.bins, box, &Bins::output_span);
       PatchWriter::Sources sources{.dy = dy.read(windows)};
       if (marks) sources.notes = marks->read(windows);

@@ -40,7 +40,7 @@ class Tiled {
            box_[dim::width] == across.axis.input && box_[dim::width] * choice_.vectors <= 256;
   }
   /// Whether the backward pass first works out something for each window.
-  bool has_first_sweep() const { return pool_.is_backward && pool_.x; }
+  bool has_first_sweep() const { return pool_.saved_x.has_value(); }
 
   const Pooling& pool_;
   const Target& target_;

@@ -49,9 +49,9 @@ class Model : Tiled {
               ? overlapped(0.64 * copying + fetch_cycles(target_, 2.5 * volume(box) * bytes, 2 * box_bytes), waiting)
               : waiting;
     };
-    move(pool_.x, read_, false);
-    move(pool_.y, windows_, !pool_.is_backward);
-    move(pool_.dx, box_, true);
+    move(pool_.saved_x, read_, false);
+    move(pool_.small, windows_, !pool_.is_backward);
+    move(pool_.large, pool_.is_backward ? box_ : read_, pool_.is_backward);
 
     const double computing = sweep_cycles(box_, pool_.is_backward, choice_.lines, choice_.tile) +
                              (has_first_sweep() ? sweep_cycles(windows_, false, 1, 1) : 0);
@@ -100,7 +100,7 @@ class Model : Tiled {
 
 std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
   const Extents& all = pool.is_backward ? pool.inputs : pool.outputs;
-  const Layout& large = *(pool.is_backward ? pool.dx : pool.x);
+  const Layout& large = pool.large;
   const int64_t line = cache_line_bytes / ir::bytes_of(pool.scalar);
   std::vector<Choice> choices;
   for (const int along : {dim::channel, dim::batch}) {
@@ -140,7 +140,7 @@ Estimate Tiled::estimate() const {
   if (!is_least && registers(pool_, choice_) > target_.vector_registers)
     return decline("the patch does not fit the registers");
   if (std::max(volume(read_), std::max(volume(box_), volume(windows_))) > 0x1p26 &&
-      (has_first_sweep() || stages(*(pool_.is_backward ? pool_.dx : pool_.x)) || stages(*pool_.y)))
+      (has_first_sweep() || stages(pool_.large) || stages(pool_.small)))
     return decline("a box is too large");
   return {Model(*this).cycles()};
 }

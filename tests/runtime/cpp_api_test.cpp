@@ -68,8 +68,8 @@ TEST(CppApi, DescriptorsSpellTheOtherOperatorsAndPasses) {
                   .x_layout = Layout::nchw8c})
           .problem(),
       "lppool input=1x2x9 kernel=3 stride=2 dilation=2 pad=4:0 pass=backward layout=nchw8c dy.layout=nchw p=3 eps=0.5");
-  EXPECT_EQ(Kernel(Pool{.kind = Pooling::average, .input = {1, 2, 9}, .output = 2, .divisor = 1.0}).problem(),
-            "avgpool input=1x2x9 output=2 divisor=1");
+  EXPECT_EQ(Kernel(Pool{.kind = Pooling::average, .input = {1, 2, 9, 9}, .output = {2, 3}, .divisor = 1}).problem(),
+            "avgpool input=1x2x9x9 output=2x3 divisor=1");
   EXPECT_EQ(Kernel(Reorder{.input = {1, 2, 9}, .y_layout = Layout::nhwc}).problem(),
             "reorder input=1x2x9 y.layout=nhwc");
 }

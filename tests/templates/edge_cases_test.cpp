@@ -60,6 +60,12 @@ TEST(EdgeCases, StrayIndicesAreIgnored) {
               Each(0));
 }
 
+TEST(EdgeCases, FlatIndicesMayPileUpOnOnePosition) {
+  constexpr size_t count = 3'000'000;
+  const cli::Arrays given{{"dy", cli::Array(count, 0.1)}, {"indices", cli::Array(count, 0)}};
+  EXPECT_NEAR(run_on("maxpool input=1x1x3000000 kernel=1 indices=flat pass=backward", given)["dx"][0], 300000, 1);
+}
+
 TEST(EdgeCases, AWindowOfZerosHasNoGradient) {
   for (const std::string p : {"1", "2", "2.5", "9"}) {
     EXPECT_THAT(

@@ -84,7 +84,8 @@ TEST(GeneratedCode, ExtremeShapesCompileToLittleCode) {
         "input=1x16x9x9x9 filters=16 kernel=31 pad=same layout=nchw8c",
         "input=1x2x9 filters=2 kernel=1 stride=9000000000000000000"}) {
     for (const std::string pass : {" pass=forward", " pass=backward_data", " pass=backward_filter"}) {
-      EXPECT_LT(specialize(*parse_problem("conv " + keys + pass), parse_options("threads=4"))->bytes(), 1U << 20)
+      EXPECT_LT(specialize(*parse_problem(fmt::format("conv {}{}", keys, pass)), parse_options("threads=4"))->bytes(),
+                1U << 20)
           << keys << pass;
     }
   }

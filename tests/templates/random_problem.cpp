@@ -38,7 +38,8 @@ std::string random_pooling(Random& random, const std::string& input, int64_t axe
   std::string text = kind + input;
   if (kind == "avgpool") text += " divisor=" + random.among<std::string>({"valid", "padded", "kernel", "-2.5"});
   if (kind == "lppool")
-    text += " p=" + random.among<std::string>({"1", "2", "2 eps=1.5", "2.5", "3 eps=3", "7", "9.5 eps=40", "200"});
+    text +=
+        " p=" + random.among<std::string>({"1", "2", "2 eps=1.5", "2.5", "3 eps=3", "7", "9.5 eps=40", "200", "1000"});
   if (!random.one_in(4)) return text + random_window(random, axes, Family::pooling);
   Numbers output(axes);
   for (int64_t& bins : output) bins = random.among<int64_t>({1, 1, 2, 7, random.between(1, 20)});

@@ -51,10 +51,11 @@ const Region::Element& maximum(const Region& region, const double* x) {
 }
 
 double norm(const Region& region, const double* x, double p) {
-  long double sum = 0;  // whose range holds high powers
-  for (const Region::Element& element : region.elements)
-    sum += std::pow(std::abs(static_cast<long double>(x[element.position])), p);
-  return static_cast<double>(std::pow(sum, 1 / static_cast<long double>(p)));
+  double largest = 0, sum = 0;
+  for (const Region::Element& element : region.elements) largest = std::max(largest, std::abs(x[element.position]));
+  const double scale = std::isnormal(largest) ? largest : 1;  // so that high powers do not overflow
+  for (const Region::Element& element : region.elements) sum += std::pow(std::abs(x[element.position]) / scale, p);
+  return scale * std::pow(sum, 1 / p);
 }
 
 void forward(const Pooling& pool, const Region& region, const double* x, double& y, double& index) {
@@ -81,14 +82,15 @@ void backward(const Pooling& pool, const Region& region, const double* x, double
   }
   if (region.elements.empty()) return;
   if (pool.kind == Kind::max && pool.indices == Indices::none) index = static_cast<double>(maximum(region, x).tap);
-  const long double y = pool.kind == Kind::norm ? norm(region, x, pool.p) : 0;
+  const double y = pool.kind == Kind::norm ? norm(region, x, pool.p) : 0;
   for (const auto& [position, tap] : region.elements) {
     if (pool.kind == Kind::max && static_cast<double>(tap) == index) dx[position] += dy;
     if (pool.kind == Kind::average) dx[position] += dy / region.divisor / pool.given_divisor;
     if (y == 0 || x[position] == 0) continue;
-    const long double steepness = std::pow(std::abs(static_cast<long double>(x[position])), pool.p - 1) /
-                                  std::max<long double>(std::pow(y, pool.p - 1), pool.eps);
-    dx[position] += dy * std::copysign(static_cast<double>(steepness), x[position]);
+    const double size = std::abs(x[position]);
+    double steepness = std::pow(size / y, pool.p - 1);
+    if (pool.eps > 0) steepness = std::min(steepness, std::pow(size, pool.p - 1) / pool.eps);
+    dx[position] += dy * std::copysign(steepness, x[position]);
   }
 }
 
@@ -99,8 +101,9 @@ Outputs pool_windows(const Pooling& pool, const Arrays& tensors) {
   const int64_t planes = in[0] * in[1], in_plane = in[2] * in[3] * in[4], out_plane = out[2] * out[3] * out[4];
   Array result(planes * (pool.is_backward ? in_plane : out_plane));
   Array indices = pool.is_backward && pool.marks ? tensors.at("indices") : Array(planes * out_plane);
-  const Array zeros(pool.x ? 0 : planes * in_plane);
-  const Array &x = pool.x ? tensors.at("x") : zeros, &first = tensors.at(pool.is_backward ? "dy" : "x");
+  const bool has_x = tensors.contains("x");
+  const Array zeros(has_x ? 0 : planes * in_plane);
+  const Array &x = has_x ? tensors.at("x") : zeros, &first = tensors.at(pool.is_backward ? "dy" : "x");
   for (int64_t o = 0; o < out_plane && planes > 0; ++o) {
     Region region;
     region.extend(pool, dim::depth, o / out[4] / out[3]);

@@ -51,7 +51,7 @@ struct Arguments {
   void* dx = nullptr;
   void* dw = nullptr;
   void* dbias = nullptr;
-  void* indices = nullptr;  // the backward pass only reads them
+  const void* indices = nullptr;  // the forward pass writes them
   const void* packed = nullptr;
   void* scratch = nullptr;
 };

@@ -27,6 +27,7 @@ enum class Isa { best, avx2, avx512 };
 
 /// One number for all spatial axes, or one for each.
 struct PerAxis {
+  PerAxis() = default;  // not given
   PerAxis(std::int64_t all) : numbers{all} {}
   PerAxis(std::initializer_list<std::int64_t> each) : numbers(each) {}
   PerAxis(std::vector<std::int64_t> each) : numbers(std::move(each)) {}
@@ -75,12 +76,12 @@ struct Conv {
 struct Pool {
   Pooling kind = Pooling::max;
   std::vector<std::int64_t> input{};
-  std::optional<PerAxis> kernel{}, stride{}, dilation{};
+  PerAxis kernel{}, stride{}, dilation{};
   std::optional<std::variant<PerAxis, Sides, Padding>> pad{};
   Rounding round = Rounding::floor;
-  std::optional<PerAxis> output{};
+  PerAxis output{};
   Indices indices = Indices::none;
-  std::optional<std::variant<Divisor, double>> divisor{};
+  std::optional<std::variant<Divisor, int, double>> divisor{};
   std::optional<double> p{}, eps{};
   Pass pass = Pass::forward;
   Type type = Type::f32;

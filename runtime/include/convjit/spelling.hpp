@@ -19,6 +19,7 @@ inline std::string spell(double number) {
   std::array<char, 32> digits{};
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
+inline std::string spell(int number) { return std::to_string(number); }
 inline std::string spell(const std::vector<std::int64_t>& numbers) {
   std::string text;
   for (const std::int64_t number : numbers) text += (text.empty() ? "" : "x") + std::to_string(number);
@@ -49,6 +50,9 @@ std::string spell(const std::variant<Choices...>& choice) {
 template <class Given>
 std::string field(const std::string& key, const std::optional<Given>& value) {
   return value ? " " + key + "=" + spell(*value) : "";
+}
+inline std::string field(const std::string& key, const PerAxis& axes) {
+  return axes.numbers.empty() ? "" : " " + key + "=" + spell(axes);
 }
 inline std::string rounding(Rounding round) {
   return round == Rounding::floor ? "" : " round=" + word(round, {"", "ceil", "strict"});
@@ -86,7 +90,9 @@ inline std::string to_string(const Conv& conv) {
          " filters=" + std::to_string(conv.filters) + " kernel=" + spell(conv.kernel) +
          " stride=" + spell(conv.stride) + " dilation=" + spell(conv.dilation) +
          (spell(conv.pad) == "valid" ? "" : " pad=" + spell(conv.pad)) + rounding(conv.round) +
-         (spell(conv.output_pad) == "0" ? "" : " output_pad=" + spell(conv.output_pad)) +
+         (spell(conv.output_pad).find_first_not_of("0x") == std::string::npos
+              ? ""
+              : " output_pad=" + spell(conv.output_pad)) +
          " groups=" + std::to_string(conv.groups) + (conv.bias ? " bias=1" : "") +
          (conv.residual ? " residual=1" : "") +
          (conv.act == Activation::none ? ""

@@ -128,6 +128,7 @@ class Winograd {
             for (int64_t i = 0; i < tile.size; ++i) sums.add_products(i, x.at(point, patch, tile.begin + i), loaded);
           });
           std::vector<std::pair<Value, Address>> terms;
+          terms.reserve(tile.size * vectors);
           for (int64_t i = 0; i < tile.size * vectors; ++i) {
             terms.emplace_back(sums.sum(i / vectors, i % vectors),
                                first + i / vectors * width() + i % vectors * type_.lanes);

@@ -68,8 +68,7 @@ class Model : Direct {
                    fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
         .finishing =
             filters / real(outputs_[dim::channel]) * Output::cycles(conv_, target_, type_, dim::channel, outputs_),
-        .writing = (Output::is_buffered(conv_, dim::channel) ? 1.0 : 1.0) * filters / real(written[dim::channel]) *
-                   write_box_cycles(conv_, target_, written, all_bytes)};
+        .writing = filters / real(written[dim::channel]) * write_box_cycles(conv_, target_, written, all_bytes)};
     return parts.total(Output::is_buffered(conv_, dim::channel));
   }
 
