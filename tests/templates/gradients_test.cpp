@@ -32,6 +32,23 @@ TEST(Gradients, ThePassesOfAConvolutionAreAdjoint) {
   }
 }
 
+TEST(Gradients, SharedSumsDoNotDependOnTheOrderOfTasks) {
+  const auto kernel =
+      specialize(*parse_problem("conv input=6x16x40x40 filters=16 kernel=3 bias=1 pass=backward_filter"),
+                 parse_options("threads=3"));
+  ASSERT_THAT(kernel->schedule, HasSubstr("parts=3"));
+  const cli::Arrays tensors = cli::random_tensors(kernel->arguments, 1);
+  const cli::Trial together(kernel, tensors), backwards(kernel, tensors);
+  together.run();
+  const cj_parallel_for last_first = [](void*, int64_t count, cj_task task, void* closure) {
+    while (count > 0) task(closure, --count);
+  };
+  kernel->execute(ir::Phase::run, backwards.pointers().data(),
+                  {.size = sizeof(cj_execution), .parallel_for = last_first});
+  EXPECT_EQ(together.read("dw"), backwards.read("dw"));
+  EXPECT_EQ(together.read("dbias"), backwards.read("dbias"));
+}
+
 /// Moves one input along a random direction, and compares the change in sum(y * dy) with its gradient.
 void expect_slope(const std::string& problem, cli::Arrays data, const std::string& input) {
   constexpr double step = 1e-8;
