@@ -109,9 +109,10 @@ class Model : Direct {
         1.5 * stream_cycles(target_, panel_bytes * tiles_ * panels_, std::min(near_bytes, real(target_.l2_bytes) / 2)) /
         std::sqrt(panel_sets);
     const double row_bytes = row_sets < 0.2 ? tile_bytes * tiles_ : pixels_ * real(rows_ * conv_.taps()) * bytes_;
-    const double each_panel =
-        0.67 * fetch_cycles(target_, row_bytes * panels_, all_bytes_ - sums_bytes_ + sums_bytes_ / panels_) /
-        std::sqrt(row_sets);
+    const double each_panel = 0.67 *
+                              fetch_cycles(target_, row_bytes * panels_ * (choice_.swapped ? 1 : x_gaps_ * x_gaps_),
+                                           all_bytes_ - sums_bytes_ + sums_bytes_ / panels_) /
+                              std::sqrt(row_sets);
     return each_tile + each_panel + fetch_cycles(target_, 2.0 * sums_bytes_, all_bytes_);
   }
 
@@ -123,7 +124,11 @@ class Model : Direct {
   const double panels_ = real(ceil_divide(vectors_, choice_.vectors));
   const double tiles_ = real(ceil_divide(rows_, choice_.tile) * conv_.taps()) / real(choice_.taps);  // for a panel
   const double sums_bytes_ = real(rows_ * vectors_ * type_.lanes) * real(conv_.taps()) * bytes_;
-  const double all_bytes_ = sums_bytes_ + Stager::bytes(conv_, inputs_) + volume(outputs_) * bytes_;
+  // In place, a strided x takes up the lines of its gaps too.
+  const double x_gaps_ = choice_.x_staged || conv_.x.is_contiguous(dim::channel)
+                             ? 1
+                             : real(std::clamp<int64_t>(conv_.x.step(dim::width), 1, 4));
+  const double all_bytes_ = sums_bytes_ + x_gaps_ * Stager::bytes(conv_, inputs_) + volume(outputs_) * bytes_;
 };
 
 bool has_vectors(const Layout& layout) { return layout.block == 1 && layout.is_contiguous(dim::channel); }
