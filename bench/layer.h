@@ -18,8 +18,8 @@ struct Layer {
         trial(kernel, cli::random_tensors(kernel->arguments, 1)) {}
 
   static constexpr double turn_seconds = 0.004;
-  void take_turn() {
-    seconds = std::min(seconds, cli::fastest_seconds([&] { trial.run(); }, turn_seconds));
+  void take_turn(double length = turn_seconds) {
+    seconds = std::min(seconds, cli::fastest_seconds([&] { trial.run(); }, length));
   }
   double count() const { return static_cast<double>(listed.count); }
 

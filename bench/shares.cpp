@@ -17,10 +17,11 @@ void share_of_copy(benchmark::State& state, const cli::ListedProblem& listed, co
   std::vector<char> to(bytes / 2, 2);
   double copying = INFINITY;
   for ([[maybe_unused]] const auto iteration : state) {
-    layer.take_turn();
+    constexpr double length = 0.03;  // the last cache takes several runs to adopt other data
+    layer.take_turn(length);
     copying = std::min(
         copying, cli::fastest_seconds([&] { benchmark::DoNotOptimize(std::memcpy(to.data(), from.data(), to.size())); },
-                                      Layer::turn_seconds));
+                                      length));
   }
   state.counters["us"] = layer.seconds * 1e6;
   state.counters["share_of_copy"] = copying / layer.seconds;

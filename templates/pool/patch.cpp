@@ -95,10 +95,15 @@ PatchWriter::Results PatchWriter::norms(const Tensor& x, const Box& patch) const
 
 void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, const Sink& sink) const {
   const Fold::Combine combine = pool_.kind != Kind::max ? sum : pool_.finds_places() ? marked_max : max;
-  const Results results =
-      pool_.kind == Kind::norm
-          ? norms(x, patch)
-          : fold(combine, false, patch, [&](const Lanes& lanes, int64_t) { return x.load(type_, lanes); });
+  // Finding places takes so many instructions that the processor cannot look far enough ahead by itself.
+  constexpr int64_t far_bytes = 2 << 20, ahead_bytes = 3 << 10;
+  const int bytes = ir::bytes_of(pool_.scalar);
+  const bool prefetches = combine == marked_max && type_.lanes > 1 && x.layout.span() * bytes > far_bytes;
+  const auto load = [&](const Lanes& lanes, int64_t) {
+    if (prefetches) builder_.prefetch(x.at(lanes.first) + ahead_bytes / bytes, 1);
+    return x.load(type_, lanes);
+  };
+  const Results results = pool_.kind == Kind::norm ? norms(x, patch) : fold(combine, false, patch, load);
   for (size_t i = 0; const Lanes& lanes : vectors_of(patch, along_, type_)) {
     auto [value, mark] = results[i++];
     value = over_varying_divisors(scale_ == 1 ? value : value * scale_, windows, lanes.first);
