@@ -83,6 +83,12 @@ int64_t Layout::span() const {
   return elements;
 }
 
+bool Layout::is_dense() const {
+  int64_t rest = span();
+  for (const int64_t extent : extents) rest = extent > 0 && rest % extent == 0 ? rest / extent : 0;
+  return rest == 1;
+}
+
 int Layout::fastest(const Extents& part) const {
   int best = dim::width;
   for (int d = rank - 1; d >= 0; --d) {

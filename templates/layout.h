@@ -33,6 +33,8 @@ struct Layout {
 
   /// The elements from the first to the last, with gaps and spare lanes.
   int64_t span() const;
+  /// Whether it has no gaps or spare lanes, given that it does not overlap itself.
+  bool is_dense() const;
   /// The distance between neighbours along a dimension, within a block.
   int64_t step(int dimension) const { return dimension == dim::channel && block > 1 ? 1 : strides[dimension]; }
   bool is_contiguous(int dimension) const { return extents[dimension] == 1 || step(dimension) == 1; }

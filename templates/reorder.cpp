@@ -30,7 +30,7 @@ struct Site {
 Reorder reorder_of(const std::vector<Argument>& arguments, double accumulate) {
   Reorder reorder{arguments[0].scalar, arguments[0].layout, arguments[1].layout, accumulate};
   const Layout& from = reorder.from;
-  if (from == reorder.to && real(from.span()) == volume(from.extents)) {
+  if (from == reorder.to && from.is_dense()) {
     reorder.from = reorder.to = dense_layout({1, 1, 1, 1, from.span()}, channels_first);
   } else {
     reorder.from.extents = reorder.to.extents = joined_rows(from.extents, {&from, &reorder.to});

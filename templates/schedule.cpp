@@ -24,7 +24,7 @@ std::string spell_schedule(std::string_view variant, std::span<const Knob> own, 
 }
 
 size_t parse_variant(std::string_view schedule, Words variants) {
-  const std::string_view name = schedule.substr(0, schedule.find(':'));
+  const std::string_view name = variant_name(schedule);
   const auto found = std::ranges::find(variants, name);
   if (found == variants.end())
     fail(Fault::invalid, "unknown variant '{}'; {}", printable(name), suggestion(name, variants));

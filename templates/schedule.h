@@ -31,6 +31,7 @@ Integers leading(const Settings& settings) {
 
 std::string spell_schedule(std::string_view variant, std::span<const Knob> own, const Settings& settings);
 
+inline std::string_view variant_name(std::string_view schedule) { return schedule.substr(0, schedule.find(':')); }
 /// The variant's position among `variants`.
 size_t parse_variant(std::string_view schedule, Words variants);
 Settings parse_settings(std::string_view schedule, std::span<const Knob> own);

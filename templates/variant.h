@@ -71,6 +71,10 @@ class Menu {
     return best;
   }
 
+  bool offers(std::string_view schedule) const {
+    return std::ranges::count(variants_, variant_name(schedule), &Entry::name) > 0;
+  }
+
   /// Throws if the schedule is malformed or does not suit the subject.
   void build(Site site, std::string_view schedule) const {
     std::vector<std::string_view> names(variants_.size());

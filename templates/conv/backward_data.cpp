@@ -34,12 +34,12 @@ void drop_products(Convolution& conv) {
   }
 }
 
-Phase narrowed(Phase phase, int d, int64_t remainder) {
+Phase narrowed(Phase phase, int d, int64_t remainder, bool is_dense) {
   Convolution& conv = phase.conv;
   const Axis axis = conv.window[d];
   const int64_t outputs = ceil_divide(axis.input - remainder, axis.stride);
-  // The other phases lie in the gaps, and no stage writes two phases.
-  if (axis.input > axis.stride && conv.y.strides[d] == 1 && conv.y.owned_step == 1) conv.y.owned_step = axis.stride;
+  // In a dense tensor only the other phases lie in the gaps, and no stage writes two phases.
+  if (is_dense && axis.input > axis.stride && conv.y.strides[d] == 1) conv.y.owned_step = axis.stride;
   phase.y += slice(conv.y, d, remainder, axis.stride, outputs);
   if (conv.residual) phase.residual += slice(*conv.residual, d, remainder, axis.stride, outputs);
 
@@ -65,7 +65,6 @@ Phase narrowed(Phase phase, int d, int64_t remainder) {
 std::vector<Phase> phases_of(const Convolution& conv) {
   if (!conv.workload({}).is_ordinary) return {};
   std::vector<Phase> phases{{transposed(conv)}};
-  if (conv.x.block == 1 && real(conv.x.span()) == volume(conv.x.extents)) phases[0].conv.y.owned_step = 1;
   for (int d = first_axis; d < rank; ++d) {
     std::vector<Phase> finer;
     for (const Phase& phase : phases) {
@@ -73,7 +72,7 @@ std::vector<Phase> phases_of(const Convolution& conv) {
       if (phase.conv.channels() == 0) finer.push_back(phase);
       for (int64_t r = 0; phase.conv.channels() > 0 && r < std::min(axis.stride, axis.input); ++r) {
         if (finer.size() >= most_phases) return {};
-        finer.push_back(narrowed(phase, d, r));
+        finer.push_back(narrowed(phase, d, r, conv.x.is_dense()));
       }
     }
     phases = std::move(finer);
@@ -124,11 +123,10 @@ std::vector<Candidate> backward_data_candidates(const Convolution& conv, const T
 }
 
 void write_backward_data(const Site& site, std::string_view schedule) {
+  const Menu whole = whole_menu(site.conv);
+  if (whole.offers(schedule)) return whole.build(site, schedule);
   const std::vector<Phase> phases = phases_of(site.conv);
-  const std::array names{gather.name, spread.name, plain.name,     fill.name,
-                         direct.name, planar.name, depthwise.name, winograd.name};
-  const bool is_whole = parse_variant(schedule, names) < 2;
-  if (phases.empty() || is_whole) return whole_menu(site.conv).build(site, schedule);
+  if (phases.empty()) return whole.build(site, schedule);
   const std::vector<Convolution> kinds = distinct(phases);
   const std::vector<std::string_view> parts = schedule_parts(schedule, kinds.size());
   for (const Phase& phase : phases) {

@@ -102,7 +102,7 @@ class Scatter {
   void clear(Tensor sums, Box box) const {
     Layout part = sums.layout;
     part.extents = box.extents;
-    if (part.block == 1 && real(part.span()) == volume(box.extents)) {  // as one run, whose vectors stay aligned
+    if (part.block == 1 && part.is_dense()) {  // as one run, whose vectors stay aligned
       sums = {sums.builder, sums.at(box.origin), dense_layout({1, 1, 1, 1, part.span()}, channels_first)};
       box = Box(sums.layout.extents);
     }

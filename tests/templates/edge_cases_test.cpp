@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <numeric>
 
@@ -88,28 +89,53 @@ TEST(EdgeCases, TransposedConvolutionSpreadsEachInput) {
               ElementsAre(101, 102, 113, 120, 130, 100));
 }
 
+void run_pointers(const std::string& problem, std::vector<void*> pointers) {
+  pointers.push_back(nullptr);
+  specialize(*parse_problem(problem), parse_options("threads=1"))->execute(ir::Phase::run, pointers.data());
+}
+
 // Pages that are only read all share the system's page of zeros, so these need little memory.
-TEST(EdgeCases, TensorsMayHaveMoreThanTwoBillionElements) {
+TEST(EdgeCases, InputsMayHaveMoreThanTwoBillionElements) {
   constexpr int64_t width = (int64_t{1} << 31) + 64;
   const cli::GuardedMemory memory(width * sizeof(float), sizeof(float), cli::GuardedMemory::Side::end);
   auto* const x = reinterpret_cast<float*>(memory.data());
   madvise(x - reinterpret_cast<std::uintptr_t>(x) % 4096 / sizeof(float), width * sizeof(float), MADV_HUGEPAGE);
   x[width - 3] = 5;
-  const auto run = [&](const std::string& problem, std::vector<void*> pointers) {
-    pointers.push_back(nullptr);
-    specialize(*parse_problem(problem), parse_options(""))->execute(ir::Phase::run, pointers.data());
-  };
   std::array<float, 64> y{};
   std::array<int64_t, 2> indices{};
-  run(fmt::format("maxpool input=1x1x{} kernel=64 stride={} indices=flat", width, width - 64),
-      {x, y.data(), indices.data()});
+  run_pointers(fmt::format("maxpool input=1x1x{} kernel=64 stride={} indices=flat", width, width - 64),
+               {x, y.data(), indices.data()});
   EXPECT_THAT(indices, ElementsAre(0, width - 3));
-  run(fmt::format("avgpool input=1x64x{} output=1 divisor=1 layout=nhwc", width / 64), {x, y.data()});
+  run_pointers(fmt::format("avgpool input=1x64x{} output=1 divisor=1 layout=nhwc", width / 64), {x, y.data()});
   EXPECT_EQ(y[61], 5);
-  run(fmt::format("conv input=1x64x{} filters=64 groups=64 kernel=1 layout=nhwc pass=backward_filter", width / 64),
+  run_pointers(
+      fmt::format("conv input=1x64x{} filters=64 groups=64 kernel=1 layout=nhwc pass=backward_filter", width / 64),
       {x, x, y.data()});
   EXPECT_EQ(y[61], 25);
   EXPECT_EQ(y[60], 0);
+}
+
+// The first 2^31 elements are one piece of memory, mapped again and again.
+TEST(EdgeCases, OutputsMayHaveMoreThanTwoBillionElements) {
+  constexpr int64_t shared = int64_t{1} << 31, width = shared + 1024, piece = 1 << 20;
+  const cli::GuardedMemory memory(width * sizeof(float), sizeof(float), cli::GuardedMemory::Side::end);
+  auto* const y = reinterpret_cast<float*>(memory.data());
+  const int file = memfd_create("piece", 0);
+  ASSERT_EQ(ftruncate(file, piece * sizeof(float)), 0);
+  for (int64_t first = 0; first < shared; first += piece) {
+    ASSERT_NE(
+        mmap(y + first, piece * sizeof(float), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0),
+        MAP_FAILED);
+  }
+  close(file);
+  const std::span last(y + shared, y + width);
+  std::vector<float> values(64, 3);
+  run_pointers(fmt::format("conv input=1x1x{} x.strides=0x0x0 filters=64 kernel=1 layout=nhwc", width / 64),
+               {values.data(), values.data(), y});
+  EXPECT_THAT(last, Each(9));
+  run_pointers(fmt::format("avgpool input=1x64x{} output=1 divisor=1 layout=nhwc pass=backward", width / 64),
+               {values.data(), y});
+  EXPECT_THAT(last, Each(3));
 }
 
 }  // namespace

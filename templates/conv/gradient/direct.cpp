@@ -1,7 +1,6 @@
 #include "templates/conv/gradient/direct.h"
 
 #include "templates/contraction.h"
-#include "templates/conv/stager.h"
 
 namespace cj::conv::gradient {
 namespace {
@@ -11,37 +10,15 @@ class Writer : Direct {
   explicit Writer(const Direct& plan) : Direct(plan) {}
 
   void write(const Site& site) const {
-    const Convolution y_reader = reading_y(conv_);
-    Site y_site = site.for_same_memory(y_reader);
-    y_site.x = site.y;
-    const auto adder = [&]() -> Reduction::Adder {
-      const auto x_stager = choice_.x_staged ? std::make_optional<Stager>(site, dim::channel, inputs_) : std::nullopt;
-      const auto y_stager =
-          choice_.y_staged ? std::make_optional<Stager>(y_site, dim::channel, outputs_) : std::nullopt;
-      return [&, x_stager, y_stager](const Visit& visit) {
-        const Tensor x = x_stager ? x_stager->stage(visit.pixels.with(dim::channel, visit.block.of_x(conv_))) : site.x;
-        const Tensor y = y_stager ? y_stager->stage(visit.pixels.with(dim::channel, visit.block.of_y(conv_))) : site.y;
-        sweep({visit, x.placed_at({0, Index() - visit.block.groups.begin * conv_.channels()}), y,
-               sums_of(site, visit.block, visit.sums)});
-      };
+    const Reduction::Staging staging{dim::channel, choice_.x_staged ? std::optional(inputs_) : std::nullopt,
+                                     choice_.y_staged ? std::optional(outputs_) : std::nullopt};
+    const auto finish = [&](const Box& weights, const Tensor& sums) {
+      copy_box(target_, conv_.scalar, sums, weights, site.w, conv_.accumulate);
     };
-    const auto finish = [&](const Block& block, const Address& sums) {
-      copy_box(target_, conv_.scalar, sums_of(site, block, sums), block.of_w(conv_), site.w, conv_.accumulate);
-    };
-    reduction_.write(site, "direct", sums_layout().span(), adder, [&] { return finish; });
+    reduction_.write(site, "direct", sums_layout(), staging, [&](const Pass& pass) { sweep(pass); }, finish);
   }
 
  private:
-  /// x has its channels counted as in w.
-  struct Pass {
-    const Visit& visit;
-    Tensor x, y, sums;
-  };
-
-  Tensor sums_of(const Site& site, const Block& block, const Address& sums) const {
-    return Tensor{&site.builder, sums, sums_layout()}.placed_at(block.of_w(conv_).origin);
-  }
-
   void sweep(const Pass& pass) const {
     Builder& builder = *pass.x.builder;
     const Box all = pass.visit.block.of_w(conv_);
@@ -92,7 +69,7 @@ class Writer : Direct {
     const RegisterTile sums(builder, type_, rows * row_taps, vectors * vector_taps);
     for_each_pixel(pass, tile.origin, rows * vectors * taps, [&](Point pixel, Point read) {
       pixel[dim::channel] = tile.origin[dim::batch];
-      read[dim::channel] = tile.origin[dim::channel];
+      read[dim::channel] = pass.visit.block.groups.begin * conv_.channels() + tile.origin[dim::channel];
       const auto address = [&](bool of_x, int64_t tap, int64_t channel) {
         const Point point = moved(of_x ? read : pixel, dim::channel, channel);
         return of_x ? pass.x.at(moved(point, dim::width, tap * conv_.window[dim::width].dilation)) : pass.y.at(point);

@@ -1,7 +1,6 @@
 #include "templates/conv/gradient/lanewise.h"
 
 #include "templates/contraction.h"
-#include "templates/conv/stager.h"
 
 namespace cj::conv::gradient {
 namespace {
@@ -11,45 +10,25 @@ class Writer : Lanewise {
   explicit Writer(const Lanewise& plan) : Lanewise(plan) {}
 
   void write(const Site& site) const {
-    const Convolution y_reader = reading_y(conv_);
-    Site y_site = site.for_same_memory(y_reader);
-    y_site.x = site.y;
-    const auto adder = [&]() -> Reduction::Adder {
-      const auto x_stager = choice_.x_staged ? std::make_optional<Stager>(site, along_, inputs_) : std::nullopt;
-      const auto y_stager = stages_y() ? std::make_optional<Stager>(y_site, along_, outputs_) : std::nullopt;
-      return [&, x_stager, y_stager](const Visit& visit) {
-        const Tensor x = x_stager ? x_stager->stage(visit.pixels.with(dim::channel, visit.block.of_x(conv_))) : site.x;
-        const Tensor y = y_stager ? y_stager->stage(visit.pixels.with(dim::channel, visit.block.of_y(conv_))) : site.y;
-        sweep({visit, x, y, sums_of(site, visit.block, visit.sums), x_stager});
-      };
-    };
-    const auto finish = [&](const Block& block, const Address& address) {
-      const Tensor sums = sums_of(site, block, address);
-      if (!choice_.planar) return copy_box(target_, conv_.scalar, sums, block.of_w(conv_), site.w, conv_.accumulate);
-      for_each_element(site.builder, block.of_w(conv_), 0, [&](const Point& weight) {
+    const Reduction::Staging staging{along_, choice_.x_staged ? std::optional(inputs_) : std::nullopt,
+                                     stages_y() ? std::optional(outputs_) : std::nullopt};
+    const auto finish = [&](const Box& weights, const Tensor& sums) {
+      if (!choice_.planar) return copy_box(target_, conv_.scalar, sums, weights, site.w, conv_.accumulate);
+      for_each_element(site.builder, weights, 0, [&](const Point& weight) {
         site.w.update(sum_of_lanes(site.builder.load(type_, sums.at(weight))), {weight, dim::width, 1},
                       conv_.accumulate);
       });
     };
-    reduction_.write(site, "lanewise", sums_layout().span() + type_.lanes, adder, [&] { return finish; });
+    reduction_.write(site, "lanewise", sums_layout(), staging, [&](const Pass& pass) { sweep(pass); }, finish);
   }
 
  private:
-  struct Pass {
-    const Visit& visit;
-    Tensor x, y, sums;
-    const std::optional<Stager>& stager;
-  };
   /// A box of w, and the first channel of x that it reads.
   struct Tile {
     Box weights;
     Index channel;
     int64_t filters;  // or one, for a vector of groups
   };
-
-  Tensor sums_of(const Site& site, const Block& block, const Address& sums) const {
-    return Tensor{&site.builder, sums, sums_layout()}.placed_at(block.of_w(conv_).origin);
-  }
 
   static void for_each_element(Builder& builder, const Box& box, int d, const std::function<void(const Point&)>& body) {
     if (d == rank) return body(box.origin);
@@ -120,14 +99,14 @@ class Writer : Lanewise {
       y[i] = load(pass.y, moved(moved(patch.origin, dim::channel, i / outputs), shared_, i % outputs), count);
     }
     const auto if_inside = [&](int d, const Point& point, const Builder::Body& body) {
-      builder.guard(point[d], pass.stager ? ir::Range{} : conv_.window[d].inside(), body);
+      builder.guard(point[d], pass.x_stager ? ir::Range{} : conv_.window[d].inside(), body);
     };
     for (int64_t fixed = 0; fixed < weights.extents[other]; ++fixed) {
       const Point tap = moved(weights.origin, other, fixed);
       Point start{patch.origin[dim::batch], tile.channel};
       for (int d = first_axis; d < rank; ++d) start[d] = conv_.window[d].position(patch.origin[d], tap[d]);
-      if (pass.stager && choice_.planar)
-        start[dim::width] = pass.stager->column(patch.origin[dim::width], tap[dim::width]);
+      if (pass.x_stager && choice_.planar)
+        start[dim::width] = pass.x_stager->column(patch.origin[dim::width], tap[dim::width]);
       if_inside(other, start, [&] {
         for (const SharedInput& input : shared_inputs(conv_.window[shared_], outputs, weights.extents[shared_])) {
           const Point point = moved(start, shared_, input.offset);

@@ -11,6 +11,12 @@ Convolution reading_y(const Convolution& conv) {
   return reader;
 }
 
+Site reading_y(const Site& site, const Convolution& reader) {
+  Site y_site = site.for_same_memory(reader);
+  y_site.x = site.y;
+  return y_site;
+}
+
 void Visit::add(const std::vector<std::pair<Value, Address>>& terms) const {
   Builder& builder = *terms.front().first.builder;
   builder.guard(earlier, {.min = 1}, [&] {
@@ -108,6 +114,30 @@ void Reduction::write(const Site& site, const std::string& name, int64_t sums_el
       finish(block, sums);
     });
   });
+}
+
+void Reduction::write(const Site& site, const std::string& name, const Layout& sums, const Staging& staging,
+                      const std::function<void(const Pass&)>& sweep,
+                      const std::function<void(const Box&, const Tensor&)>& finish) const {
+  const Convolution y_reader = reading_y(conv_);
+  const Site y_site = reading_y(site, y_reader);
+  const auto sums_of = [&](const Block& block, const Address& address) {
+    return Tensor{&site.builder, address, sums}.placed_at(block.of_w(conv_).origin);
+  };
+  const auto adder = [&]() -> Adder {
+    const auto x_stager = staging.x ? std::make_optional<Stager>(site, staging.along, *staging.x) : std::nullopt;
+    const auto y_stager = staging.y ? std::make_optional<Stager>(y_site, staging.along, *staging.y) : std::nullopt;
+    return [&, x_stager, y_stager](const Visit& visit) {
+      const Tensor x = x_stager ? x_stager->stage(visit.pixels.with(dim::channel, visit.block.of_x(conv_))) : site.x;
+      const Tensor y = y_stager ? y_stager->stage(visit.pixels.with(dim::channel, visit.block.of_y(conv_))) : site.y;
+      sweep({visit, x, y, sums_of(visit.block, visit.sums), x_stager});
+    };
+  };
+  const auto finisher = [&](const Block& block, const Address& address) {
+    finish(block.of_w(conv_), sums_of(block, address));
+  };
+  // The last element may be a whole vector.
+  write(site, name, sums.span() + ir::max_lanes, adder, [&] { return finisher; });
 }
 
 }  // namespace cj::conv::gradient

@@ -4,12 +4,14 @@
 #pragma once
 
 #include "templates/conv/boxes.h"
+#include "templates/conv/stager.h"
 #include "templates/cost.h"
 
 namespace cj::conv::gradient {
 
 /// x is y, and the window has one tap: so y can be staged and transformed as x is.
 Convolution reading_y(const Convolution& conv);
+Site reading_y(const Site& site, const Convolution& reader);
 
 /// Some filters and channels of each of some groups.
 struct Block {
@@ -38,6 +40,13 @@ struct Visit {
   void add(const std::vector<std::pair<Value, Address>>& terms) const;
 };
 
+/// A visit whose sums are a box of w, with what it reads.
+struct Pass {
+  const Visit& visit;
+  Tensor x, y, sums;
+  const std::optional<Stager>& x_stager;
+};
+
 class Reduction {
  public:
   struct Shape {
@@ -63,6 +72,16 @@ class Reduction {
 
   void write(const Site& site, const std::string& name, int64_t sums_elements, const std::function<Adder()>& adder,
              const std::function<Finisher()>& finisher) const;
+
+  /// The largest boxes of those tensors that are copied, so that vectors can run along a dimension.
+  struct Staging {
+    int along;
+    std::optional<Extents> x, y;
+  };
+  /// For the variants that sum plain products.
+  void write(const Site& site, const std::string& name, const Layout& sums, const Staging& staging,
+             const std::function<void(const Pass&)>& sweep,
+             const std::function<void(const Box& weights, const Tensor& sums)>& finish) const;
 
  private:
   const Convolution& conv_;

@@ -74,8 +74,7 @@ class Winograd {
   }
 
   void build(const Site& site) const {
-    Site y_site = site.for_same_memory(y_reader_);
-    y_site.x = site.y;
+    const Site y_site = reading_y(site, y_reader_);
     const auto adder = [&]() -> Reduction::Adder {
       const InputTransform x(site, patches_, &Algorithm::input, inputs_),
           y(y_site, patches_, &Algorithm::from_output, outputs_);
