@@ -35,7 +35,9 @@ Address Builder::task_scratch(std::string name, Scalar scalar, int64_t elements)
 
 Block Builder::nested(const Body& body) {
   Block outer = std::exchange(block_, {});
+  const size_t outer_lets = lets_.size();
   if (body) body();
+  lets_.resize(outer_lets);
   return std::exchange(block_, std::move(outer));
 }
 
@@ -73,9 +75,10 @@ void Builder::guard(const Index& index, Range range, const Body& inside, const B
 Index Builder::let(IndexOp op, const Index& a, const Index& b) {
   const Range range = range_of(op, range_of(a, program_.ranges), range_of(b, program_.ranges));
   if (range.min == range.max) return range.min;
-  const Variable variable = program_.new_variable(range);
-  block_.push_back({Let{variable, op, a, b}});
-  return variable;
+  const auto known = std::ranges::find_if(lets_, [&](const Let& let) { return let.op == op && let.a == a && let.b == b; });
+  if (known != lets_.end()) return known->variable;
+  block_.push_back({lets_.emplace_back(Let{program_.new_variable(range), op, a, b})});
+  return lets_.back().variable;
 }
 
 Index Builder::divide(const Index& index, int64_t divisor) {

@@ -75,6 +75,7 @@ class Builder {
 
   Program program_;
   Block block_;  // the innermost open block
+  std::vector<Let> lets_;  // of the open blocks, so that none is worked out twice
   int scratch_argument_;
   std::map<int, int64_t> allocated_bytes_;  // by argument
 };

@@ -125,6 +125,10 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::sum: return lea(result, ptr[a + b]);
       case Opcode::scale: return emit_scale(result, a, i.number);
       case Opcode::divide_narrow: {
+        if (const auto divisor = static_cast<std::uint64_t>(i.number); std::has_single_bit(divisor)) {
+          copy(result, a);
+          return shr(result, std::countr_zero(divisor));
+        }
         // The reciprocal, rounded up to 31 bits more than the divisor has, is exact for 31-bit dividends.
         const int shift = 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(i.number - 1)));
         emit_scale(result, a, ceil_divide(std::int64_t{1} << shift, i.number));
