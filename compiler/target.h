@@ -13,6 +13,7 @@ struct Target {
   int vector_passes = 1;            // through units that are narrower than a vector, for each instruction
   int shuffle_bytes = 16;           // shuffles are cheapest within pieces of this size, or of whole pieces
   bool broadcast_operands = false;  // arithmetic can broadcast an operand from memory, with no register
+  bool masks_lanes = false;  // arithmetic can leave out the lanes that fail a comparison
 
   // Data caches of one core.
   std::int64_t l1_bytes = 32 << 10;

@@ -111,8 +111,8 @@ void Indexing::bind(const Fetch& fetch) {
                             .is_double = is_real(stored),
                             .memory = memory(fetch.address),
                             .number = bytes_of(stored)});
-  value = integer({.opcode = Opcode::larger, .sources = from(value, evaluate(clamp.min))});
-  value = integer({.opcode = Opcode::smaller, .sources = from(value, evaluate(clamp.max))});
+  if (clamp.min > Range().min) value = integer({.opcode = Opcode::larger, .sources = from(value, evaluate(clamp.min))});
+  if (clamp.max < Range().max) value = integer({.opcode = Opcode::smaller, .sources = from(value, evaluate(clamp.max))});
   binding(fetch.variable) = {value, writer_.cut(), false, {}};
 }
 

@@ -19,35 +19,64 @@ class Folder {
     }
   }
 
+  Results at_once() const {
+    Results totals = fresh_totals(first_axis);
+    add_terms(first_axis, patch_.origin, totals);
+    return totals;
+  }
+
   /// `source` has the positions along the axes before `d`.
   Results along(int d, const Point& source) const {
     if (d < rank) return over_steps(d, source, 0, walks_[d].steps, walks_[d].most_steps);
     Results terms;
-    Box one = patch_;
-    for (int axis = first_axis; axis < rank; ++axis) one = one.with(axis, {source[axis]});
-    for (const Lanes& lanes : vectors_of(one, fold_.along, fold_.type))
-      terms.push_back({fold_.term(lanes, std::ssize(terms)), {}});
+    for (const Lanes& lanes : vectors_at(source)) terms.push_back({fold_.term(lanes, std::ssize(terms)), {}});
     return terms;
   }
 
  private:
   bool is_marked() const { return fold_.combine == Fold::Combine::marked_max; }
 
-  Results over_steps(int d, Point source, const Index& begin, const Index& end, int64_t most) const {
+  void add_terms(int d, Point source, const Results& totals) const {
+    if (d == rank) {
+      for (int64_t i = 0; const Lanes& lanes : vectors_at(source)) {
+        merge(totals[i], {fold_.term(lanes, i), {}}, false);
+        ++i;
+      }
+      return;
+    }
+    builder_.loop(0, walks_[d].steps, [&](const Index& step) {
+      walks_[d].take(step, [&](const Index& position, const std::vector<Walk::Use>&) {
+        source[d] = position;
+        add_terms(d + 1, source, totals);
+      });
+    });
+  }
+
+  std::vector<Lanes> vectors_at(const Point& source) const {
+    Box one = patch_;
+    for (int axis = first_axis; axis < rank; ++axis) one = one.with(axis, {source[axis]});
+    return vectors_of(one, fold_.along, fold_.type);
+  }
+
+  Results fresh_totals(int d) const {
     int64_t count = ceil_divide(patch_.extents[fold_.along], fold_.type.lanes);
     for (int axis = d; axis < rank; ++axis) count *= patch_.extents[axis];
     Results totals(count);
     for (Fold::Result& total : totals)
       total.value = builder_.constant(fold_.type, fold_.combine == Fold::Combine::sum ? 0 : -INFINITY);
     if (is_marked()) mark_firsts(totals, d);
+    return totals;
+  }
 
+  Results over_steps(int d, Point source, const Index& begin, const Index& end, int64_t most) const {
+    Results totals = fresh_totals(d);
     constexpr int64_t longest_sum = 256;
     if (fold_.combine == Fold::Combine::sum && most > longest_sum) {
       const int64_t size = std::max(ceil_divide(most, longest_sum), longest_sum);
       builder_.loop(0, builder_.divide(end - begin + (size - 1), size), [&](const Index& part) {
         const Index first = begin + part * size;
         const Results parts = over_steps(d, source, first, builder_.min(first + size, end), size);
-        for (int64_t i = 0; i < count; ++i) merge(totals[i], parts[i], false);
+        for (size_t i = 0; i < totals.size(); ++i) merge(totals[i], parts[i], false);
       });
       return totals;
     }
@@ -108,7 +137,8 @@ class Folder {
 }  // namespace
 
 std::vector<Fold::Result> Fold::operator()(const Box& patch) const {
-  return Folder(*this, patch).along(first_axis, patch.origin);
+  const Folder folder(*this, patch);
+  return at_once ? folder.at_once() : folder.along(first_axis, patch.origin);
 }
 
 }  // namespace cj::pool

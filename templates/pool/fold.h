@@ -22,6 +22,7 @@ struct Fold {
   std::function<Index(int d, const Index& position, const Index& tap)> mark_of = {};
   /// The same for the first element that a target reads.
   std::function<Index(int d, const Index& target)> first_mark_of = {};
+  bool at_once = false;  // for one target without marks: its terms go straight to the total
 
   std::vector<Result> operator()(const Box& patch) const;
 };

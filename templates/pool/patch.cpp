@@ -73,7 +73,9 @@ PatchWriter::Results PatchWriter::fold(Fold::Combine combine, bool toward_output
     const Index tap = bins.taps_inside(builder_, output).first;
     return mark_of(d, bins.start(builder_, output) + tap * bins.axis.dilation, tap);
   };
-  return Fold{builder_, type_, along_, combine, walk, term, mark_of, first_mark_of}(patch);
+  const bool at_once =
+      !pool_.is_backward && pool_.folds_at_once() && patch.extents[dim::height] * patch.extents[dim::width] == 1;
+  return Fold{builder_, type_, along_, combine, walk, term, mark_of, first_mark_of, at_once}(patch);
 }
 
 PatchWriter::Results PatchWriter::norms(const Tensor& x, const Box& patch) const {
@@ -132,6 +134,8 @@ void PatchWriter::take_notes(const Tensor& x, const Sources& sources, const Box&
 PatchWriter::Results PatchWriter::sums_at_maxima(const Sources& sources, const Box& patch) const {
   Results sums(vectors_of(patch, along_, type_).size());
   for (Fold::Result& sum : sums) sum.value = builder_.constant(type_, 0);
+  // The windows then share the division that finds a block of channels, whatever guards they have.
+  for (const Lanes& lanes : vectors_of(patch, along_, type_)) sources.notes.at(lanes.first);
   const auto unrolls = [&](int d) { return unrolls_(d, true); };
   for_each_covering_window(
       builder_, pool_.bins, patch, unrolls, [&](const Box& window, const std::vector<Walk::Use>& uses) {

@@ -32,6 +32,8 @@ struct Pooling {
   bool is_scaled() const { return kind == Kind::norm && p > 4; }
   /// Whether the maximum's place is wanted, for the caller or for the gradient.
   bool finds_places() const { return kind == Kind::max && is_backward == (indices == Indices::none); }
+  /// Whether a lone window is large enough for its vectors to need the registers that its rows' results would take.
+  bool folds_at_once() const { return !finds_places() && 16 < taps() && taps() <= 256; }
   /// Of the arithmetic: f64 wherever f32 would lose an index or accuracy.
   ir::Scalar working_scalar() const;
   /// What one step along an axis adds to an index.

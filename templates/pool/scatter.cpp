@@ -1,5 +1,6 @@
 // The gradient of max pooling from its indices, one window at a time. Its work does not grow with the
 // windows' size, and a flat index may name any position of its plane.
+#include "templates/contraction.h"
 #include "templates/copy.h"
 #include "templates/cost.h"
 #include "templates/pool/pooling.h"
@@ -42,8 +43,10 @@ class Scatter {
     const double each_box =
         20 + (is_staged_ ? writing + fetch_cycles(target_, 3 * volume(box_) * bytes, 2 * box_bytes) + volume(box_) / 16
                          : 0.6 * writing);
-    const double each_window = (is_compact() ? 9 : 4.5) + (is_compact() ? 60 : 2) / real(box_[dim::channel]) +
-                               fetch_cycles(target_, cache_line_bytes, box_bytes) / 2;
+    const double lines_in_use = dx.step(dim::channel) == 1 ? 0 : 3 * real(box_[dim::channel]);
+    const double each_window = (is_compact() ? 4.5 : 3.5) + (is_compact() ? 60 : 2) / real(box_[dim::channel]) +
+                               fetch_cycles(target_, cache_line_bytes, box_bytes) / 2 +
+                               fetch_cycles(target_, cache_line_bytes, lines_in_use * cache_line_bytes);
     return {
         (windows * real(pool_.outputs[dim::channel]) * each_window + volume(pool_.inputs) / volume(box_) * each_box) /
         real(target_.threads)};
@@ -65,9 +68,9 @@ class Scatter {
         const Box windows = Box(pool_.outputs).with(dim::batch, at[0]).with(dim::channel, at[1]);
         for_each_patch(builder, windows, dim::channel, 1, 1, at[1].size, [&](const Box& window) {
           if (is_compact()) decode(marks, window, decoded);
-          builder.loop(at[1].size, [&](const Index& i) {
+          reduce(builder, type.scalar, at[1].size, 1, {}, [&](const Index& i) {
             const Point output = moved(window.origin, dim::channel, i);
-            const Index position = builder.fetch(is_compact() ? decoded + i : marks.at(output), {-1, plane()});
+            const Index position = builder.fetch(is_compact() ? decoded + i : marks.at(output), {});
             builder.guard(position, {0, plane() - 1}, [&] {
               const Address sum =
                   sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
@@ -113,24 +116,38 @@ class Scatter {
   void decode(const Tensor& marks, const Box& window, const Address& positions) const {
     Builder& builder = *marks.builder;
     const Type type = vector_for(target_, pool_.working_scalar(), box_[dim::channel]);
-    tiles(builder, window[dim::channel], type.lanes, [&](const Span& channels) {
+    struct Along {
+      int d;
+      Value first, end, start;  // the taps that lie inside, and where the first does
+    };
+    std::vector<Along> axes;
+    for (int d = first_axis; d < rank; ++d) {
+      const Bins& bins = pool_.bins[d];
+      if (d < dim::width && bins.axis == Axis{}) continue;
+      const auto [first, end] = bins.taps_inside(builder, window.origin[d]);
+      const Index start = bins.start(builder, window.origin[d]) + first * bins.axis.dilation;
+      axes.push_back({d, builder.number(type, first), builder.number(type, end), builder.number(type, start)});
+    }
+    const auto decode_vector = [&](const Span& channels) {
       Value rest = marks.load(type, {window.with(dim::channel, channels).origin, dim::channel, channels.size});
-      Value position = like(rest, 0);
-      for (int d = first_axis; d < rank; ++d) {
-        const Bins& bins = pool_.bins[d];
-        if (d < dim::width && bins.axis == Axis{}) continue;
+      Value position;
+      for (const auto& [d, first, end, start] : axes) {
+        const Axis& axis = pool_.bins[d].axis;
         const double step = real(pool_.index_step(d));
         const Value tap = step == 1 ? rest : builder.compute(ir::Op::round, (rest + (1 - step) / 2) * (1 / step));
         rest = multiply_add(tap, -step, rest);
-        const auto [first, end] = bins.taps_inside(builder, window.origin[d]);
-        const Value within =
-            multiply_add(tap - builder.number(type, first), real(bins.axis.dilation),
-                         builder.number(type, bins.start(builder, window.origin[d]) + first * bins.axis.dilation));
-        const Value next = multiply_add(position, real(bins.axis.input), within), none = like(tap, -INFINITY);
-        const Value unless_late = select_less(tap, builder.number(type, end), next, none);
-        position = select_less(tap, builder.number(type, first), none, unless_late);
+        const Value within = multiply_add(tap - first, real(axis.dilation), start);
+        const Value next = position.builder ? multiply_add(position, real(axis.input), within) : within;
+        const Value none = like(tap, -INFINITY);
+        position = select_less(tap, end, next, none);
+        if (axis.pad > 0) position = select_less(tap, first, none, position);
       }
       builder.store(position, positions + (channels.begin - window.origin[dim::channel]));
+    };
+    // Whole blocks of channels need no division to find.
+    tiles(builder, window[dim::channel], std::max<int64_t>(marks.layout.block, type.lanes), [&](const Span& block) {
+      for (int64_t first = 0; first < block.size; first += type.lanes)
+        decode_vector({block.begin + first, std::min<int64_t>(type.lanes, block.size - first)});
     });
   }
 

@@ -8,6 +8,8 @@ namespace {
 using Choice = Tiled::Choice;
 
 int64_t registers(const Pooling& pool, const Choice& choice) {
+  if (pool.kind != Kind::norm && !pool.is_backward && pool.folds_at_once() && choice.lines * choice.tile == 1)
+    return choice.vectors + 4;
   const bool is_marked = pool.finds_places() && !pool.is_backward;
   const bool is_flat = pool.kind == Kind::max && pool.is_backward;  // it keeps no results for rows
   const int64_t levels = pool.bins[dim::depth].axis.kernel > 1 && !is_flat ? 2 : 1;
@@ -40,7 +42,7 @@ class Model : Tiled {
       Extents run = box;
       if (!stages(*layout)) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
       const double waiting = 0.58 * fetch_cycles(target_, touched_bytes(*layout, box, bytes), all_bytes) *
-                             scatter_factor(run_bytes(*layout, run, bytes));
+                             scatter_factor(run_bytes(*layout, run, bytes)) * crowding(*layout, box);
       const Layout buffer = Port::buffer_layout(along_, type_, box);
       const double copying =
           copy_cycles(target_, pool_.scalar, is_written ? buffer : *layout, box, is_written ? *layout : buffer);
@@ -61,6 +63,13 @@ class Model : Tiled {
   }
 
  private:
+  /// Each plane of a box that ends within its planes is a stream, and hardware follows only so many.
+  double crowding(const Layout& layout, const Extents& box) const {
+    const bool is_whole =
+        std::ranges::equal(std::span(box).subspan(first_axis), std::span(layout.extents).subspan(first_axis));
+    return stages(layout) && !is_whole && box[along_] > 32 ? 1.5 : 1;
+  }
+
   double sweep_cycles(const Extents& box, bool toward_outputs, int64_t lines, int64_t tile) const {
     // Along an axis: what a patch reads, and how often it combines that.
     const auto walk = [&](int d, int64_t size) {
@@ -76,7 +85,7 @@ class Model : Tiled {
     const auto [columns, column_uses] = walk(dim::width, tile);
     const double loads = planes * rows * columns;
     const bool is_flat = pool_.kind == Kind::max && toward_outputs;
-    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4.5 : 2;
+    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4.5 : target_.masks_lanes ? 2 : 3;
     const double arithmetic =
         planes * combining * (is_flat ? row_uses * column_uses : rows * column_uses + row_uses * real(tile)) +
         (is_flat ? 1.9 * loads : 0);
@@ -107,8 +116,8 @@ std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
     if (along == dim::batch && (all[along] == 1 || (all[dim::channel] >= line && large.strides[along] != 1))) continue;
     const bool is_native = large.block == 1 && large.is_contiguous(along);
     const int64_t lanes = vector_for(target, pool.working_scalar(), all[along]).lanes;
-    for (const int64_t planes :
-         is_native ? std::vector{all[along], balanced_size(all[along], 32 * line, 16)} : std::vector<int64_t>{16, 64}) {
+    for (const int64_t planes : is_native ? std::vector{all[along], balanced_size(all[along], 32 * line, 16)}
+                                          : std::vector<int64_t>{std::max<int64_t>(lanes, 8), 16, 64}) {
       for (const int64_t lines : patch_sizes(pool, dim::height)) {
         for (const int64_t tile : patch_sizes(pool, dim::width)) {
           Choice choice{along == dim::batch ? 1 : 0, lines, tile, 8, std::min(planes, all[along])};
