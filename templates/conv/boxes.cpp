@@ -66,6 +66,28 @@ void for_each_box(Builder& builder, const Grid& grid, const Index& task,
   grid.for_each_box(builder, task, [&](const Grid::Spans& at) { body(at[0], Box(at[2], at[1], at[3], at[4], at[5])); });
 }
 
+void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& patch, int64_t distance) {
+  const Layout& layout = tensor.layout;
+  if (!is_far(conv) || layout.step(dim::channel) != 1 || layout.strides[dim::width] != layout.extents[dim::channel])
+    return;
+  const int64_t columns = patch.extents[dim::width];
+  const Address first = tensor.at(patch.with(dim::channel, {}).origin) + patch.origin[dim::channel] * columns;
+  for (int64_t row = distance; row < distance + patch.extents[dim::height]; ++row) {
+    for (int64_t i = 0; i < columns * patch.extents[dim::channel]; i += cache_line_bytes / conv.element_bytes())
+      tensor.builder->prefetch(first + row * layout.strides[dim::height] + i, 2);
+  }
+}
+
+void prefetch_inputs(const Convolution& conv, const Tensor& x, const Box& patch, int64_t distance) {
+  constexpr int64_t widest_stride = 2;
+  Box fresh = patch;  // what the patches before have not read
+  for (int d = first_axis; d < rank; ++d) {
+    if (conv.window[d].stride > std::min(widest_stride, conv.window[d].kernel)) return;
+    fresh = fresh.with(d, {conv.window[d].position(patch.origin[d], 0), patch.extents[d] * conv.window[d].stride});
+  }
+  prefetch_rows(conv, x, fresh, conv.window[dim::height].reach(distance));
+}
+
 double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box,
                         double footprint) {
   for (int d = 0; d < rank; ++d) box[d] = std::min(box[d], layout.extents[d]);

@@ -99,6 +99,9 @@ class Model : Direct {
     return usable_sets(target_, layout.strides[dim::width] * (is_x ? conv_.window[dim::width].stride : 1) * bytes_);
   }
 
+  /// Hardware does not fetch ahead for a panel that takes only a line or two from each of its pixels.
+  double narrowness(double lines) const { return panels_ > 1 ? std::pow(std::clamp(4 / lines, 1.0, 3.0), 2) : 1; }
+
   /// Each tile reads a panel again, each panel the other operand, and each box the sums.
   double fetching() const {
     const double lines = real(choice_.vectors * type_.lanes) * bytes_ / cache_line_bytes;
@@ -107,7 +110,7 @@ class Model : Direct {
     const double near_bytes = panel_bytes / panel_sets + tile_bytes / row_sets;
     const double each_tile =
         1.5 * stream_cycles(target_, panel_bytes * tiles_ * panels_, std::min(near_bytes, real(target_.l2_bytes) / 2)) /
-        std::sqrt(panel_sets);
+        std::sqrt(panel_sets) * narrowness(lines);
     const double row_bytes = row_sets < 0.2 ? tile_bytes * tiles_ : pixels_ * real(rows_ * conv_.taps()) * bytes_;
     const double each_panel = 0.67 *
                               fetch_cycles(target_, row_bytes * panels_ * (choice_.swapped ? 1 : x_gaps_ * x_gaps_),

@@ -94,6 +94,11 @@ class Writer : Lanewise {
     const Box& weights = tile.weights;
     const int other = dim::height + dim::width - shared_;
     const int64_t count = patch.extents[along_], outputs = patch.extents[shared_];
+    if (streams()) {
+      const int64_t rows = pass.visit.pixels.extents[dim::height];
+      prefetch_inputs(conv_, pass.x, patch, rows);
+      prefetch_rows(conv_, pass.y, patch, rows);
+    }
     std::vector<Value> y(tile.filters * outputs);
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       y[i] = load(pass.y, moved(moved(patch.origin, dim::channel, i / outputs), shared_, i % outputs), count);

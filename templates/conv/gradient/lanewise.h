@@ -41,6 +41,11 @@ class Lanewise {
 
  protected:
   bool stages_y() const { return !conv_.y.is_contiguous(along_) || (choice_.planar && conv_.y.block > 1); }
+  /// Whether each box fetches the rows below it. That keeps to the order of memory only if boxes are small.
+  bool streams() const {
+    return is_far(conv_) && !choice_.planar && groups_ == conv_.groups && !choice_.x_staged && !stages_y() &&
+           choice_.down * choice_.across >= conv_.taps() && inputs_[2] * inputs_[3] * inputs_[4] <= 32;
+  }
   /// Few sums would wait for one another, so the outputs of a patch then take turns among copies.
   static int64_t copies(const Choice& choice) {
     return std::clamp<int64_t>(8 / (choice.filters * choice.down * choice.across), 1, choice.patch);

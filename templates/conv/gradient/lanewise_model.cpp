@@ -35,7 +35,10 @@ class Model : Lanewise {
       const Extents& box = is_x ? inputs_ : outputs_;
       const double reading = fetch_box_cycles(source, target_, source.x, source.reach(box), reduction_.footprint());
       if (is_x ? choice_.x_staged == 0 : !stages_y()) {
-        meanwhile += 0.8 * reading;
+        // Hardware does not fetch ahead for vectors that lie apart, and a patch waits for each.
+        const bool is_scattered = !choice_.planar && !streams() &&
+                                  (is_far(conv_) || (groups_ < conv_.groups && groups_ * bytes <= cache_line_bytes));
+        (is_scattered ? alone : meanwhile) += 0.8 * reading;
       } else {
         alone += overlapped(1.3 * Stager::cycles(source, target_, along_, box) +
                                 fetch_cycles(target_, 3.0 * Stager::bytes(source, box), all_bytes),
@@ -72,6 +75,12 @@ class Model : Lanewise {
                            patches * (x_loads * moving / (down * across) + filters * patch) * type_.lanes * bytes,
                            tile_bytes) +
         fetch_cycles(target_, 2 * sums_bytes, all_bytes);
+    if (!choice_.planar && type_.lanes * bytes < cache_line_bytes) {
+      // The next vector has the other half of the same lines, if the cache's sets could hold them all.
+      const double lines = all_bytes / real(groups_ * bytes);
+      const double sets = choice_.x_staged ? 1 : usable_sets(target_, conv_.x.strides[dim::width] * bytes);
+      alone += fetch_cycles(target_, all_bytes, std::min(lines * cache_line_bytes / sets, 2 * real(target_.l1_bytes)));
+    }
     const double computing = patches * step + sum_vectors * (1.5 + 10.0 / sums);
     return reduction_.cycles(alone + overlapped(computing, meanwhile), sum_vectors * (choice_.planar ? 8 : 6),
                              sums_bytes);
@@ -114,7 +123,8 @@ std::vector<Choice> Lanewise::propose(const Convolution& conv, const Target& tar
         for (const int64_t parts : Reduction::part_counts(target, ceil_divide(conv.groups, groups))) {
           choice.parts = parts;
           for (const Pixels& box :
-               pixel_boxes(conv, planar ? Pixels{1, choice.patch, 8 * line} : Pixels{1, 1, 32}, 3, 1 << 14, parts)) {
+               pixel_boxes(conv, planar ? Pixels{1, choice.patch, 8 * line} : Pixels{1, 1, is_far(conv) ? 16 : 32}, 3,
+                           1 << 14, parts)) {
             choice.box = box;
             for (choice.x_staged = can_read_in_place(conv, planar != 0) ? 0 : 1; choice.x_staged < 2; ++choice.x_staged)
               choices.push_back(choice);

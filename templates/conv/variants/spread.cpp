@@ -81,8 +81,11 @@ class Spread {
         const Box box(at[0], at[1], at[2], at[3], at[4]);
         const Tensor y = port.read(mapped(builder, bins_, box, &Bins::output_span));
         for_each_patch(builder, box, dim::channel, conv_.window[dim::height].stride, conv_.window[dim::width].stride,
-                       choice_.vectors * type_.lanes,
-                       [&](const Box& patch) { output.put(box, compute_patch(y, panels, patch)); });
+                       choice_.vectors * type_.lanes, [&](const Box& patch) {
+                         if (box.extents[dim::channel] == conv_.groups)
+                           prefetch_rows(conv_, site.y, patch, patch.extents[dim::height]);
+                         output.put(box, compute_patch(y, panels, patch));
+                       });
         output.flush(box);
       });
     });
