@@ -26,13 +26,13 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # All of the library but its C API, so that the command and the tests can reach inside.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS compiler/*.cpp templates/*.cpp)
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/cuda/*.cpp)
 list(FILTER runtime_sources EXCLUDE REGEX "/api\\.cpp$")
 add_library(convjit_core STATIC ${core_sources} ${runtime_sources})
 target_include_directories(convjit_core PUBLIC . runtime/include)
 target_include_directories(convjit_core SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(convjit_core PUBLIC CONVJIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(convjit_core PUBLIC fmt::fmt OpenMP::OpenMP_CXX)
+target_link_libraries(convjit_core PUBLIC fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
 add_library(convjit SHARED runtime/api.cpp)
 target_include_directories(convjit PUBLIC runtime/include)
@@ -48,6 +48,12 @@ target_link_libraries(convjit_cli PUBLIC convjit_core nlohmann_json::nlohmann_js
 add_executable(convjit_command runtime/cli/main.cpp)
 set_target_properties(convjit_command PROPERTIES OUTPUT_NAME convjit)
 target_link_libraries(convjit_command PRIVATE convjit_cli CLI11::CLI11)
+
+# The library needs no CUDA toolkit. The simulated driver of the tests takes its declarations from one.
+find_path(CUDA_INCLUDE_DIR cudaTypedefs.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(PROJECT_IS_TOP_LEVEL AND CUDA_INCLUDE_DIR)
+  add_subdirectory(tests/simulator)
+endif()
 
 # These are built only when named: convjit_layer, convjit_training, convjit_tests and convjit_bench.
 foreach(example layer training)

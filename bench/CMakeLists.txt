@@ -1,7 +1,7 @@
 file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(convjit_bench ${bench_sources})
 target_link_libraries(convjit_bench PRIVATE convjit convjit_cli benchmark::benchmark)
-target_compile_definitions(convjit_bench PRIVATE WORKLOADS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
+target_compile_definitions(convjit_bench PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
@@ -9,4 +9,8 @@ if(dnnl_FOUND)
   # conda-forge's build needs the newer libstdc++ that lies beside it.
   target_link_directories(convjit_bench PRIVATE "${dnnl_DIR}/../..")
   target_compile_definitions(convjit_bench PRIVATE CONVJIT_HAS_ONEDNN)
+endif()
+
+if(TARGET convjit_simulated_cuda)
+  add_subdirectory(cuda)
 endif()

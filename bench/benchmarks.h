@@ -9,6 +9,9 @@ namespace cj::bench {
 /// One of the lists in bench/workloads, with `keys`, and with another batch unless that is 0.
 std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys, int batch = 0);
 
+/// The same with every pass of each layer. Max pooling has compact indices.
+std::vector<cli::ListedProblem> all_passes(const std::string& name, const std::string& keys, int batch = 0);
+
 /// `options` say how to compile, apart from the number of threads.
 void register_ceilings(const std::string& options);
 void register_compiling(const std::string& options);

@@ -15,7 +15,7 @@ struct Layer {
   Layer(cli::ListedProblem problem, const std::string& options)
       : listed(std::move(problem)),
         kernel(specialize(*listed.problem, parse_options(options))),
-        trial(kernel, cli::random_tensors(kernel->arguments, 1)) {}
+        trial(kernel, cli::random_tensors(*listed.problem, 1)) {}
 
   static constexpr double turn_seconds = 0.004;
   void take_turn(double length = turn_seconds) {

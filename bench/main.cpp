@@ -4,18 +4,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/onednn.h"
-#include "runtime/cli/files.h"
 #include "runtime/options.h"
-
-std::vector<cj::cli::ListedProblem> cj::bench::workload(const std::string& name, const std::string& keys, int batch) {
-  std::string text = cli::read_file(WORKLOADS_DIR "/" + name + ".txt");
-  const std::string_view key = "input=";
-  for (size_t at = text.find(key); batch > 0 && at != std::string::npos; at = text.find(key, at)) {
-    at += key.size();
-    text.replace(at, text.find('x', at) - at, std::to_string(batch));
-  }
-  return cli::parse_problem_list(text, name, keys);
-}
 
 /// Takes Google Benchmark's flags, and then options such as isa=avx2.
 int main(int count, char** words) try {

@@ -12,6 +12,7 @@ enum class Fault {
   invalid,      // the caller asked for something meaningless
   unsupported,  // meaningful, but beyond this build or this machine
   out_of_memory,
+  device,    // a GPU or its driver failed
   internal,  // a bug of ours
 };
 

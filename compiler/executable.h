@@ -7,9 +7,9 @@
 
 namespace cj {
 
-enum class Backend { x86, interpreter };
+enum class Backend { x86, interpreter, cuda };
 
-/// A lowered program that can run. It is immutable, so any number of threads may share it.
+/// A lowered program that can run on the CPU. It is immutable, so any number of threads may share it.
 class Executable {
  public:
   virtual ~Executable() = default;

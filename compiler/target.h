@@ -6,6 +6,22 @@ namespace cj {
 
 inline constexpr int cache_line_bytes = 64;
 
+/// A GPU is a number of multiprocessors, each of which runs several tasks at a time.
+struct Gpu {
+  int generation = 0;  // the compute capability, as in sm_80
+  std::int64_t multiprocessors = 0;
+  // Of one multiprocessor.
+  std::int64_t threads = 0, tasks = 0, shared_bytes = 0;
+  std::int64_t registers = 1 << 16;
+  std::int64_t task_shared_bytes = 0;  // the most for one task
+  std::int64_t f64_slowdown = 2;       // beside f32
+  bool has_matrix_units = false;       // and asynchronous copies
+
+  /// The tasks that one multiprocessor can hold at a time.
+  std::int64_t resident_tasks(std::int64_t threads_in_task, std::int64_t thread_registers,
+                              std::int64_t task_bytes) const;
+};
+
 /// What templates and back ends may know of the machine that they generate code for.
 struct Target {
   int vector_bytes = 32;
@@ -13,7 +29,7 @@ struct Target {
   int vector_passes = 1;            // through units that are narrower than a vector, for each instruction
   int shuffle_bytes = 16;           // shuffles are cheapest within pieces of this size, or of whole pieces
   bool broadcast_operands = false;  // arithmetic can broadcast an operand from memory, with no register
-  bool masks_lanes = false;  // arithmetic can leave out the lanes that fail a comparison
+  bool masks_lanes = false;         // arithmetic can leave out the lanes that fail a comparison
 
   // Data caches of one core.
   std::int64_t l1_bytes = 32 << 10;
@@ -21,6 +37,9 @@ struct Target {
   std::int64_t l2_bytes = 512 << 10;
 
   std::int64_t threads = 1;
+
+  Gpu gpu;
+  bool is_gpu() const { return gpu.multiprocessors > 0; }
 };
 
 }  // namespace cj

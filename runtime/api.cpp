@@ -25,6 +25,7 @@ cj_status status_of(Fault fault) {
     case Fault::invalid: return CJ_INVALID;
     case Fault::unsupported: return CJ_UNSUPPORTED;
     case Fault::out_of_memory: return CJ_OUT_OF_MEMORY;
+    case Fault::device: return CJ_DEVICE_ERROR;
     case Fault::internal: break;
   }
   return CJ_INTERNAL_ERROR;
@@ -82,7 +83,9 @@ KernelCache::Shared compile(std::string_view problem_text, std::string_view opti
   if (KernelCache::Shared kernel = cache().find(spelling)) return kernel;
   const std::unique_ptr<const Problem> problem = parse_problem(problem_text);
   const Options options = parse_options(options_text);
-  return cache().find_or_compile(joined(problem->canonical(), options.canonical()), spelling,
+  const std::string key = joined(problem->canonical(), options.canonical());
+  // The same words may mean another device in another thread.
+  return cache().find_or_compile(key, options.backend == Backend::cuda ? key : spelling,
                                  [&] { return specialize(*problem, options); });
 }
 
@@ -91,7 +94,7 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
     if (how && how->size < sizeof(cj_execution)) {
       fail(Fault::invalid, "cj_execution.size is {}; set it to sizeof(cj_execution)", how->size);
     }
-    kernel_of(handle).execute(phase, arguments, how ? *how : cj_execution{});
+    kernel_of(handle).execute(phase, arguments, how);
   });
 }
 
@@ -101,6 +104,7 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
 using cj::Argument;
 using cj::ask;
 using cj::Kernel;
+using cj::cuda::Device;
 
 const char* cj_last_error() { return cj::last_error.data(); }
 const char* cj_version() { return CONVJIT_VERSION; }
@@ -126,6 +130,10 @@ uint64_t cj_packed_id(const cj_kernel* kernel) {
   return ask<uint64_t>(kernel, 0, [](const Kernel& k) { return k.packed_id; });
 }
 
+int cj_kernel_device(const cj_kernel* kernel) {
+  return ask(kernel, -1, [](const Kernel& k) { return k.module ? k.module->device().number : -1; });
+}
+
 int cj_argument_count(const cj_kernel* kernel) {
   return ask(kernel, 0, [](const Kernel& k) { return static_cast<int>(k.arguments.size()); });
 }
@@ -143,7 +151,7 @@ cj_role cj_argument_role(const cj_kernel* kernel, int index) {
   return ask(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
-  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64, CJ_TYPE_BYTES, CJ_TYPE_I64};
+  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16, CJ_TYPE_BYTES, CJ_TYPE_I64};
   return ask(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
     return a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES;
   });
@@ -161,6 +169,23 @@ cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_e
 }
 cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {
   return cj::execute(kernel, cj::ir::Phase::run, arguments, how);
+}
+
+cj_status cj_device_allocate(int device, size_t bytes, void** memory) {
+  return cj::guarded([&] {
+    if (!memory) cj::fail(cj::Fault::invalid, "the place for the memory is null");
+    *memory = nullptr;
+    *memory = cj::cuda::allocate(Device::numbered(device), bytes);
+  });
+}
+void cj_device_free(int device, void* memory) {
+  if (memory) cj::guarded([&] { cj::cuda::release(Device::numbered(device), memory); });
+}
+cj_status cj_device_upload(int device, void* memory, const void* host, size_t bytes) {
+  return cj::guarded([&] { cj::cuda::upload(Device::numbered(device), memory, host, bytes); });
+}
+cj_status cj_device_download(int device, void* host, const void* memory, size_t bytes) {
+  return cj::guarded([&] { cj::cuda::download(Device::numbered(device), host, memory, bytes); });
 }
 
 void cj_cache_set_limit(size_t bytes) { cj::cache().set_limit(bytes); }

@@ -67,16 +67,19 @@ size_t Kernel::index_of(std::string_view name) const {
 }
 
 size_t Kernel::bytes() const {
-  return sizeof(Kernel) + problem.size() + schedule.size() + arguments.size() * sizeof(Argument) + code->bytes();
+  return sizeof(Kernel) + problem.size() + schedule.size() + arguments.size() * sizeof(Argument) +
+         (code ? code->bytes() : module->bytes());
 }
 
-void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution& how) const {
+void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {
   if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
   if (!pointers) fail(Fault::invalid, "the array of arguments is null");
   check_pointers(arguments, phase, pointers);
 
   std::array<void*, most_arguments> complete{};
   std::copy_n(pointers, arguments.size(), complete.begin());
+  if (module) return module->run(phase, std::span(complete).first(arguments.size()), arguments.back().bytes(), how);
+  const cj_execution given = how ? *how : cj_execution{};
   void*& scratch = complete[arguments.size() - 1];
   std::optional<LentScratch> lent;
   if (!scratch && arguments.back().bytes() > 0) scratch = lent.emplace(arguments.back().bytes()).data();
@@ -88,8 +91,8 @@ void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution&
       continue;
     }
     StageCall call{*code, stage, complete.data()};
-    (how.parallel_for ? how.parallel_for : run_in_parallel)(how.context, stages[stage].tasks, StageCall::run_task,
-                                                            &call);
+    (given.parallel_for ? given.parallel_for : run_in_parallel)(given.context, stages[stage].tasks, StageCall::run_task,
+                                                                &call);
     if (call.failure) std::rethrow_exception(call.failure);
   }
 }

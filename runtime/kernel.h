@@ -3,6 +3,7 @@
 #include <convjit/convjit.h>
 
 #include "compiler/executable.h"
+#include "runtime/cuda/module.h"
 #include "templates/problem.h"
 
 namespace cj {
@@ -18,14 +19,15 @@ struct Kernel {
   std::uint64_t packed_id = 0;
   std::vector<Argument> arguments;
   std::vector<Stage> stages;
-  std::unique_ptr<const Executable> code;
+  std::unique_ptr<const Executable> code;      // on the CPU
+  std::unique_ptr<const cuda::Module> module;  // or else on a GPU
 
   /// Throws if there is no such argument.
   size_t index_of(std::string_view name) const;
   /// The memory that it holds, roughly.
   size_t bytes() const;
   /// Checks the pointers, and runs the stages of one phase.
-  void execute(ir::Phase phase, void* const* pointers, const cj_execution& how = {}) const;
+  void execute(ir::Phase phase, void* const* pointers, const cj_execution* how = nullptr) const;
 };
 
 }  // namespace cj

@@ -37,11 +37,21 @@ ir::Program lowered_program(const Problem& problem, std::string_view schedule, c
 
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
   const auto start = std::chrono::steady_clock::now();
+  if (const ir::Scalar scalar = problem.arguments().front().scalar;
+      ir::is_half(scalar) && options.backend == Backend::x86)
+    fail(Fault::unsupported, "type={} is not supported on x86 yet; use backend=cuda or backend=interpreter",
+         ir::name_of(scalar));
   auto kernel = std::make_shared<Kernel>();
   kernel->problem = problem.canonical();
   kernel->schedule = choose_schedule(problem, options);
   const ir::Program program = lowered_program(problem, kernel->schedule, options.target);
-  kernel->code = make_executable(program, options.backend, options.target);
+  if (options.backend == Backend::cuda) {
+    kernel->module =
+        std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device), options.target.gpu.generation,
+                                       fmt::format("{}  {}", options.isa, kernel->problem));
+  } else {
+    kernel->code = make_executable(program, options.backend, options.target);
+  }
   for (const ir::Stage& stage : program.stages) kernel->stages.push_back({stage.phase, stage.tasks});
 
   kernel->arguments = problem.arguments();

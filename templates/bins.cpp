@@ -22,15 +22,16 @@ Span clamped(Builder& builder, const Index& begin, int64_t size, int64_t extent)
   return {builder.max(builder.min(begin, extent - size), 0), size};
 }
 
-/// Each element lies some way past `origin`, and is visited if that is from 0 to below `extent`.
-Walk unrolled_walk(Builder& builder, const Index& origin, int64_t extent,
+/// Each element lies some way past `origin`, and is visited if that is from 0 to below `extent`, or the walk overhangs.
+Walk unrolled_walk(Builder& builder, const Index& origin, int64_t extent, bool overhangs,
                    const std::map<int64_t, std::vector<Walk::Use>>& elements) {
-  return {.take = [=, &builder](const Index&, const Walk::Visit& visit) {
-    for (const auto& element : elements) {
-      const Index position = origin + element.first;
-      builder.guard(position, {0, extent - 1}, [&] { visit(position, element.second); });
-    }
-  }};
+  return {.overhangs = overhangs, .take = [=, &builder](const Index&, const Walk::Visit& visit) {
+            for (const auto& element : elements) {
+              const Index position = origin + element.first;
+              builder.guard(position, overhangs ? ir::Range{} : ir::Range{0, extent - 1},
+                            [&] { visit(position, element.second); });
+            }
+          }};
 }
 
 }  // namespace
@@ -66,10 +67,10 @@ Walk Bins::inputs_of(Builder& builder, const Span& outputs, bool unrolled) const
     for (const SharedInput& input : shared_inputs(axis, outputs.size, axis.kernel)) {
       for (const auto& [output, tap] : input.uses) uses[input.offset].push_back({output, tap});
     }
-    return unrolled_walk(builder, axis.position(outputs.begin, 0), axis.input, uses);
+    return unrolled_walk(builder, axis.position(outputs.begin, 0), axis.input, overhangs, uses);
   }
   const auto [first, end] = taps_inside(builder, outputs.begin);
-  return {end - first, std::min(axis.kernel, axis.input),
+  return {end - first, std::min(axis.kernel, axis.input), false,
           [this, origin = start(builder, outputs.begin), first = first](const Index& step, const Walk::Visit& visit) {
             visit(origin + (first + step) * axis.dilation, {{0, first + step}});
           }};
@@ -84,14 +85,14 @@ Walk Bins::outputs_of(Builder& builder, const Span& inputs, bool unrolled) const
         if (start % axis.stride == 0) uses[start / axis.stride].push_back({input, tap});
       }
     }
-    return unrolled_walk(builder, builder.divide(inputs.begin, axis.stride), axis.output, uses);
+    return unrolled_walk(builder, builder.divide(inputs.begin, axis.stride), axis.output, overhangs, uses);
   }
   const Index& input = inputs.begin;
   const Index first = is_uneven ? builder.divide(input * axis.output, axis.input)
                                 : builder.max(0, ceiling(builder, input + (axis.pad - axis.reach(1) + 1), axis.stride));
   const Index end = is_uneven ? ceiling(builder, (input + 1) * axis.output, axis.input)
                               : builder.min(axis.output, builder.divide(input + axis.pad, axis.stride) + 1);
-  return {end - first, overlap(), [=, this, &builder](const Index& step, const Walk::Visit& visit) {
+  return {end - first, overlap(), false, [=, this, &builder](const Index& step, const Walk::Visit& visit) {
             const Index output = first + step;
             const Index offset = input - start(builder, output);
             builder.guard(builder.modulo(offset, axis.dilation), {0, 0},

@@ -15,6 +15,7 @@ struct Walk {
 
   Index steps = 1;
   int64_t most_steps = 1;
+  bool overhangs = false;  // it may visit positions outside the tensor
   /// An unrolled walk visits all its elements in one step.
   std::function<void(const Index& step, const Visit&)> take;
 };
@@ -27,6 +28,7 @@ struct Bins {
 
   Axis axis;  // if uneven, `kernel` is the largest bin
   bool is_uneven = false;
+  bool overhangs = false;  // unrolled walks have no guards, and their reader fills in for what lies outside
 
   /// The windows that an input lies in, at most.
   int64_t overlap() const;

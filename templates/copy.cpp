@@ -77,6 +77,7 @@ void transpose(const Target& target, std::vector<Value>& rows) {
 }  // namespace
 
 Type vector_for(const Target& target, ir::Scalar scalar, int64_t elements) {
+  scalar = ir::arithmetic_of(scalar);
   const int64_t lanes = std::min<int64_t>(elements, target.vector_bytes / ir::bytes_of(scalar));
   return {scalar, static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(lanes)))};
 }

@@ -93,7 +93,7 @@ double Field::finite_number(ir::Scalar scalar) const {
   double number = 0;
   const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
   if (error != std::errc() || end != value.end() || !std::isfinite(number)) reject("is not a finite number");
-  if (scalar == ir::Scalar::f32 && std::abs(number) > FLT_MAX) reject("is out of range for f32");
+  if (ir::arithmetic_of(scalar) == ir::Scalar::f32 && std::abs(number) > FLT_MAX) reject("is out of range for f32");
   return number + 0.0;  // so that zero has one spelling
 }
 

@@ -4,6 +4,7 @@
 
 #include "templates/conv/problem.h"
 #include "templates/copy.h"
+#include "templates/gpu/items.h"
 #include "templates/pool/problem.h"
 #include "templates/reorder.h"
 #include "templates/signature.h"
@@ -35,13 +36,29 @@ constexpr std::array<Operator, 11> operators{{
     {"dropout", nullptr},
 }};
 
+void clear_spare_lanes(const Target& target, ir::Scalar scalar, const Tensor& tensor) {
+  Builder& builder = *tensor.builder;
+  const int64_t channels = tensor.layout.extents[dim::channel];
+  Layout spare = tensor.layout;
+  spare.extents[dim::channel] = spare.block - channels % spare.block;
+  if (!target.is_gpu()) {
+    return builder.stage("spare_lanes", ir::Phase::run, 1, [&](const Index&) {
+      clear_box(target, scalar, tensor, Box(spare.extents).with(dim::channel, {channels, spare.extents[dim::channel]}));
+    });
+  }
+  gpu::for_each_vector(builder, "spare_lanes", ir::Phase::run, spare, 1, [&](const Lanes& lanes) {
+    builder.store(builder.constant({ir::arithmetic_of(scalar), 1}, 0),
+                  tensor.at(moved(lanes.first, dim::channel, channels)));
+  });
+}
+
 }  // namespace
 
 Operands::Operands(Builder& builder, const std::vector<Argument>& arguments) : builder(builder), arguments_(arguments) {
   for (const Argument& argument : arguments) {
     if (!argument.is_tensor()) break;
     const Address base = builder.argument(static_cast<int>(tensors_.size()), argument.name, argument.scalar,
-                                          argument.layout.span(), argument.role == Role::output);
+                                          argument.layout.span(), argument.role == Role::output, argument.alignment());
     tensors_.push_back({&builder, base, argument.layout});
   }
 }
@@ -69,10 +86,7 @@ ir::Program Problem::build(std::string_view schedule, const Target& target) cons
     const int64_t channels = layout.extents[dim::channel];
     if (argument.role != Role::output || argument.index_bound > 0 || channels % layout.block == 0 || layout.span() == 0)
       continue;
-    builder.stage("spare_lanes", ir::Phase::run, 1, [&](const Index&) {
-      clear_box(target, argument.scalar, operands[argument.name],
-                Box(layout.extents).with(dim::channel, {channels, layout.block - channels % layout.block}));
-    });
+    clear_spare_lanes(target, argument.scalar, operands[argument.name]);
   }
   return std::move(builder).finish();
 }

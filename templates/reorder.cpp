@@ -1,7 +1,7 @@
 #include "templates/reorder.h"
 
 #include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/gpu/cost.h"
 #include "templates/signature.h"
 #include "templates/variant.h"
 
@@ -82,7 +82,80 @@ class Copy {
   Choice choice_;
 };
 
-constexpr auto copy = Variant<Reorder, Site>::of<Copy>("copy");
+/// On a GPU. If the layouts run different ways, squares can turn in shared memory, so that both are in whole lines.
+class ThreadedCopy {
+ public:
+  static constexpr std::array knobs{Knob{"turned", 0, 1}};
+  struct Choice {
+    int64_t turned;
+  };
+  static std::vector<Choice> propose(const Reorder&, const Target&) { return {{0}, {1}}; }
+
+  ThreadedCopy(const Reorder& reorder, const Target& target, const Choice& choice)
+      : reorder_(reorder),
+        gpu_(target.gpu),
+        is_turned_(choice.turned != 0),
+        bytes_(ir::bytes_of(reorder.scalar)),
+        read_(reorder.from.fastest(reorder.to.extents)),
+        write_(reorder.to.fastest(reorder.to.extents)),
+        squares_(reorder.to, Box().with(read_, {0, side}).with(write_, {0, side}).extents) {}
+
+  Estimate estimate() const {
+    if (!is_turned_) {
+      return {gpu::copy_cycles(gpu_, volume(reorder_.to.extents), bytes_,
+                               gpu::sector_bytes(bytes_, real(reorder_.from.step(write_)) * bytes_))};
+    }
+    if (read_ == write_) return decline("the layouts run the same way");
+    if (squares_.count() > gpu::most_tasks) return decline("there are too many squares");
+    return {gpu::copy_cycles(gpu_, real(squares_.count()) * side * side, bytes_, bytes_)};
+  }
+
+  void build(const Site& site) const {
+    Builder& builder = site.builder;
+    const Tensor from{&builder, site.from, reorder_.from}, to{&builder, site.to, reorder_.to};
+    const Type one{ir::arithmetic_of(reorder_.scalar), 1};
+    if (!is_turned_) {
+      return gpu::for_each_vector(builder, "copy", ir::Phase::run, to.layout, 16 / bytes_, [&](const Lanes& lanes) {
+        to.update(from.load({one.scalar, static_cast<int>(lanes.count)}, lanes), lanes, reorder_.accumulate);
+      });
+    }
+    builder.stage(
+        "turn", ir::Phase::run, squares_.count(), gpu::task_threads, [&](const Index& task, const Index& thread) {
+          const Address square = builder.shared("square", one.scalar, side * (side + 1));
+          const Point origin = squares_.origin(builder, task);
+          const auto sweep = [&](int along, int across, const std::function<void(const Lanes&, const Address&)>& body) {
+            const auto [first_line, within] = gpu::divided(builder, thread, side);
+            for (int64_t line = 0; line < side; line += gpu::task_threads / side) {
+              const Point point = moved(moved(origin, along, within), across, first_line + line);
+              const std::array<ir::Condition, 2> is_inside{{{point[along], {.max = to.layout.extents[along] - 1}},
+                                                            {point[across], {.max = to.layout.extents[across] - 1}}}};
+              builder.guard(is_inside, [&] {
+                body({point, along, 1},
+                     square + (point[write_] - origin[write_]) * (side + 1) + (point[read_] - origin[read_]));
+              });
+            }
+          };
+          sweep(read_, write_,
+                [&](const Lanes& element, const Address& place) { builder.store(from.load(one, element), place); });
+          builder.barrier();
+          sweep(write_, read_, [&](const Lanes& element, const Address& place) {
+            to.update(builder.load(one, place), element, reorder_.accumulate);
+          });
+        });
+  }
+
+ private:
+  static constexpr int64_t side = 32;
+
+  const Reorder& reorder_;
+  const Gpu& gpu_;
+  bool is_turned_;
+  int bytes_, read_, write_;
+  gpu::Patchwork squares_;
+};
+
+constexpr auto copy = Variant<Reorder, Site>::of<Copy>("copy"),
+               threaded_copy = Variant<Reorder, Site>::of<ThreadedCopy>("copy");
 
 }  // namespace
 
@@ -94,11 +167,12 @@ ReorderProblem::ReorderProblem(Words words) {
 }
 
 std::vector<Candidate> ReorderProblem::candidates(const Target& target, size_t limit) const {
-  return Menu<Reorder, Site>(reorder_of(arguments(), accumulate()), {&copy}).candidates(target, limit);
+  return Menu<Reorder, Site>(reorder_of(arguments(), accumulate()), {target.is_gpu() ? &threaded_copy : &copy})
+      .candidates(target, limit);
 }
 
 void ReorderProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  Menu<Reorder, Site>(reorder_of(arguments(), accumulate()), {&copy})
+  Menu<Reorder, Site>(reorder_of(arguments(), accumulate()), {target.is_gpu() ? &threaded_copy : &copy})
       .build({operands.builder, target, operands[arguments()[0].name].base, operands[arguments()[1].name].base},
              schedule);
 }

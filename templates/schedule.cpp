@@ -7,16 +7,9 @@ namespace {
 
 constexpr double fork_cycles = 5000;  // to start and join the tasks of a stage
 
-std::vector<Knob> with_tasks(std::span<const Knob> own) {
-  std::vector<Knob> knobs(own.begin(), own.end());
-  knobs.push_back({"tasks"});
-  return knobs;
-}
-
 }  // namespace
 
-std::string spell_schedule(std::string_view variant, std::span<const Knob> own, const Settings& settings) {
-  const std::vector<Knob> knobs = with_tasks(own);
+std::string spell_schedule(std::string_view variant, std::span<const Knob> knobs, const Settings& settings) {
   std::string text(variant);
   for (size_t i = 0; i < knobs.size(); ++i)
     text += fmt::format("{}{}={}", i == 0 ? ':' : ',', knobs[i].name, settings[i]);
@@ -31,8 +24,7 @@ size_t parse_variant(std::string_view schedule, Words variants) {
   return found - variants.begin();
 }
 
-Settings parse_settings(std::string_view schedule, std::span<const Knob> own) {
-  const std::vector<Knob> knobs = with_tasks(own);
+Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs) {
   const size_t colon = schedule.find(':');
   std::vector<std::string_view> parts;
   if (colon != std::string_view::npos) parts = split(schedule.substr(colon + 1), ',');

@@ -18,7 +18,7 @@ struct Knob {
 };
 
 inline constexpr size_t max_knobs = 16;
-/// In the order of the variant's knobs, and then the number of tasks, with which every schedule ends.
+/// In the order of the variant's knobs, and then the number of tasks, with which every schedule for a CPU ends.
 using Settings = std::array<int64_t, max_knobs>;
 
 /// The first settings, as a struct of as many integers.
@@ -29,12 +29,12 @@ Integers leading(const Settings& settings) {
   return std::bit_cast<Integers>(first);
 }
 
-std::string spell_schedule(std::string_view variant, std::span<const Knob> own, const Settings& settings);
+std::string spell_schedule(std::string_view variant, std::span<const Knob> knobs, const Settings& settings);
 
 inline std::string_view variant_name(std::string_view schedule) { return schedule.substr(0, schedule.find(':')); }
 /// The variant's position among `variants`.
 size_t parse_variant(std::string_view schedule, Words variants);
-Settings parse_settings(std::string_view schedule, std::span<const Knob> own);
+Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs);
 
 /// A schedule that suits a problem, with the cycles that the cost model expects of it.
 struct Candidate {
@@ -51,7 +51,7 @@ std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t c
 struct Workload {
   double least_cycles = 0;
   int stages = 1;
-  bool is_ordinary = true;  // neither empty nor enormous
+  bool is_ordinary = true;  // neither empty nor enormous, nor of a half type on a CPU
   bool is_idle = false;     // it writes nothing
 
   std::vector<int64_t> task_counts(int64_t threads) const;

@@ -31,12 +31,6 @@ Fields read_fields(Words words, Words own_keys) {
   return {words, keys};
 }
 
-ir::Scalar read_type(const Fields& fields) {
-  const auto scalar = fields.choice<ir::Scalar>("type", types);
-  if (!ir::is_real(scalar)) fields.require("type").reject("is not supported yet", Fault::unsupported);
-  return scalar;
-}
-
 template <class Parse>
 Layout checked_layout(std::string_view name, const Extents& extents, int axes, int element_bytes, const Parse& parse) {
   try {
@@ -56,7 +50,7 @@ Layout checked_layout(std::string_view name, const Extents& extents, int axes, i
 Signature::Signature(Words words, Words own_keys, Words passes)
     : fields(read_fields(words, own_keys)),
       pass(fields.choice<size_t>("pass", passes)),
-      scalar(read_type(fields)),
+      scalar(fields.choice<ir::Scalar>("type", types)),
       accumulate(fields.find("accumulate") ? fields.require("accumulate").finite_number(scalar) : 0),
       passes_(passes) {
   const Field field = fields.require("input");

@@ -88,6 +88,18 @@ Value Tensor::load(Type type, const Lanes& lanes) const {
   return gathered;
 }
 
+std::vector<ir::Condition> Tensor::covers(const Point& point) const {
+  std::vector<ir::Condition> conditions;
+  for (int d = first_axis; d < rank; ++d) conditions.push_back({point[d], {0, layout.extents[d] - 1}});
+  return conditions;
+}
+
+Value Tensor::load_or(double filler, Type type, const Lanes& lanes) const {
+  const Value value = builder->constant(type, filler);
+  builder->guard(covers(lanes.first), [&] { builder->assign(value, load(type, lanes)); });
+  return value;
+}
+
 void Tensor::update(Value value, const Lanes& lanes, double accumulate) const {
   store(accumulate == 0 ? value : multiply_add(load(value.type, lanes), accumulate, value), lanes);
 }

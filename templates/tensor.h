@@ -55,6 +55,9 @@ struct Tensor {
   Address at(const Point& point) const;
   /// The other lanes hold zeros or copies of the tensor's elements.
   Value load(Type type, const Lanes& lanes) const;
+  /// `filler` where the first lane is outside the spatial extents.
+  Value load_or(double filler, Type type, const Lanes& lanes) const;
+  std::vector<ir::Condition> covers(const Point& point) const;
   void store(Value value, const Lanes& lanes) const;
   /// Stores the value plus `accumulate` times the old one, which it does not read if that is 0.
   void update(Value value, const Lanes& lanes, double accumulate) const;

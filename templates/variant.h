@@ -66,7 +66,7 @@ class Menu {
 
     std::vector<Candidate> best;
     for (const auto& [cycles, number, settings] : std::span(ranking).first(std::min(limit, ranking.size()))) {
-      best.push_back({spell_schedule(variants_[number]->name, variants_[number]->knobs, settings), cycles});
+      best.push_back({spell_schedule(variants_[number]->name, knobs_of(*variants_[number], target), settings), cycles});
     }
     return best;
   }
@@ -81,20 +81,26 @@ class Menu {
     std::ranges::transform(variants_, names.begin(), &Entry::name);
     const size_t number = parse_variant(schedule, names);
     const Entry& variant = *variants_[number];
-    const Settings settings = parse_settings(schedule, variant.knobs);
+    const Settings settings = parse_settings(schedule, knobs_of(variant, site.target));
     const auto refuse = [](const char* objection) {
       if (objection) fail(Fault::invalid, "it does not suit this problem: {}", objection);
     };
-    const int64_t tasks = settings[variant.knobs.size()];
+    const int64_t tasks = std::max<int64_t>(settings[variant.knobs.size()], 1);
     if (tasks > site.target.threads) refuse("it has more tasks than there are threads");
     site.target.threads = tasks;
     const Workload load = subject_.workload(site.target);
-    if (number > 0 && !load.is_ordinary) refuse("this variant does not take empty or enormous sizes");
+    if (number > 0 && !load.is_ordinary)
+      refuse("this variant does not take empty or enormous sizes, or half types on a CPU");
     refuse(variant.estimate(subject_, site.target, settings).objection);
-    if (!load.is_idle) site.builder.with_temporary_scratch([&] { variant.build(subject_, site, settings); });
+    if (!load.is_idle) site.builder.with_temporary_memory([&] { variant.build(subject_, site, settings); });
   }
 
  private:
+  static std::vector<Knob> knobs_of(const Entry& variant, const Target& target) {
+    std::vector<Knob> knobs(variant.knobs.begin(), variant.knobs.end());
+    if (!target.is_gpu()) knobs.push_back({"tasks"});
+    return knobs;
+  }
   static Target with_threads(Target target, int64_t threads) {
     target.threads = threads;
     return target;

@@ -1,4 +1,5 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp *.c)
+list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|cuda)/[^/]*$")
 add_executable(convjit_tests ${test_sources})
 target_link_libraries(convjit_tests PRIVATE convjit convjit_cli GTest::gmock GTest::gtest_main)
 target_compile_definitions(convjit_tests PRIVATE
@@ -7,3 +8,7 @@ target_compile_definitions(convjit_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:convjit_command>"
   LIBRARY_PATH="$<TARGET_FILE:convjit>")
 add_dependencies(convjit_tests convjit_command convjit_layer convjit_training)
+
+if(TARGET convjit_simulated_cuda)
+  add_subdirectory(cuda)
+endif()

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "runtime/cli/files.h"
+#include "runtime/files.h"
 #include "templates/fields.h"
 #include "tests/shell.h"
 #include "tests/support.h"
@@ -17,7 +17,7 @@ void expect_includes(const std::string& folder, const Prefixes& allowed) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(SOURCE_DIR "/" + folder)) {
     if (!entry.is_regular_file()) continue;
     ++files;
-    const std::string text = cli::read_file(entry.path());
+    const std::string text = read_file(entry.path());
     for (const std::string_view line : split(text, '\n')) {
       if (!line.starts_with("#include ")) continue;
       const std::string_view header = split_words(line)[1];
@@ -33,6 +33,7 @@ void expect_includes(const std::string& folder, const Prefixes& allowed) {
 TEST(Structure, FoldersIncludeOnlyWhatLiesBelowThem) {
   expect_includes("compiler", {"compiler/", "fmt/", "xbyak/"});
   expect_includes("compiler/ir", {"compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
+  expect_includes("tests/simulator", {"tests/simulator/"});
   expect_includes("templates", {"templates/", "compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
   expect_includes("runtime", {"runtime/", "templates/", "compiler/", "convjit/", "fmt/", "nlohmann/", "CLI/"});
   expect_includes("runtime/include", {"convjit/"});

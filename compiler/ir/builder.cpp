@@ -7,13 +7,13 @@
 
 namespace cj::ir {
 
-Address Builder::argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable) {
-  program_.buffers.push_back({std::move(name), scalar, elements, number, 0, writable, ""});
+Address Builder::argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable, int alignment) {
+  program_.buffers.push_back({std::move(name), scalar, elements, number, 0, writable, "", alignment});
   return {static_cast<BufferId>(program_.buffers.size() - 1), 0};
 }
 
 Address Builder::allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format) {
-  Address address = argument(number, std::move(name), scalar, elements, true);
+  Address address = argument(number, std::move(name), scalar, elements, true, cache_line_bytes);
   int64_t& taken = allocated_bytes_[number];
   program_.buffers.back().byte_offset = taken;
   program_.buffers.back().format = std::move(format);
@@ -21,10 +21,11 @@ Address Builder::allocate(int number, std::string name, Scalar scalar, int64_t e
   return address;
 }
 
-void Builder::with_temporary_scratch(const Body& body) {
-  const int64_t taken = allocated_bytes_[scratch_argument_];
+void Builder::with_temporary_memory(const Body& body) {
+  const int64_t scratch = allocated_bytes_[scratch_argument_], shared = allocated_bytes_[shared_memory];
   body();
-  allocated_bytes_[scratch_argument_] = taken;
+  allocated_bytes_[scratch_argument_] = scratch;
+  allocated_bytes_[shared_memory] = shared;
 }
 
 Address Builder::task_scratch(std::string name, Scalar scalar, int64_t elements) {
@@ -45,6 +46,17 @@ void Builder::stage(std::string name, Phase phase, int64_t tasks, const IndexedB
   const Variable task = program_.new_variable({0, tasks - 1});
   program_.stages.push_back({std::move(name), phase, tasks, task, {}});
   program_.stages.back().body = nested([&] { body(tasks == 1 ? Index(0) : Index(task)); });
+}
+
+void Builder::stage(std::string name, Phase phase, int64_t tasks, int64_t threads,
+                    const std::function<void(const Index&, const Index&)>& body) {
+  stage(std::move(name), phase, tasks, [&](const Index& task) {
+    Stage& opened = program_.stages.back();
+    opened.threads = threads;
+    opened.thread = program_.new_variable({0, threads - 1});
+    allocated_bytes_[shared_memory] = 0;
+    body(task, opened.thread);
+  });
 }
 
 void Builder::loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition) {
@@ -72,10 +84,16 @@ void Builder::guard(const Index& index, Range range, const Body& inside, const B
   }
 }
 
+void Builder::guard(std::span<const Condition> conditions, const Body& inside) {
+  if (conditions.empty()) return inside();
+  guard(conditions[0].index, conditions[0].range, [&] { guard(conditions.subspan(1), inside); });
+}
+
 Index Builder::let(IndexOp op, const Index& a, const Index& b) {
   const Range range = range_of(op, range_of(a, program_.ranges), range_of(b, program_.ranges));
   if (range.min == range.max) return range.min;
-  const auto known = std::ranges::find_if(lets_, [&](const Let& let) { return let.op == op && let.a == a && let.b == b; });
+  const auto known =
+      std::ranges::find_if(lets_, [&](const Let& let) { return let.op == op && let.a == a && let.b == b; });
   if (known != lets_.end()) return known->variable;
   block_.push_back({lets_.emplace_back(Let{program_.new_variable(range), op, a, b})});
   return lets_.back().variable;
@@ -133,6 +151,12 @@ void Builder::prefetch(Address address, int cache_level) {
   block_.push_back({Prefetch{std::move(address), cache_level}});
 }
 
+void Builder::copy(Address to, Address from, int64_t count, std::vector<Condition> conditions) {
+  std::erase_if(conditions,
+                [&](const Condition& condition) { return condition.range.contains(range(condition.index)); });
+  block_.push_back({Copy{std::move(to), std::move(from), static_cast<int>(count), std::move(conditions)}});
+}
+
 Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
   const Value result = new_value(a.type);
   block_.push_back({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
@@ -140,7 +164,7 @@ Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
 }
 
 Value Builder::shuffle(Value a, Value b, std::vector<int> lanes) {
-  const Value result = new_value(a.type);
+  const Value result = new_value({a.type.scalar, static_cast<int>(lanes.size())});
   block_.push_back({Shuffle{result.id, {a.id, b.id}, std::move(lanes)}});
   return result;
 }

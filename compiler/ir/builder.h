@@ -25,11 +25,11 @@ class Builder {
   /// Scratch buffers are laid out in argument number `scratch_argument`.
   explicit Builder(int scratch_argument) : scratch_argument_(scratch_argument) {}
 
-  Address argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable);
+  Address argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable, int alignment = 1);
   /// The next free part of an argument of bytes, aligned to a cache line.
   Address allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format = "");
-  /// Lets later stages use again the scratch that the stages of `body` take.
-  void with_temporary_scratch(const Body& body);
+  /// Lets what follows use again the scratch and the shared memory that `body` takes.
+  void with_temporary_memory(const Body& body);
   /// Working memory that all tasks and stages share, aligned to a cache line.
   Address scratch(std::string name, Scalar scalar, int64_t elements) {
     return allocate(scratch_argument_, std::move(name), scalar, elements);
@@ -37,10 +37,18 @@ class Builder {
   /// Working memory of which each task of the current stage has its own.
   Address task_scratch(std::string name, Scalar scalar, int64_t elements);
 
+  Address shared(std::string name, Scalar scalar, int64_t elements) {
+    return allocate(shared_memory, std::move(name), scalar, elements);
+  }
+
   void stage(std::string name, Phase phase, int64_t tasks, const IndexedBody& body);
+  void stage(std::string name, Phase phase, int64_t tasks, int64_t threads,
+             const std::function<void(const Index& task, const Index& thread)>& body);
   void loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition = false);
   void loop(int64_t count, const IndexedBody& body, bool partition = false) { loop(0, count, body, partition); }
   void guard(const Index& index, Range range, const Body& inside, const Body& outside = {});
+  /// Runs `inside` if all hold.
+  void guard(std::span<const Condition> conditions, const Body& inside);
 
   Range range(const Index& index) const { return range_of(index, program_.ranges); }
   /// Rounds down. Like `modulo`, it stays affine if the divisor divides every coefficient.
@@ -60,6 +68,12 @@ class Builder {
   void store(Value value, Address address) { store(value, std::move(address), value.type.lanes); }
   void prefetch(Address address, int cache_level);
 
+  void barrier() { block_.push_back({Barrier{}}); }
+  void copy(Address to, Address from, int64_t count, std::vector<Condition> conditions);
+  void add_product(Value sums, Matrix a, Matrix b) {
+    block_.push_back({MatrixProduct{sums.id, std::move(a), std::move(b)}});
+  }
+
   Value compute(Op op, Value a, Value b = {}, Value c = {}, Value d = {});
   Value shuffle(Value a, Value b, std::vector<int> lanes);
   void assign(Value destination, Value source);
@@ -74,7 +88,7 @@ class Builder {
   Value new_value(Type type) { return {this, program_.new_value(type), type}; }
 
   Program program_;
-  Block block_;  // the innermost open block
+  Block block_;            // the innermost open block
   std::vector<Let> lets_;  // of the open blocks, so that none is worked out twice
   int scratch_argument_;
   std::map<int, int64_t> allocated_bytes_;  // by argument

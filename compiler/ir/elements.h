@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "compiler/ir/half.h"
 #include "compiler/ir/ir.h"
 
 namespace cj::ir {
@@ -12,6 +13,8 @@ template <class Use>
 auto with_element_type(Scalar scalar, const Use& use) {
   switch (scalar) {
     case Scalar::f32: return use(float{});
+    case Scalar::f16: return use(Float16{});
+    case Scalar::bf16: return use(BrainFloat16{});
     case Scalar::u8: return use(std::uint8_t{});
     case Scalar::i64: return use(int64_t{});
     case Scalar::f64: break;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <limits>
+#include <numeric>
 
 #include "compiler/ir/elements.h"
+#include "compiler/ir/walk.h"
 
 namespace cj::ir {
 namespace {
@@ -42,17 +45,23 @@ Real apply(Op op, const std::array<double, 4>& operands) {
   return a < b ? c : d;
 }
 
-class Interpreter {
+/// What the threads of a task have in common.
+struct Task {
+  const Program& program;
+  void* const* arguments;
+  std::vector<char> shared;
+  std::vector<size_t> first_lanes{0};  // by ValueId, and then the end
+};
+
+/// Runs single statements, other than loops and guards.
+class Thread {
  public:
-  Interpreter(const Program& program, void* const* arguments)
-      : program_(program), arguments_(arguments), variables_(program.ranges.size()) {
-    size_t lanes = 0;
-    for (const Type type : program.types) {
-      first_lanes_.push_back(lanes);
-      lanes += type.lanes;
-    }
-    lanes_.resize(lanes);
-  }
+  Thread(Task& task, int64_t number)
+      : task_(task),
+        program_(task.program),
+        number_(number),
+        variables_(program_.ranges.size()),
+        lanes_(task.first_lanes.back()) {}
 
   void bind(Variable variable, int64_t number) {
     if (!program_[variable].contains(number)) {
@@ -60,16 +69,6 @@ class Interpreter {
     }
     variables_[static_cast<int>(variable)] = number;
   }
-
-  void run(const Block& block) {
-    for (const Statement& statement : block) std::visit([&](const auto& node) { run(node); }, statement.node);
-  }
-
- private:
-  std::span<double> lanes_of(ValueId value) {
-    return std::span(lanes_).subspan(first_lanes_[static_cast<int>(value)], program_[value].lanes);
-  }
-  bool is_single(ValueId value) const { return program_[value].scalar == Scalar::f32; }
 
   int64_t number_of(const Index& index) const {
     int64_t sum = index.constant();
@@ -79,23 +78,18 @@ class Interpreter {
     return sum;
   }
 
+  bool holds(const Index& index, Range range) const { return range.contains(number_of(index)); }
+
   void* locate(const Address& address, int count) const {
     const Buffer& buffer = program_[address.buffer];
     const int64_t offset = number_of(address.offset);
     if (offset < 0 || offset > buffer.elements - count) {
       fail(Fault::internal, "{} elements at {} lie outside {}[{}]", count, offset, buffer.name, buffer.elements);
     }
-    return static_cast<char*>(arguments_[buffer.argument]) + buffer.byte_offset + offset * bytes_of(buffer.scalar);
+    void* const memory = buffer.argument == shared_memory ? task_.shared.data() : task_.arguments[buffer.argument];
+    return static_cast<char*>(memory) + buffer.byte_offset + offset * bytes_of(buffer.scalar);
   }
 
-  void run(const Loop& loop) {
-    const int64_t end = number_of(loop.end);
-    for (int64_t i = number_of(loop.begin); i < end; ++i) {
-      bind(loop.variable, i);
-      run(loop.body);
-    }
-  }
-  void run(const Guard& guard) { run(guard.range.contains(number_of(guard.index)) ? guard.inside : guard.outside); }
   void run(const Let& let) { bind(let.variable, evaluate(let.op, number_of(let.a), number_of(let.b))); }
   void run(const Constant& constant) {
     const double number = is_single(constant.result) ? static_cast<float>(constant.number) : constant.number;
@@ -104,8 +98,9 @@ class Interpreter {
   void run(const Fetch& fetch) {
     const int64_t number = with_element_type(program_[fetch.address.buffer].scalar, [&](auto element) {
       std::memcpy(&element, locate(fetch.address, 1), sizeof element);
-      const bool fits = std::is_integral_v<decltype(element)> || std::abs(static_cast<double>(element)) < 0x1p63;
-      return fits ? static_cast<int64_t>(element) : Range().min;
+      if constexpr (std::is_integral_v<decltype(element)>) return static_cast<int64_t>(element);
+      const auto real = static_cast<double>(element);
+      return std::abs(real) < 0x1p63 ? static_cast<int64_t>(real) : Range().min;
     });
     bind(fetch.variable, std::clamp(number, program_[fetch.variable].min, program_[fetch.variable].max));
   }
@@ -117,7 +112,10 @@ class Interpreter {
   void run(const Load& load) {
     const void* source = locate(load.address, load.count);
     const std::span<double> lanes = lanes_of(load.result);
-    for (int i = 0; i < load.count; ++i) lanes[i] = read_element(program_[load.address.buffer].scalar, source, i);
+    for (int i = 0; i < load.count; ++i) {
+      lanes[i] = read_element(program_[load.address.buffer].scalar, source, i);
+      if (is_single(load.result)) lanes[i] = static_cast<float>(lanes[i]);
+    }
     std::ranges::fill(lanes.subspan(load.count), load.broadcast ? double{lanes[0]} : 0.0);
   }
   void run(const Store& store) {
@@ -141,20 +139,95 @@ class Interpreter {
     std::ranges::transform(shuffle.lanes, lanes_of(shuffle.result).begin(), [&](int lane) { return sources[lane]; });
   }
   void run(const Prefetch&) {}
+  void run(const Barrier&) {}
+  void run(const Copy& copy) {
+    const size_t bytes = copy.count * bytes_of(program_[copy.to.buffer].scalar);
+    const bool reads =
+        std::ranges::all_of(copy.conditions, [&](const Condition& one) { return holds(one.index, one.range); });
+    void* const to = locate(copy.to, copy.count);
+    reads ? std::memcpy(to, locate(copy.from, copy.count), bytes) : std::memset(to, 0, bytes);
+  }
+  void run(const MatrixProduct& product) {
+    const int64_t depth = matrix_depth_bytes / bytes_of(program_[product.a.first.buffer].scalar);
+    const int64_t across = product.b.rows / 8, place = number_ % warp_threads;
+    for (int64_t lane = 0; double& sum : lanes_of(product.result)) {
+      const std::vector<float> a = row_of(product.a, lane / 2 / across * 8 + place / 4, depth);
+      const std::vector<float> b = row_of(product.b, lane / 2 % across * 8 + place % 4 * 2 + lane % 2, depth);
+      sum = static_cast<float>(std::inner_product(a.begin(), a.end(), b.begin(), sum));
+      ++lane;
+    }
+  }
 
+ private:
+  std::span<double> lanes_of(ValueId value) {
+    return std::span(lanes_).subspan(task_.first_lanes[static_cast<int>(value)], program_[value].lanes);
+  }
+  bool is_single(ValueId value) const { return program_[value].scalar == Scalar::f32; }
+
+  std::vector<float> row_of(const Matrix& matrix, int64_t row, int64_t depth) const {
+    const Scalar scalar = program_[matrix.first.buffer].scalar;
+    const void* first =
+        locate(matrix.first, (matrix.rows - 1) * matrix.row_step + static_cast<int>(depth - 1) * matrix.depth_step + 1);
+    std::vector<float> elements(depth);
+    for (int64_t i = 0; i < depth; ++i)
+      elements[i] =
+          to_tf32(static_cast<float>(read_element(scalar, first, row * matrix.row_step + i * matrix.depth_step)));
+    return elements;
+  }
+
+  Task& task_;
   const Program& program_;
-  void* const* arguments_;
+  int64_t number_;
   std::vector<int64_t> variables_;
-  std::vector<size_t> first_lanes_;  // by ValueId, into lanes_
-  std::vector<double> lanes_;        // a double holds every f32 exactly
+  std::vector<double> lanes_;  // a double holds every f32 exactly
 };
+
+/// Threads take each statement together, so barriers have nothing to do.
+void run_block(const Block& block, const std::vector<Thread*>& threads);
+
+void run_together(const Loop& loop, std::vector<Thread*> threads) {
+  for (int64_t trip = 0; !threads.empty(); ++trip) {
+    std::erase_if(threads, [&](const Thread* thread) {
+      return thread->number_of(loop.begin) + trip >= thread->number_of(loop.end);
+    });
+    for (Thread* thread : threads) thread->bind(loop.variable, thread->number_of(loop.begin) + trip);
+    run_block(loop.body, threads);
+  }
+}
+
+void run_together(const Guard& guard, const std::vector<Thread*>& threads) {
+  std::vector<Thread*> inside, outside;
+  for (Thread* thread : threads) (thread->holds(guard.index, guard.range) ? inside : outside).push_back(thread);
+  run_block(guard.inside, inside);
+  run_block(guard.outside, outside);
+}
+
+template <class Node>
+void run_together(const Node& node, const std::vector<Thread*>& threads) {
+  for (Thread* thread : threads) thread->run(node);
+}
+
+void run_block(const Block& block, const std::vector<Thread*>& threads) {
+  if (threads.empty()) return;
+  for (const Statement& statement : block)
+    std::visit([&](const auto& node) { run_together(node, threads); }, statement.node);
+}
 
 }  // namespace
 
 void interpret(const Program& program, const Stage& stage, void* const* arguments, int64_t task) {
-  Interpreter interpreter(program, arguments);
-  interpreter.bind(stage.task, task);
-  interpreter.run(stage.body);
+  constexpr char not_a_number = -1;
+  Task common{program, arguments,
+              std::vector<char>(stage.threads > 0 ? shared_bytes(program, stage) : 0, not_a_number)};
+  for (const Type type : program.types) common.first_lanes.push_back(common.first_lanes.back() + type.lanes);
+  std::deque<Thread> threads;
+  std::vector<Thread*> all;
+  for (int64_t number = 0; number < std::max<int64_t>(stage.threads, 1); ++number) {
+    all.push_back(&threads.emplace_back(common, number));
+    all.back()->bind(stage.task, task);
+    if (stage.threads > 0) all.back()->bind(stage.thread, number);
+  }
+  run_block(stage.body, all);
 }
 
 }  // namespace cj::ir

@@ -12,12 +12,18 @@
 namespace cj::ir {
 
 /// Values are f32 or f64. A buffer may hold any of these that is no wider than the values that it meets.
-enum class Scalar { f32, f64, u8, i64 };
-constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 1, 8}[static_cast<int>(scalar)]; }
-constexpr const char* name_of(Scalar scalar) { return std::array{"f32", "f64", "u8", "i64"}[static_cast<int>(scalar)]; }
-constexpr bool is_real(Scalar scalar) { return scalar == Scalar::f32 || scalar == Scalar::f64; }
+enum class Scalar { f32, f64, f16, bf16, u8, i64 };
+constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8}[static_cast<int>(scalar)]; }
+constexpr const char* name_of(Scalar scalar) {
+  return std::array{"f32", "f64", "f16", "bf16", "u8", "i64"}[static_cast<int>(scalar)];
+}
+constexpr bool is_real(Scalar scalar) { return scalar <= Scalar::bf16; }
+constexpr bool is_half(Scalar scalar) { return scalar == Scalar::f16 || scalar == Scalar::bf16; }
+/// Of the values that such elements become.
+constexpr Scalar arithmetic_of(Scalar scalar) { return is_half(scalar) ? Scalar::f32 : scalar; }
 
 inline constexpr int max_lanes = 64;
+inline constexpr int warp_threads = 32;
 
 struct Type {
   Scalar scalar = Scalar::f32;
@@ -116,7 +122,7 @@ struct Compute {
   Op op;
   std::array<ValueId, 4> operands;
 };
-/// Lane i of the result is lane lanes[i] of the two operands laid end to end.
+/// Lane i of the result is lane lanes[i] of the two operands laid end to end. With threads it may be narrower.
 struct Shuffle {
   ValueId result;
   std::array<ValueId, 2> operands;
@@ -128,9 +134,43 @@ struct Prefetch {
   int cache_level;  // 1 or 2
 };
 
-struct Statement {
-  std::variant<Loop, Guard, Let, Fetch, Constant, Number, Load, Store, Compute, Shuffle, Prefetch> node;
+// The next three are only for stages with threads.
+
+/// Waits for all the task's threads, and for their copies.
+struct Barrier {};
+struct Condition {
+  Index index;
+  Range range;
 };
+/// Starts to copy elements to shared memory, where they arrive by the next barrier. If a condition fails it
+/// reads nothing and writes zeros.
+struct Copy {
+  Address to, from;
+  int count;
+  std::vector<Condition> conditions;
+};
+/// Rows in shared memory, each `matrix_depth_bytes` deep. One of the steps is 1.
+struct Matrix {
+  Address first;
+  int rows;  // a multiple of 16
+  int row_step, depth_step;
+};
+inline constexpr int matrix_depth_bytes = 32;
+/// A whole warp adds a times the transpose of b to its sums, with f32 elements rounded to TF32. Of each 8 by 8
+/// tile of the product in row-major order, thread t has two lanes: in row t / 4, from column t % 4 * 2.
+struct MatrixProduct {
+  ValueId result;
+  Matrix a, b;
+};
+
+struct Statement {
+  std::variant<Loop, Guard, Let, Fetch, Constant, Number, Load, Store, Compute, Shuffle, Prefetch, Barrier, Copy,
+               MatrixProduct>
+      node;
+};
+
+/// Stands for an argument's number in a buffer of which each task has its own, for its threads to share.
+inline constexpr int shared_memory = -1;
 
 /// A typed part of one of the kernel's arguments.
 struct Buffer {
@@ -141,6 +181,7 @@ struct Buffer {
   int64_t byte_offset;
   bool writable;
   std::string format;  // of what prepare stages write: equal texts mean equal bytes
+  int alignment = 1;   // in bytes, that its start is sure to have
 };
 
 enum class Phase { prepare, run };  // once for each constant filter, or on every call
@@ -152,6 +193,8 @@ struct Stage {
   int64_t tasks;
   Variable task;
   Block body;
+  int64_t threads = 0;  // on a GPU: each runs the task's body, with its number in `thread`
+  Variable thread{};
 };
 
 struct Program {

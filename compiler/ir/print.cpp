@@ -21,12 +21,15 @@ class Printer {
 
   std::string print() && {
     for (const Buffer& buffer : program_.buffers) {
-      line("buffer {}: {} {}[{}] at argument {} + {}", buffer.name, buffer.writable ? "writable" : "constant",
-           ir::name_of(buffer.scalar), buffer.elements, buffer.argument, buffer.byte_offset);
+      line("buffer {}: {} {}[{}] at {} + {}", buffer.name, buffer.writable ? "writable" : "constant",
+           ir::name_of(buffer.scalar), buffer.elements,
+           buffer.argument == shared_memory ? "shared memory" : fmt::format("argument {}", buffer.argument),
+           buffer.byte_offset);
     }
     for (const Stage& stage : program_.stages) {
-      line("{} {}: task {} of {}", stage.phase == Phase::run ? "run" : "prepare", stage.name, name_of(stage.task),
-           stage.tasks);
+      line("{} {}: task {} of {}{}", stage.phase == Phase::run ? "run" : "prepare", stage.name, name_of(stage.task),
+           stage.tasks,
+           stage.threads == 0 ? "" : fmt::format(", thread {} of {}", name_of(stage.thread), stage.threads));
       print(stage.body);
     }
     return std::move(text_);
@@ -42,6 +45,15 @@ class Printer {
 
   std::string text(const Address& address) const {
     return fmt::format("{}[{}]", program_[address.buffer].name, to_string(address.offset));
+  }
+  static std::string text(const Condition& condition) {
+    const auto& [index, range] = condition;
+    return (range.min == Range().min ? "" : fmt::format("{} <= ", range.min)) + to_string(index) +
+           (range.max == Range().max ? "" : fmt::format(" <= {}", range.max));
+  }
+  std::string text(const Matrix& matrix) const {
+    return fmt::format("{} rows at {} by {} and {}", matrix.rows, text(matrix.first), matrix.row_step,
+                       matrix.depth_step);
   }
   std::string typed(ValueId value) const {
     return fmt::format("{}: {}x{}", name_of(value), ir::name_of(program_[value].scalar), program_[value].lanes);
@@ -61,9 +73,7 @@ class Printer {
     print(loop.body);
   }
   void print(const Guard& guard) {
-    const std::string low = guard.range.min == Range().min ? "" : fmt::format("{} <= ", guard.range.min);
-    const std::string high = guard.range.max == Range().max ? "" : fmt::format(" <= {}", guard.range.max);
-    line("if {}{}{}", low, to_string(guard.index), high);
+    line("if {}", text(Condition{guard.index, guard.range}));
     print(guard.inside);
     if (guard.outside.empty()) return;
     line("else");
@@ -99,6 +109,15 @@ class Printer {
          name_of(shuffle.operands[1]), fmt::join(shuffle.lanes, " "));
   }
   void print(const Prefetch& prefetch) { line("prefetch {} to L{}", text(prefetch.address), prefetch.cache_level); }
+  void print(const Barrier&) { line("barrier"); }
+  void print(const Copy& copy) {
+    std::string conditions;
+    for (const Condition& condition : copy.conditions) conditions += " if " + text(condition);
+    line("copy {} from {} to {}{}", copy.count, text(copy.from), text(copy.to), conditions);
+  }
+  void print(const MatrixProduct& product) {
+    line("{} += product({}, {})", name_of(product.result), text(product.a), text(product.b));
+  }
 
   const Program& program_;
   std::string text_;

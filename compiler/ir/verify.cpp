@@ -17,11 +17,15 @@ class Verifier {
     require(stage.tasks >= 1, "a stage has at least one task");
     variables_.clear();
     bind(stage.task);
+    if (has_threads()) bind(stage.thread);
     check(stage.body);
   }
 
  private:
   enum class Scope { unseen, open, closed };
+
+  bool has_threads() const { return stage_->threads > 0; }
+  bool is_shared(const Address& address) const { return program_[address.buffer].argument == shared_memory; }
 
   void require(bool holds, const char* rule) const {
     if (!holds) fail(Fault::internal, "stage {} breaks a rule of the IR: {}", stage_->name, rule);
@@ -46,13 +50,16 @@ class Verifier {
       for (const ValueId operand : operands_of(statement)) {
         require(scope_of(operand) == Scope::open,
                 "a value is read only after, and within the block of, its declaration");
-        require(result == ValueId::none || program_[operand] == program_[result], "operands have the result's type");
+        const bool may_narrow = has_threads() && std::holds_alternative<Shuffle>(statement.node);
+        require(result == ValueId::none || program_[operand] == program_[result] ||
+                    (may_narrow && program_[operand].scalar == program_[result].scalar),
+                "operands have the result's type");
       }
       if (result != ValueId::none && scope_of(result) != Scope::open) {
         require(scope_of(result) == Scope::unseen, "a value is declared once");
         const auto lanes = static_cast<unsigned>(program_[result].lanes);
         require(std::has_single_bit(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
-        require(is_real(program_[result].scalar), "values are f32 or f64");
+        require(program_[result].scalar <= Scalar::f64, "values are f32 or f64");
         scope_of(result) = Scope::open;
         declared.push_back(result);
       }
@@ -69,11 +76,13 @@ class Verifier {
   }
   void check(const Address& address) const {
     require(static_cast<size_t>(address.buffer) < program_.buffers.size(), "an address names a buffer");
+    require(has_threads() || !is_shared(address), "only threads have shared memory");
     check(address.offset);
   }
   void check_access(ValueId value, const Address& address, int count) const {
     check(address);
-    require(bytes_of(program_[address.buffer].scalar) <= bytes_of(program_[value].scalar),
+    const Scalar element = program_[address.buffer].scalar;
+    require(bytes_of(element) <= bytes_of(program_[value].scalar) || (has_threads() && element == Scalar::i64),
             "a value is at least as wide as the elements that it meets");
     require(1 <= count && count <= program_[value].lanes, "an access covers from one lane to all");
   }
@@ -107,7 +116,8 @@ class Verifier {
   void check(const Compute&) const {}
   void check(const Load& load) const {
     check_access(load.result, load.address, load.count);
-    require(program_[load.address.buffer].scalar != Scalar::i64, "only a fetch reads an i64");
+    require(has_threads() || program_[load.address.buffer].scalar != Scalar::i64,
+            "without threads, only a fetch reads an i64");
     require(!load.broadcast || load.count == 1, "a broadcast reads one element");
   }
   void check(const Store& store) const {
@@ -115,13 +125,36 @@ class Verifier {
     require(program_[store.address.buffer].writable, "only writable buffers are written");
   }
   void check(const Shuffle& shuffle) const {
-    const int lanes = program_[shuffle.result].lanes;
-    require(std::ssize(shuffle.lanes) == lanes, "a shuffle names a source for every lane");
+    require(std::ssize(shuffle.lanes) == program_[shuffle.result].lanes, "a shuffle names a source for every lane");
+    const int lanes = std::min(program_[shuffle.operands[0]].lanes, program_[shuffle.operands[1]].lanes);
+    require(!has_threads() || std::ranges::count(shuffle.operands, shuffle.result) == 0,
+            "with threads, a shuffle does not read its result");
     for (const int lane : shuffle.lanes) require(0 <= lane && lane < 2 * lanes, "a shuffle reads its operands' lanes");
   }
   void check(const Prefetch& prefetch) const {
     check(prefetch.address);
     require(prefetch.cache_level == 1 || prefetch.cache_level == 2, "a prefetch is to level 1 or 2");
+  }
+  void check(const Barrier&) const { require(has_threads(), "only threads meet at a barrier"); }
+  void check(const Copy& copy) const {
+    check(copy.to);
+    check(copy.from);
+    for (const Condition& condition : copy.conditions) check(condition.index);
+    require(is_shared(copy.to) && !is_shared(copy.from), "a copy goes from an argument to shared memory");
+    require(program_[copy.to.buffer].scalar == program_[copy.from.buffer].scalar, "a copy keeps the type");
+  }
+  void check(const MatrixProduct& product) const {
+    for (const Matrix* matrix : {&product.a, &product.b}) {
+      check(matrix->first);
+      const Scalar scalar = program_[matrix->first.buffer].scalar;
+      require(is_shared(matrix->first) && arithmetic_of(scalar) == Scalar::f32 &&
+                  scalar == program_[product.a.first.buffer].scalar,
+              "matrices lie in shared memory, and are both f32, f16 or bf16");
+      require(matrix->rows % 16 == 0 && (matrix->row_step == 1 || matrix->depth_step == 1),
+              "a matrix has 16 rows at a time, and a step of 1");
+    }
+    require(program_[product.result] == Type{Scalar::f32, product.a.rows * product.b.rows / warp_threads},
+            "a warp's sums hold the product");
   }
 
   const Program& program_;

@@ -1,6 +1,8 @@
 // Questions that every pass asks of a statement.
 #pragma once
 
+#include <set>
+
 #include "compiler/ir/ir.h"
 
 namespace cj::ir {
@@ -22,7 +24,16 @@ inline std::span<const ValueId> operands_of(const Statement& statement) {
   }
   if (const auto* shuffle = std::get_if<Shuffle>(&statement.node)) return shuffle->operands;
   if (const auto* store = std::get_if<Store>(&statement.node)) return {&store->value, 1};
+  if (const auto* product = std::get_if<MatrixProduct>(&statement.node)) return {&product->result, 1};
   return {};
+}
+
+/// The addresses that a statement of this kind names.
+template <class Node, class Visitor>
+void for_each_address(Node& node, const Visitor& visit) {
+  if constexpr (requires { node.address; }) visit(node.address);
+  if constexpr (requires { node.from; }) visit(node.to), visit(node.from);
+  if constexpr (requires { node.a.first; }) visit(node.a.first), visit(node.b.first);
 }
 
 /// Visits every statement at any depth, each before those that it contains.
@@ -42,6 +53,26 @@ inline int64_t statement_count(const Block& block) {
   int64_t count = 0;
   walk(block, [&](const Statement&) { ++count; });
   return count;
+}
+
+/// Those that the stage names, in order of their numbers.
+inline std::set<BufferId> buffers_of(const Stage& stage) {
+  std::set<BufferId> buffers;
+  walk(stage.body, [&](const Statement& statement) {
+    const auto note = [&](const Address& address) { buffers.insert(address.buffer); };
+    std::visit([&](const auto& node) { for_each_address(node, note); }, statement.node);
+  });
+  return buffers;
+}
+
+inline int64_t shared_bytes(const Program& program, const Stage& stage) {
+  int64_t bytes = 0;
+  for (const BufferId id : buffers_of(stage)) {
+    const Buffer& buffer = program[id];
+    if (buffer.argument == shared_memory)
+      bytes = std::max(bytes, buffer.byte_offset + buffer.elements * bytes_of(buffer.scalar));
+  }
+  return bytes;
 }
 
 }  // namespace cj::ir

@@ -77,7 +77,10 @@ class Sweeper {
   }
   template <class Node>
   bool is_needed(Node& node) {
-    if constexpr (requires { node.address; }) use(node.address.offset);
+    for_each_address(node, [&](const Address& address) { use(address.offset); });
+    if constexpr (requires { node.conditions; }) {
+      for (const Condition& condition : node.conditions) use(condition.index);
+    }
     if constexpr (requires { node.index; }) use(node.index);
     return true;
   }

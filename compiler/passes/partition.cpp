@@ -36,7 +36,9 @@ class Partitioner {
     program_.buffers = old_.buffers;
     for (const Stage& stage : old_.stages) {
       const Variable task = bind(stage.task, old_[stage.task]);
-      program_.stages.push_back({stage.name, stage.phase, stage.tasks, task, nested(stage.body)});
+      const Variable thread = stage.threads > 0 ? bind(stage.thread, old_[stage.thread]) : Variable{};
+      program_.stages.push_back(
+          {stage.name, stage.phase, stage.tasks, task, nested(stage.body), stage.threads, thread});
     }
     return std::move(program_);
   }
@@ -219,6 +221,17 @@ class Partitioner {
   void append(const Constant& old) { block_.push_back({Constant{rewritten(old.result), old.number}}); }
   void append(const Load& old) {
     block_.push_back({Load{rewritten(old.result), rewritten(old.address), old.count, old.broadcast}});
+  }
+  void append(const Barrier& barrier) { block_.push_back({barrier}); }
+  void append(const Copy& old) {
+    Copy copy{rewritten(old.to), rewritten(old.from), old.count, old.conditions};
+    for (Condition& condition : copy.conditions) condition.index = rewritten(condition.index);
+    block_.push_back({std::move(copy)});
+  }
+  void append(MatrixProduct product) {
+    product.result = rewritten(product.result);
+    for_each_address(product, [&](Address& address) { address = rewritten(address); });
+    block_.push_back({std::move(product)});
   }
   void append(const Store& old) { block_.push_back({Store{rewritten(old.value), rewritten(old.address), old.count}}); }
   void append(const Prefetch& old) { block_.push_back({Prefetch{rewritten(old.address), old.cache_level}}); }

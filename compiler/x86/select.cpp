@@ -93,6 +93,12 @@ class Selector {
     writer_.append({.opcode = Opcode::label, .label = end});
   }
 
+  template <class Node>
+    requires std::same_as<Node, Barrier> || std::same_as<Node, Copy> || std::same_as<Node, MatrixProduct>
+  void select(const Node&) {
+    fail(Fault::internal, "x86 code has no threads within a task");
+  }
+
   void select(const Let& let) { indexing_.bind(let); }
   void select(const Fetch& fetch) { indexing_.bind(fetch); }
 

@@ -4,10 +4,10 @@
 
 #include "runtime/cli/check.h"
 #include "runtime/cli/commands.h"
-#include "runtime/cli/files.h"
 #include "runtime/cli/measure.h"
 #include "runtime/cli/problem_list.h"
 #include "runtime/cli/report.h"
+#include "runtime/files.h"
 #include "runtime/specializer.h"
 
 namespace cj::cli {
@@ -30,10 +30,11 @@ class Bench {
     for (const ListedProblem& listed : problems) {
       name_width_ = std::max(name_width_, listed.name.size());
       const ir::Scalar scalar = listed.problem->arguments().front().scalar;
-      if (!peaks_.contains(scalar)) peaks_[scalar] = measure_peak(options_, scalar);
+      if (!peaks_.contains(scalar) && has_peak(scalar)) peaks_[scalar] = measure_peak(options_, scalar);
     }
-    say("{}, {}, {} thread{}\n", x86::host().name, options_.isa, options_.target.threads,
-        options_.target.threads == 1 ? "" : "s");
+    const int64_t threads = options_.target.threads;
+    say("{}, {}{}\n", processor(), options_.isa,
+        is_on_gpu() ? "" : fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s"));
     for (const auto& [scalar, peak] : peaks_)
       say("measured {} peak: {:.1f} GFLOP/s\n", ir::name_of(scalar), peak / 1e9);
     say("\n{:{}} count compile ms    run us GFLOP/s  peak{}  schedule\n", "name", name_width_,
@@ -53,10 +54,16 @@ class Bench {
     (void)std::fflush(stdout);
   }
 
+  bool is_on_gpu() const { return options_.backend == Backend::cuda; }
+  bool has_peak(ir::Scalar scalar) const { return !options_.target.is_gpu() && !ir::is_half(scalar); }
+  std::string processor() const {
+    return is_on_gpu() ? cuda::Device::numbered(options_.device).name : x86::host().name;
+  }
+
   Json summary() const {
     Json peaks;
     for (const auto& [scalar, peak] : peaks_) peaks[ir::name_of(scalar)] = peak / 1e9;
-    return {{"processor", x86::host().name},
+    return {{"processor", processor()},
             {"options", options_.canonical()},
             {"peak_gflops", peaks},
             {"total_seconds", seconds_},
@@ -65,7 +72,7 @@ class Bench {
 
   void measure_problem(const ListedProblem& listed) {
     const Problem& problem = *listed.problem;
-    const Arrays tensors = random_tensors(problem.arguments(), request_.seed);
+    const Arrays tensors = random_tensors(problem, request_.seed);
     const bool is_forced = !options_.schedule.empty();
     Options options = options_;
     for (bool is_first = true;
@@ -84,7 +91,8 @@ class Bench {
 
   double measure_kernel(const ListedProblem& listed, const Options& options, const Arrays& tensors, Json& result) {
     std::shared_ptr<const Kernel> kernel;
-    const double compiling = fastest_seconds([&] { kernel = specialize(*listed.problem, options); }, 0);
+    const auto compile = [&] { kernel = specialize(*listed.problem, options); };
+    const double compiling = is_on_gpu() ? seconds_of(compile) : fastest_seconds(compile, 0);
     const Trial trial(kernel, tensors);
     std::string error;
     if (request_.check) {
@@ -93,16 +101,18 @@ class Bench {
       error = verdict.passes() ? fmt::format(" {:8.1e}", verdict.error) : "   FAILED";
       failures_ += verdict.passes() ? 0 : 1;
     }
-    const double seconds = fastest_seconds([&] { trial.run(); }, request_.seconds);
+    const double seconds = seconds_per_run(*kernel, trial, request_.seconds);
     const double rate = listed.problem->operations() / seconds;
-    const double share = rate / peaks_.at(kernel->arguments.front().scalar);
+    const ir::Scalar scalar = kernel->arguments.front().scalar;
+    const double share = has_peak(scalar) ? rate / peaks_.at(scalar) : NAN;
     result.update({{"schedule", kernel->schedule},
                    {"compile_seconds", compiling},
                    {"run_seconds", seconds},
                    {"gflops", rate / 1e9},
                    {"share_of_peak", share}});
-    say("{:{}} {:5} {:10.2f} {:9.1f} {:7.1f} {:4.0f}%{}  {}\n", listed.name.empty() ? "-" : listed.name, name_width_,
-        listed.count, compiling * 1e3, seconds * 1e6, rate / 1e9, share * 100, error, kernel->schedule);
+    say("{:{}} {:5} {:10.2f} {:9.1f} {:7.1f} {:>5}{}  {}\n", listed.name.empty() ? "-" : listed.name, name_width_,
+        listed.count, compiling * 1e3, seconds * 1e6, rate / 1e9,
+        has_peak(scalar) ? fmt::format("{:.0f}%", share * 100) : "-", error, kernel->schedule);
     return seconds;
   }
 

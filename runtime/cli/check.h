@@ -7,7 +7,9 @@ namespace cj::cli {
 /// The norm of the difference over that of the expected values. Infinite if their NaNs or infinities differ.
 double relative_error(const Array& actual, const Expected& expected);
 
-constexpr double error_bound(ir::Scalar scalar) { return scalar == ir::Scalar::f32 ? 2e-5 : 1e-12; }
+constexpr double error_bound(ir::Scalar scalar) {
+  return std::array{2e-5, 1e-12, 2e-3, 1e-2}[static_cast<int>(scalar)];
+}
 
 struct Verdict {
   double error, bound;

@@ -8,7 +8,7 @@
 namespace cj::cli {
 
 struct Request {
-  std::string subject;  // a problem, or the path of a list
+  std::string subject;  // a problem, the path of a list, or what to do with the cache
   std::string options;
   bool json = false;
   bool check = false;
@@ -25,5 +25,6 @@ int run(const Request& request);
 int bench(const Request& request);
 int show(const Request& request);
 int info(const Request& request);
+int cache(const Request& request);
 
 }  // namespace cj::cli

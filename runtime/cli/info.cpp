@@ -1,5 +1,7 @@
+#include "compiler/cuda/nvrtc.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/report.h"
+#include "runtime/cuda/device.h"
 #include "runtime/options.h"
 
 namespace cj::cli {
@@ -11,6 +13,21 @@ int info(const Request& request) {
   // Without AVX2 there are no default options, and that is when the rest is wanted most.
   report["options"] = host.has_avx2 || !request.options.empty() ? parse_options(request.options).canonical()
                                                                 : "none: the x86 back end needs AVX2 and FMA";
+  const auto describe = [&](const char* key, const auto& describe_it) {
+    try {
+      report[key] = describe_it();
+    } catch (const Error& error) {
+      report[key] = fmt::format("none: {}", error.what());
+    }
+  };
+  describe("nvrtc", [] {
+    return fmt::format("{}.{}, {}", cuda::compiler().major, cuda::compiler().minor, cuda::compiler().path);
+  });
+  describe("gpu", [&] {
+    const cuda::Device& device = cuda::Device::numbered(
+        parse_options_offline(request.options).backend == Backend::cuda ? parse_options(request.options).device : 0);
+    return fmt::format("{}, sm_{}, {} multiprocessors", device.name, device.gpu.generation, device.gpu.multiprocessors);
+  });
   if (request.json) {
     print_json(report);
     return 0;

@@ -49,12 +49,21 @@ class CommandLine {
     showing.add_flag("--passes", request_.every_pass, "Print the IR after each pass");
 
     add("info", "Describe this build and this processor", info, nullptr);
+
+    CLI::App& caching = *app_.add_subcommand("cache", "List or clear the disk cache of GPU code");
+    caching.callback([this] { command_ = cache; });
+    caching.add_option("ACTION", subject_, "list or clear")
+        ->required()
+        ->expected(1)
+        ->check(CLI::IsMember({"list", "clear"}));
+    caching.add_flag("--json", request_.json, "Print JSON");
   }
 
   int execute(int count, char** words) {
     try {
       app_.parse(count, words);
       if (!command_) throw CLI::RequiredError::Subcommand(1);
+      settle_options();
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : wrong_usage;
     }
@@ -65,6 +74,16 @@ class CommandLine {
  private:
   using Command = int (*)(const Request&);
 
+  void settle_options() {
+    if (request_.form == "cuda" || request_.form == "ptx") options_.try_emplace("backend", "cuda");
+    for (const auto& [key, value] : options_) request_.options += fmt::format(" {}={}", key, value);
+    try {
+      parse_options_offline(request_.options);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::invalid) throw CLI::ValidationError(error.what());
+    }
+  }
+
   CLI::App& add(const char* name, const char* purpose, Command command, const char* subject) {
     CLI::App& parser = *app_.add_subcommand(name, purpose);
     parser.callback([this, command] { command_ = command; });
@@ -72,18 +91,12 @@ class CommandLine {
       parser.add_option(subject, subject_, "As in: conv input=1x64x56x56 filters=64 kernel=3 pad=1")->required();
     parser.add_flag("--json", request_.json, "Print JSON");
     const auto add_option = [&](const std::string& key, const char* meaning) {
-      const auto keep = [this, key](const std::string& value) {
-        request_.options += fmt::format(" {}={}", key, value);
-        try {
-          parse_options(request_.options);
-        } catch (const Error& error) {
-          if (error.fault() == Fault::invalid) throw CLI::ValidationError(error.what());
-        }
-      };
+      const auto keep = [this, key](const std::string& value) { options_[key] = value; };
       parser.add_option_function<std::string>("--" + key, keep, meaning);
     };
-    add_option("backend", "auto, x86 or interpreter");
-    add_option("isa", "avx2 or avx512; by default the best that the processor has");
+    add_option("backend", "auto, x86, cuda or interpreter");
+    add_option("isa", "avx2, avx512, or sm_75 to sm_120; by default the best that the processor has");
+    add_option("device", "The number of a GPU; by default 0");
     add_option("threads", "By default, one for each processor");
     add_option("schedule", "As 'convjit show' prints it; by default the cost model's");
     return parser;
@@ -92,6 +105,7 @@ class CommandLine {
   CLI::App app_{"A JIT compiler for convolution", "convjit"};
   Request request_;
   std::vector<std::string> subject_;
+  std::map<std::string, std::string> options_;
   Command command_ = nullptr;
 };
 

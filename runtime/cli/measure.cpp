@@ -26,6 +26,18 @@ double fastest_seconds(const std::function<void()>& action, double budget) {
   return fastest;
 }
 
+double seconds_per_run(const Kernel& kernel, const Trial& trial, double budget) {
+  const auto run = [&](int count) {
+    const cj_execution enqueue{sizeof(cj_execution)};
+    for (int i = 1; i < count; ++i) kernel.execute(ir::Phase::run, trial.pointers().data(), &enqueue);
+    trial.run();
+  };
+  constexpr double batch_seconds = 2e-3;
+  const int count =
+      kernel.module ? static_cast<int>(std::clamp(batch_seconds / fastest_seconds([&] { run(1); }, 0), 1.0, 100.0)) : 1;
+  return fastest_seconds([&] { run(count); }, budget) / count;
+}
+
 PeakProbe::PeakProbe(const Options& options, ir::Scalar scalar) : threads_(options.target.threads) {
   constexpr int64_t chains = 12;
   const int64_t steps = options.backend == Backend::interpreter ? 100 : 100'000;

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "runtime/cli/trial.h"
 #include "runtime/options.h"
 
 namespace cj::cli {
@@ -9,6 +10,9 @@ namespace cj::cli {
 double seconds_of(const std::function<void()>& action);
 /// The fastest of as many calls as fit in `budget` seconds, and of two at least.
 double fastest_seconds(const std::function<void()>& action, double budget);
+
+/// The same for a kernel. A GPU gets several runs at a time, so that it does not wait for the host.
+double seconds_per_run(const Kernel& kernel, const Trial& trial, double budget);
 
 /// Independent multiply-adds in registers, on every thread: the most that the processor can do.
 class PeakProbe {

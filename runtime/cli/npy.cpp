@@ -140,6 +140,7 @@ Npy parse_npy(std::string_view bytes) {
 }
 
 std::string spell_npy(const Npy& array, ir::Scalar scalar) {
+  if (scalar == ir::Scalar::bf16) scalar = ir::Scalar::f32;  // NumPy has no such type
   const int size = ir::bytes_of(scalar);
   std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
                                    ir::name_of(scalar)[0], size, fmt::join(array.shape, ", "));

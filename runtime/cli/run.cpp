@@ -4,10 +4,10 @@
 
 #include "runtime/cli/check.h"
 #include "runtime/cli/commands.h"
-#include "runtime/cli/files.h"
 #include "runtime/cli/measure.h"
 #include "runtime/cli/npy.h"
 #include "runtime/cli/report.h"
+#include "runtime/files.h"
 #include "runtime/specializer.h"
 
 namespace cj::cli {
@@ -57,11 +57,11 @@ Array load(const Binding& binding) {
 }  // namespace
 
 int run(const Request& request) {
-  const std::shared_ptr<const Kernel> kernel =
-      specialize(*parse_problem(request.subject), parse_options(request.options));
+  const std::unique_ptr<const Problem> problem = parse_problem(request.subject);
+  const std::shared_ptr<const Kernel> kernel = specialize(*problem, parse_options(request.options));
   const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
   const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);
-  Arrays tensors = random_tensors(kernel->arguments, request.seed);
+  Arrays tensors = random_tensors(*problem, request.seed);
   for (const Binding& input : inputs) tensors[input.argument.name] = load(input);
   const Trial trial(kernel, tensors);
   std::optional<Verdict> verdict;

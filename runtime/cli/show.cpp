@@ -1,15 +1,60 @@
+#include <set>
+
+#include "compiler/cuda/nvrtc.h"
+#include "compiler/cuda/source.h"
 #include "compiler/ir/print.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/report.h"
 #include "runtime/specializer.h"
 
 namespace cj::cli {
+namespace {
+
+/// For the device if there is one, and else for a typical GPU of that `isa`.
+Options options_of(const Request& request) {
+  try {
+    return parse_options(request.options);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::invalid) throw;
+    return parse_options_offline(request.options);
+  }
+}
+
+/// After a comment for each function, on what it takes.
+std::string ptx_of(const cuda::Source& source, const Gpu& gpu, Json& report) {
+  const cuda::Binary binary = cuda::compile(source.text, gpu.generation);
+  std::string text;
+  report["functions"] = Json::array();
+  for (const cuda::Launch& launch : source.launches) {
+    for (const std::string& name : std::set{launch.function, launch.narrow_function}) {
+      const auto [registers, stack_bytes, spilled_bytes] = cuda::resources_of(binary, name);
+      const double occupancy =
+          static_cast<double>(gpu.resident_tasks(launch.threads, registers, launch.shared_bytes) * launch.threads) /
+          static_cast<double>(gpu.threads);
+      report["functions"].push_back({{"name", name},
+                                     {"blocks", launch.tasks},
+                                     {"threads", launch.threads},
+                                     {"registers", registers},
+                                     {"stack_bytes", stack_bytes},
+                                     {"spilled_bytes", spilled_bytes},
+                                     {"shared_bytes", launch.shared_bytes},
+                                     {"occupancy", occupancy}});
+      text += fmt::format(
+          "// {}: {} blocks of {} threads, {} registers, {} bytes of stack, {} spilled, {} shared, {:.0f}% occupancy\n",
+          name, launch.tasks, launch.threads, registers, stack_bytes, spilled_bytes, launch.shared_bytes,
+          100 * occupancy);
+    }
+  }
+  return text + binary.ptx;
+}
+
+}  // namespace
 
 int show(const Request& request) {
-  if (request.form != "schedule" && request.form != "ir")
+  if (request.form == "asm" || request.form == "llvm")
     fail(Fault::unsupported, "--as {} is not supported yet", request.form);
   const std::unique_ptr<const Problem> problem = parse_problem(request.subject);
-  const Options options = parse_options(request.options);
+  const Options options = options_of(request);
   const std::string schedule = choose_schedule(*problem, options);
   std::string passes;
   const ir::Program program =
@@ -21,6 +66,13 @@ int show(const Request& request) {
   std::string text = schedule + '\n';
   if (request.form == "ir" || request.every_pass)
     report["ir"] = text = request.every_pass ? passes : ir::to_string(program);
+  if (request.form == "cuda" || request.form == "ptx") {
+    if (!options.target.is_gpu()) fail(Fault::invalid, "--as {} needs --backend cuda", request.form);
+    const cuda::Source source = cuda::write_source(program);
+    const std::string code = request.form == "cuda" ? source.text : ptx_of(source, options.target.gpu, report);
+    report[request.form] = code;
+    text = passes + code;
+  }
   request.json ? print_json(report) : fmt::print("{}", text);
   return 0;
 }

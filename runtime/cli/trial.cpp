@@ -8,6 +8,7 @@
 #include <random>
 
 #include "compiler/ir/elements.h"
+#include "runtime/cli/reference/reference.h"
 
 namespace cj::cli {
 
@@ -43,7 +44,9 @@ int64_t element_count(const std::vector<int64_t>& shape) {
 }
 
 double rounded_to(ir::Scalar scalar, double number) {
-  return scalar == ir::Scalar::f32 ? static_cast<float>(number) : number;
+  if (!ir::is_real(scalar)) return number;
+  return ir::with_element_type(scalar,
+                               [&](auto zero) { return static_cast<double>(static_cast<decltype(zero)>(number)); });
 }
 
 Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed) {
@@ -74,6 +77,16 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
   return tensors;
 }
 
+Arrays random_tensors(const Problem& problem, std::uint64_t seed) {
+  Arrays tensors = random_tensors(problem.arguments(), seed);
+  const auto* pooling = dynamic_cast<const pool::PoolingProblem*>(&problem);
+  if (!pooling || !pooling->pool.is_backward || pooling->pool.indices != pool::Indices::flat) return tensors;
+  pool::Pooling forward = pooling->pool;
+  forward.is_backward = false;
+  tensors["indices"] = pool_windows(forward, {{"x", tensors["dx"]}})["indices"].values;
+  return tensors;
+}
+
 Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side)
     : kernel_(std::move(kernel)) {
   for (const Argument& argument : kernel_->arguments) {
@@ -86,7 +99,23 @@ Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, Guarde
     for_each_offset(argument.layout,
                     [&](int64_t offset) { ir::write_element(argument.scalar, data, offset, *next++); });
   }
+  for (size_t i = 0; kernel_->module && i < pointers_.size(); ++i) {
+    const cuda::Device& device = kernel_->module->device();
+    const size_t bytes = kernel_->arguments[i].bytes(),
+                 shift = side == GuardedMemory::Side::start ? 0 : kernel_->arguments[i].alignment();
+    device_memory_.emplace_back(cuda::allocate(device, shift + bytes),
+                                [&device](void* memory) { cuda::release(device, memory); });
+    pointers_[i] = static_cast<std::byte*>(device_memory_[i].get()) + shift;
+    cuda::upload(device, pointers_[i], memory_[i].data(), bytes);
+  }
   kernel_->execute(ir::Phase::prepare, pointers_.data());
+}
+
+const std::byte* Trial::fetch(size_t argument) const {
+  std::byte* const host = memory_[argument].data();
+  if (kernel_->module)
+    cuda::download(kernel_->module->device(), host, pointers_[argument], kernel_->arguments[argument].bytes());
+  return host;
 }
 
 Arrays Trial::read_all() const {
@@ -100,10 +129,11 @@ Arrays Trial::read_all() const {
 Array Trial::read(std::string_view argument) const {
   const size_t index = kernel_->index_of(argument);
   const Argument& tensor = kernel_->arguments[index];
+  const std::byte* const memory = fetch(index);
   Array array;
   array.reserve(element_count(tensor.shape));
   for_each_offset(tensor.layout,
-                  [&](int64_t offset) { array.push_back(ir::read_element(tensor.scalar, pointers_[index], offset)); });
+                  [&](int64_t offset) { array.push_back(ir::read_element(tensor.scalar, memory, offset)); });
   return array;
 }
 

@@ -30,8 +30,11 @@ class GuardedMemory {
 
 /// Standard normal numbers for every tensor, the old values of outputs too. Indices are uniform.
 Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed);
+/// With flat indices that lie in their own windows.
+Arrays random_tensors(const Problem& problem, std::uint64_t seed);
 
 /// A kernel with memory for its arguments, ready to run. Every byte that holds no element starts as NaN.
+/// On a GPU, the side `end` takes from tensors all alignment but that of their elements.
 class Trial {
  public:
   Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors,
@@ -42,10 +45,13 @@ class Trial {
   /// These may differ from what was given, since elements of a view may share memory.
   Arrays read_all() const;
   const std::vector<void*>& pointers() const { return pointers_; }
+  /// An argument's bytes, where the host can read them.
+  const std::byte* fetch(size_t argument) const;
 
  private:
   std::shared_ptr<const Kernel> kernel_;
   std::vector<GuardedMemory> memory_;
+  std::vector<std::shared_ptr<void>> device_memory_;
   std::vector<void*> pointers_;
 };
 

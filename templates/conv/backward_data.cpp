@@ -8,8 +8,6 @@
 namespace cj::conv {
 namespace {
 
-constexpr size_t most_phases = 512;  // each has code of its own
-
 /// A forward convolution, and where its tensors start within those of the whole.
 struct Phase {
   Convolution conv;
@@ -34,12 +32,11 @@ void drop_products(Convolution& conv) {
   }
 }
 
-Phase narrowed(Phase phase, int d, int64_t remainder, bool is_dense) {
+Phase narrowed(Phase phase, int d, int64_t remainder, bool owns_gaps) {
   Convolution& conv = phase.conv;
   const Axis axis = conv.window[d];
   const int64_t outputs = ceil_divide(axis.input - remainder, axis.stride);
-  // In a dense tensor only the other phases lie in the gaps, and no stage writes two phases.
-  if (is_dense && axis.input > axis.stride && conv.y.strides[d] == 1) conv.y.owned_step = axis.stride;
+  if (owns_gaps && axis.input > axis.stride && conv.y.strides[d] == 1) conv.y.owned_step = axis.stride;
   phase.y += slice(conv.y, d, remainder, axis.stride, outputs);
   if (conv.residual) phase.residual += slice(*conv.residual, d, remainder, axis.stride, outputs);
 
@@ -62,8 +59,11 @@ Phase narrowed(Phase phase, int d, int64_t remainder, bool is_dense) {
 }
 
 /// None if there are too many.
-std::vector<Phase> phases_of(const Convolution& conv) {
-  if (!conv.workload({}).is_ordinary) return {};
+std::vector<Phase> phases_of(const Convolution& conv, const Target& target) {
+  if (!conv.workload(target).is_ordinary) return {};
+  const size_t most_phases = target.is_gpu() ? 64 : 512;  // each has code of its own
+  // In a dense tensor only the other phases lie in the gaps, and on a CPU no stage writes two phases.
+  const bool owns_gaps = conv.x.is_dense() && !target.is_gpu();
   std::vector<Phase> phases{{transposed(conv)}};
   for (int d = first_axis; d < rank; ++d) {
     std::vector<Phase> finer;
@@ -72,7 +72,7 @@ std::vector<Phase> phases_of(const Convolution& conv) {
       if (phase.conv.channels() == 0) finer.push_back(phase);
       for (int64_t r = 0; phase.conv.channels() > 0 && r < std::min(axis.stride, axis.input); ++r) {
         if (finer.size() >= most_phases) return {};
-        finer.push_back(narrowed(phase, d, r, conv.x.is_dense()));
+        finer.push_back(narrowed(phase, d, r, owns_gaps));
       }
     }
     phases = std::move(finer);
@@ -81,7 +81,9 @@ std::vector<Phase> phases_of(const Convolution& conv) {
 }
 
 /// The variants that take all phases at once.
-Menu whole_menu(const Convolution& conv) { return {conv, {&gather, &spread}}; }
+Menu whole_menu(const Convolution& conv, const Target& target) {
+  return target.is_gpu() ? Menu(conv, {&gather, &threaded::spread}) : Menu(conv, {&gather, &spread});
+}
 
 /// Phases that differ only in where they start share a part of the schedule.
 std::vector<Convolution> distinct(const std::vector<Phase>& phases) {
@@ -108,14 +110,14 @@ Convolution transposed(const Convolution& conv) {
 }
 
 std::vector<Candidate> backward_data_candidates(const Convolution& conv, const Target& target, size_t limit) {
-  const std::vector<Phase> phases = phases_of(conv);
+  const std::vector<Phase> phases = phases_of(conv, target);
   std::vector<std::vector<Candidate>> parts;
   for (const Convolution& kind : distinct(phases)) {
     for (Candidate& candidate : parts.emplace_back(forward_candidates(kind, target, limit))) {
       candidate.cycles *= real(std::ranges::count(phases, kind, &Phase::conv));
     }
   }
-  std::vector<Candidate> best = whole_menu(conv).candidates(target, limit);
+  std::vector<Candidate> best = whole_menu(conv, target).candidates(target, limit);
   if (!parts.empty()) std::ranges::move(joined_candidates(parts), std::back_inserter(best));
   std::ranges::stable_sort(best, {}, &Candidate::cycles);
   best.resize(std::min(limit, best.size()));
@@ -123,9 +125,9 @@ std::vector<Candidate> backward_data_candidates(const Convolution& conv, const T
 }
 
 void write_backward_data(const Site& site, std::string_view schedule) {
-  const Menu whole = whole_menu(site.conv);
+  const Menu whole = whole_menu(site.conv, site.target);
   if (whole.offers(schedule)) return whole.build(site, schedule);
-  const std::vector<Phase> phases = phases_of(site.conv);
+  const std::vector<Phase> phases = phases_of(site.conv, site.target);
   if (phases.empty()) return whole.build(site, schedule);
   const std::vector<Convolution> kinds = distinct(phases);
   const std::vector<std::string_view> parts = schedule_parts(schedule, kinds.size());

@@ -59,7 +59,8 @@ Workload Convolution::workload(const Target& target) const {
   };
   return {.least_cycles = products() * element_bytes() / (2 * target.vector_bytes) + bytes() / 16,
           .stages = is_filter_constant ? 1 : 2,
-          .is_ordinary = pixels() > 0 && std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
+          .is_ordinary = pixels() > 0 && (target.is_gpu() || !ir::is_half(scalar)) &&
+                         std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
                          volume(reach(y.extents)) * real(channels()) <= 0x1p56,
           .is_idle = pixels() == 0 && !writes_filter};
 }
@@ -81,13 +82,20 @@ double Convolution::density() const {
 
 bool Convolution::is_accurate(int64_t terms, double amplification) const {
   // A sum's error grows with the root of its length. The two factors are measured.
-  const double roundings = 0.15 * std::sqrt(real(terms) + 30) * amplification *
-                           activation.error_gain(std::sqrt(real(channels()) * real(taps())));
-  const double bound = scalar == ir::Scalar::f32 ? 2e-5 / FLT_EPSILON : 1e-12 / DBL_EPSILON;
+  const double roundings = 0.15 * std::sqrt(real(terms) + 30) * amplification * error_gain();
+  const double bound =
+      scalar == ir::Scalar::f64 ? 1e-12 / DBL_EPSILON : (ir::is_half(scalar) ? 2e-4 : 2e-5) / FLT_EPSILON;
   return roundings <= 0.4 * bound;
 }
 
-Convolution simplified(const Convolution& conv) {
+bool Convolution::is_accurate_in_tf32() const {
+  constexpr double product_error = 3e-4, bound = 2e-3;
+  return product_error * error_gain() <= 0.5 * bound;
+}
+
+double Convolution::error_gain() const { return activation.error_gain(std::sqrt(real(channels()) * real(taps()))); }
+
+Convolution simplified(const Convolution& conv, const Target& target) {
   std::vector<Strided> axes = axes_of(conv);
   std::ranges::stable_sort(axes, std::greater(), [](const Strided& s) { return std::pair(s.axis.output == 1, s.y); });
   for (size_t inner = axes.size(); inner-- > 1;) {
@@ -100,7 +108,7 @@ Convolution simplified(const Convolution& conv) {
   // No window slides along the first place.
   const auto pointwise = std::ranges::find_if(axes, [](const Strided& s) { return s.axis.is_pointwise(); });
   std::rotate(axes.begin(), pointwise, pointwise + 1);
-  if (suits_winograd(conv, axes)) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
+  if (!target.is_gpu() && suits_winograd(conv, axes)) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
 
   Convolution simple = conv;
   for (size_t i = 0; i < places.size(); ++i) {

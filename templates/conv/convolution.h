@@ -52,10 +52,14 @@ struct Convolution {
   double density() const;
   /// Whether running sums of this many terms, with their errors so amplified, stay well within the bound.
   bool is_accurate(int64_t terms, double amplification = 1) const;
+  /// The same with factors that are rounded to TF32.
+  bool is_accurate_in_tf32() const;
+  /// How much the activation enlarges the error of a sum.
+  double error_gain() const;
 };
 
 /// The same computation on the same memory, in the form that the variants expect. The batch counts as
 /// one more axis; axes are sorted as in y, joined where they can be, and moved toward the width.
-Convolution simplified(const Convolution& conv);
+Convolution simplified(const Convolution& conv, const Target& target);
 
 }  // namespace cj::conv

@@ -4,20 +4,21 @@ namespace cj::conv {
 
 namespace {
 
-Menu menu_for(const Convolution& conv) {
+Menu menu_for(const Convolution& conv, const Target& target) {
   if (conv.channels() == 0) return {conv, {&fill}};
+  if (target.is_gpu()) return {conv, {&plain, &threaded::direct, &threaded::gemm}};
   return {conv, {&plain, &direct, &planar, &depthwise, &winograd}};
 }
 
 }  // namespace
 
 std::vector<Candidate> forward_candidates(const Convolution& conv, const Target& target, size_t limit) {
-  return menu_for(simplified(conv)).candidates(target, limit);
+  return menu_for(simplified(conv, target), target).candidates(target, limit);
 }
 
 void write_forward(const Site& site, std::string_view schedule) {
-  const Convolution simple = simplified(site.conv);
-  menu_for(simple).build(site.for_same_memory(simple), schedule);
+  const Convolution simple = simplified(site.conv, site.target);
+  menu_for(simple, site.target).build(site.for_same_memory(simple), schedule);
 }
 
 }  // namespace cj::conv

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "templates/copy.h"
+#include "templates/gpu/items.h"
+
 namespace cj::conv {
 
 Site Site::for_same_memory(const Convolution& other) const {
@@ -19,6 +22,26 @@ Address Site::filter_memory(int64_t elements, std::string_view arrangement) cons
       packed_argument, "packed", conv.scalar, elements,
       fmt::format("{} of {} groups, {} by {} from {}, {} {}", arrangement, conv.groups, fmt::join(conv.w.extents, "x"),
                   fmt::join(conv.w.strides, "x"), w.base.offset.constant(), conv.group_skew, conv.is_flipped));
+}
+
+Tensor Site::copy_of_filter(const Order& order) const {
+  const Layout layout = dense_layout(conv.w.extents, order);
+  const Tensor copy{&builder, filter_memory(layout.span(), fmt::format("dense {}", fmt::join(order, ""))), layout};
+  if (target.is_gpu()) {
+    gpu::for_each_vector(builder, "pack", filter_phase(), layout, 1, [&](const Lanes& one) {
+      copy.store(filters_of(builder.divide(one.first[dim::batch], conv.filters()))
+                     .load({ir::arithmetic_of(conv.scalar), 1}, one),
+                 one);
+    });
+    return copy;
+  }
+  builder.stage("pack", filter_phase(), 1, [&](const Index&) {
+    builder.loop(conv.groups, [&](const Index& group) {
+      const Box box = Box(layout.extents).with(dim::batch, {group * conv.filters(), conv.filters()});
+      copy_box(target, conv.scalar, filters_of(group), box, copy);
+    });
+  });
+  return copy;
 }
 
 }  // namespace cj::conv

@@ -23,6 +23,8 @@ struct Site {
   /// Room for the filter as the variant wants it: in `packed` if it is constant, else in scratch.
   /// `arrangement` holds all that decides its bytes, other than the filter itself.
   Address filter_memory(int64_t elements, std::string_view arrangement) const;
+  /// A dense copy of w, in that memory.
+  Tensor copy_of_filter(const Order& order) const;
   ir::Phase filter_phase() const { return conv.is_filter_constant ? ir::Phase::prepare : ir::Phase::run; }
 };
 
@@ -33,6 +35,9 @@ extern const Variant plain, fill, direct, planar, depthwise, winograd;  // for y
 extern const Variant gather, spread;                                    // for x
 namespace gradient {
 extern const Variant plain, direct, lanewise, winograd;  // for w
+}
+namespace threaded {
+extern const Variant gemm, direct, spread, lanewise;  // on a GPU: for y or w, for y, for x, and for w
 }
 
 }  // namespace cj::conv

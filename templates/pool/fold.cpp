@@ -9,6 +9,18 @@ namespace {
 
 using Results = std::vector<Fold::Result>;
 
+void merge(const Fold& fold, const Fold::Result& total, const Fold::Result& next, bool is_first) {
+  Builder& builder = fold.builder;
+  const bool is_marked = fold.combine == Fold::Combine::marked_max;
+  const auto if_ousting = [&](Value then, Value otherwise) {
+    return is_first ? then : builder.compute(ir::Op::select_ousts, next.value, total.value, then, otherwise);
+  };
+  if (is_marked) builder.assign(total.mark, if_ousting(next.mark, total.mark));
+  if (is_marked || is_first) return builder.assign(total.value, if_ousting(next.value, total.value));
+  builder.assign(total.value,
+                 fold.combine == Fold::Combine::sum ? total.value + next.value : ir::maximum(total.value, next.value));
+}
+
 class Folder {
  public:
   Folder(const Fold& fold, const Box& patch) : fold_(fold), builder_(fold.builder), patch_(patch) {
@@ -39,7 +51,7 @@ class Folder {
   void add_terms(int d, Point source, const Results& totals) const {
     if (d == rank) {
       for (int64_t i = 0; const Lanes& lanes : vectors_at(source)) {
-        merge(totals[i], {fold_.term(lanes, i), {}}, false);
+        merge(fold_, totals[i], {fold_.term(lanes, i), {}}, false);
         ++i;
       }
       return;
@@ -76,12 +88,12 @@ class Folder {
       builder_.loop(0, builder_.divide(end - begin + (size - 1), size), [&](const Index& part) {
         const Index first = begin + part * size;
         const Results parts = over_steps(d, source, first, builder_.min(first + size, end), size);
-        for (size_t i = 0; i < totals.size(); ++i) merge(totals[i], parts[i], false);
+        for (size_t i = 0; i < totals.size(); ++i) merge(fold_, totals[i], parts[i], false);
       });
       return totals;
     }
 
-    std::vector<bool> is_fresh(patch_.extents[d], most == 1);
+    std::vector<bool> is_fresh(patch_.extents[d], most == 1 && !(is_marked() && walks_[d].overhangs));
     builder_.loop(begin, end, [&](const Index& step) {
       walks_[d].take(step, [&](const Index& position, const std::vector<Walk::Use>& uses) {
         source[d] = position;
@@ -89,7 +101,7 @@ class Folder {
         for (const auto& [target, tap] : uses) {
           const Index mark = is_marked() ? fold_.mark_of(d, position, tap) : 0;
           for (size_t i = 0; i < inner.size(); ++i)
-            merge(totals[target * inner.size() + i], marked(inner[i], mark), is_fresh[target]);
+            merge(fold_, totals[target * inner.size() + i], marked(inner[i], mark), is_fresh[target]);
           is_fresh[target] = false;
         }
       });
@@ -117,16 +129,6 @@ class Folder {
     return {result.value, result.mark.builder ? result.mark + number : number};
   }
 
-  void merge(const Fold::Result& total, const Fold::Result& next, bool is_first) const {
-    const auto if_ousting = [&](Value then, Value otherwise) {
-      return is_first ? then : builder_.compute(ir::Op::select_ousts, next.value, total.value, then, otherwise);
-    };
-    if (is_marked()) builder_.assign(total.mark, if_ousting(next.mark, total.mark));
-    if (is_marked() || is_first) return builder_.assign(total.value, if_ousting(next.value, total.value));
-    builder_.assign(total.value, fold_.combine == Fold::Combine::sum ? total.value + next.value
-                                                                     : ir::maximum(total.value, next.value));
-  }
-
   const Fold& fold_;
   Builder& builder_;
   const Box& patch_;
@@ -139,6 +141,17 @@ class Folder {
 std::vector<Fold::Result> Fold::operator()(const Box& patch) const {
   const Folder folder(*this, patch);
   return at_once ? folder.at_once() : folder.along(first_axis, patch.origin);
+}
+
+void Fold::merge_apart(const Result& total, const Result& other) const {
+  if (combine != Combine::marked_max) return merge(*this, total, other, false);
+  const auto earlier = [&](Value then, Value otherwise) {
+    return select_less(other.mark, total.mark, then, otherwise);
+  };
+  const Result first{earlier(other.value, total.value), earlier(other.mark, total.mark)};
+  const Result second{earlier(total.value, other.value), earlier(total.mark, other.mark)};
+  merge(*this, total, first, true);
+  merge(*this, total, second, false);
 }
 
 }  // namespace cj::pool

@@ -25,6 +25,8 @@ struct Fold {
   bool at_once = false;  // for one target without marks: its terms go straight to the total
 
   std::vector<Result> operator()(const Box& patch) const;
+  /// Merges the result for other elements of the same window, whether they come before or after.
+  void merge_apart(const Result& total, const Result& other) const;
 };
 
 }  // namespace cj::pool

@@ -1,5 +1,6 @@
 #include "templates/pool/patch.h"
 
+#include <bit>
 #include <cfloat>
 
 #include "compiler/ir/math.h"
@@ -23,19 +24,42 @@ Value power_or_one(Value x, double exponent) { return exponent == 0 ? like(x, 1)
 
 PatchWriter::PatchWriter(const Pooling& pool, Builder& builder, Type type, int along, const Extents& windows,
                          Unrolls unrolls)
-    : pool_(pool),
-      builder_(builder),
-      type_(type),
-      along_(along),
-      unrolls_(std::move(unrolls)),
-      scale_(1 / pool.given_divisor) {
-  for (int d = first_axis; d < rank && pool.kind == Kind::average; ++d) {
-    if (!pool.bins[d].has_one_divisor(pool.divisor)) {
-      reciprocals_[d] = builder.task_scratch("reciprocals", type.scalar, windows[d]);
-    } else if (pool.divisor != Divisor::number) {
-      scale_ /= real(pool.bins[d].axis.kernel);
-    }
+    : pool_(pool), builder_(builder), type_(type), along_(along), unrolls_(std::move(unrolls)) {
+  for (int d = first_axis; d < rank; ++d) {
+    if (has_varying_divisor(d)) reciprocals_[d] = builder.task_scratch("reciprocals", type.scalar, windows[d]);
   }
+}
+
+PatchWriter::PatchWriter(const Pooling& pool, const gpu::Team& team, Type type, Unrolls unrolls)
+    : pool_(pool),
+      builder_(team.builder),
+      type_(type),
+      along_(dim::channel),
+      unrolls_(std::move(unrolls)),
+      team_(&team) {
+  // Loads that nothing waits for within their guards can all be on their way at once.
+  for (Bins& bins : bins_) bins.overhangs = true;
+}
+
+Value PatchWriter::read(const Tensor& tensor, const Lanes& lanes, double filler) const {
+  return team_ ? tensor.load_or(filler, type_, lanes) : tensor.load(type_, lanes);
+}
+
+bool PatchWriter::has_varying_divisor(int d) const {
+  return pool_.kind == Kind::average && !pool_.bins[d].has_one_divisor(pool_.divisor);
+}
+
+double PatchWriter::constant_scale() const {
+  double scale = 1 / pool_.given_divisor;
+  for (int d = first_axis; d < rank && pool_.kind == Kind::average && pool_.divisor != Divisor::number; ++d)
+    scale /= has_varying_divisor(d) ? 1 : real(pool_.bins[d].axis.kernel);
+  return scale;
+}
+
+Value PatchWriter::reciprocal(Type type, int d, const Index& window) const {
+  const Index count = pool_.bins[d].divisor_of(builder_, window, pool_.divisor);
+  const Value divisor = builder_.number(type, team_ ? builder_.max(count, 1) : count);
+  return like(divisor, 1) / divisor;
 }
 
 void PatchWriter::find_divisors(const Box& windows) const {
@@ -43,17 +67,17 @@ void PatchWriter::find_divisors(const Box& windows) const {
     const std::optional<Address>& table = reciprocals_[d];
     if (!table) continue;
     builder_.loop(windows.extents[d], [&](const Index& i) {
-      const Value divisor =
-          builder_.number({type_.scalar, 1}, pool_.bins[d].divisor_of(builder_, windows.origin[d] + i, pool_.divisor));
-      builder_.store(like(divisor, 1) / divisor, *table + i);
+      builder_.store(reciprocal({type_.scalar, 1}, d, windows.origin[d] + i), *table + i);
     });
   }
 }
 
 Value PatchWriter::over_varying_divisors(Value value, const Box& windows, const Point& window) const {
   for (int d = first_axis; d < rank; ++d) {
-    if (const std::optional<Address>& table = reciprocals_[d])
-      value = value * builder_.broadcast(type_, *table + (window[d] - windows.origin[d]));
+    if (!has_varying_divisor(d)) continue;
+    const std::optional<Address>& table = reciprocals_[d];
+    value = value * (table ? builder_.broadcast(type_, *table + (window[d] - windows.origin[d]))
+                           : reciprocal(type_, d, window[d]));
   }
   return value;
 }
@@ -62,8 +86,8 @@ PatchWriter::Results PatchWriter::fold(Fold::Combine combine, bool toward_output
                                        const Term& term) const {
   const auto walk = [&](int d, const Span& targets) {
     const bool unrolled = unrolls_(d, toward_outputs);
-    return toward_outputs ? pool_.bins[d].outputs_of(builder_, targets, unrolled)
-                          : pool_.bins[d].inputs_of(builder_, targets, unrolled);
+    return toward_outputs ? bins_[d].outputs_of(builder_, targets, unrolled)
+                          : share_of(bins_[d].inputs_of(builder_, targets, unrolled), d);
   };
   const auto mark_of = [&](int d, const Index& position, const Index& tap) {
     return (pool_.indices == Indices::flat ? position : tap) * pool_.index_step(d);
@@ -75,18 +99,46 @@ PatchWriter::Results PatchWriter::fold(Fold::Combine combine, bool toward_output
   };
   const bool at_once =
       !pool_.is_backward && pool_.folds_at_once() && patch.extents[dim::height] * patch.extents[dim::width] == 1;
-  return Fold{builder_, type_, along_, combine, walk, term, mark_of, first_mark_of, at_once}(patch);
+  const Fold whole{builder_, type_, along_, combine, walk, term, mark_of, first_mark_of, at_once};
+  Results results = whole(patch);
+  if (team_ && team_->shape.size > 1) merge_shares(whole, results);
+  return results;
+}
+
+// Members take turns along the width, and those that are left over along the axes before it.
+Walk PatchWriter::share_of(Walk walk, int d) const {
+  if (!team_ || team_->shape.size == 1) return walk;
+  Extents members{1, 1, team_->shape.size, 1, 1};
+  for (const int axis : {dim::width, dim::height}) {
+    const auto taps = static_cast<std::uint64_t>(std::min(bins_[axis].axis.kernel, members[dim::depth]));
+    members[dim::depth] /= members[axis] = static_cast<int64_t>(std::bit_ceil(taps));
+  }
+  const Index own = gpu::digits_of(builder_, team_->member, members)[d];
+  const int64_t step = members[d];
+  return {builder_.divide(walk.steps - own + (step - 1), step), ceil_divide(walk.most_steps, step), false,
+          [own, step, take = std::move(walk.take)](const Index& turn, const Walk::Visit& visit) {
+            take(turn * step + own, visit);
+          }};
+}
+
+void PatchWriter::merge_shares(const Fold& fold, const Results& results) const {
+  for (const auto& [value, mark] : results) {
+    team_->combine(mark.builder ? std::vector{value, mark} : std::vector{value},
+                   [&](const auto& total, const auto& other) {
+                     fold.merge_apart({total.front(), total.back()}, {other.front(), other.back()});
+                   });
+  }
 }
 
 PatchWriter::Results PatchWriter::norms(const Tensor& x, const Box& patch) const {
-  const auto magnitude = [&](const Lanes& lanes, int64_t) { return ir::abs(x.load(type_, lanes)); };
+  const auto magnitude = [&](const Lanes& lanes, int64_t) { return ir::abs(read(x, lanes)); };
   Results largest = pool_.is_scaled() ? fold(max, false, patch, magnitude) : Results{};
   for (Fold::Result& scale : largest)
     scale.value = at_most(at_least(scale.value, type_.scalar == ir::Scalar::f32 ? FLT_MIN : DBL_MIN),
                           type_.scalar == ir::Scalar::f32 ? FLT_MAX : DBL_MAX);
   Results results = fold(sum, false, patch, [&](const Lanes& lanes, int64_t vector) {
     if (pool_.is_scaled()) return ir::power(magnitude(lanes, vector) / largest[vector].value, pool_.p);
-    return ir::power(std::fmod(pool_.p, 2) == 0 ? x.load(type_, lanes) : magnitude(lanes, vector), pool_.p);
+    return ir::power(std::fmod(pool_.p, 2) == 0 ? read(x, lanes) : magnitude(lanes, vector), pool_.p);
   });
   for (size_t i = 0; i < results.size(); ++i) {
     results[i].value = ir::power(results[i].value, 1 / pool_.p);
@@ -100,10 +152,10 @@ void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, co
   // Finding places takes so many instructions that the processor cannot look far enough ahead by itself.
   constexpr int64_t far_bytes = 2 << 20, ahead_bytes = 3 << 10;
   const int bytes = ir::bytes_of(pool_.scalar);
-  const bool prefetches = combine == marked_max && type_.lanes > 1 && x.layout.span() * bytes > far_bytes;
+  const bool prefetches = !team_ && combine == marked_max && type_.lanes > 1 && x.layout.span() * bytes > far_bytes;
   const auto load = [&](const Lanes& lanes, int64_t) {
     if (prefetches) builder_.prefetch(x.at(lanes.first) + ahead_bytes / bytes, 1);
-    return x.load(type_, lanes);
+    return read(x, lanes, combine == sum ? 0 : -INFINITY);
   };
   const Results results = pool_.kind == Kind::norm ? norms(x, patch) : fold(combine, false, patch, load);
   for (size_t i = 0; const Lanes& lanes : vectors_of(patch, along_, type_)) {
@@ -115,7 +167,8 @@ void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, co
       builder_.guard(end - first, {.max = 0},
                      [&, mark = mark] { builder_.assign(mark, like(mark, pool_.indices == Indices::flat ? -1 : 0)); });
     }
-    sink({value, mark}, lanes);
+    const Fold::Result result{value, mark};
+    team_ ? team_->lead([&] { sink(result, lanes); }) : sink(result, lanes);
   }
 }
 
@@ -137,31 +190,36 @@ PatchWriter::Results PatchWriter::sums_at_maxima(const Sources& sources, const B
   // The windows then share the division that finds a block of channels, whatever guards they have.
   for (const Lanes& lanes : vectors_of(patch, along_, type_)) sources.notes.at(lanes.first);
   const auto unrolls = [&](int d) { return unrolls_(d, true); };
-  for_each_covering_window(
-      builder_, pool_.bins, patch, unrolls, [&](const Box& window, const std::vector<Walk::Use>& uses) {
-        const std::vector<Lanes> vectors = vectors_of(window, along_, type_);
-        std::vector<Value> taps;  // those that are known only at run time
-        taps.reserve(uses.size());
-        for (const Walk::Use& use : uses)
-          taps.push_back(use.tap.is_constant() ? Value{} : builder_.number(type_, use.tap));
-        for (size_t v = 0; v < vectors.size(); ++v) {
-          const Value dy = sources.dy.load(type_, vectors[v]), mark = sources.notes.load(type_, vectors[v]);
-          for (size_t i = 0; i < uses.size(); ++i) {
-            const Value total = sums[uses[i].target * vectors.size() + v].value;
-            const Value tap = taps[i].builder ? taps[i] : builder_.number(type_, uses[i].tap);
-            builder_.assign(total, select_equal(mark, tap, total + dy, total));
-          }
-        }
-      });
+  const auto place_of = [&](const Walk::Use& use) {
+    if (pool_.indices != Indices::flat) return use.tap;
+    const int64_t columns = patch.extents[dim::width];
+    Index position = use.target / columns * pool_.index_step(dim::height) + use.target % columns;
+    for (int d = first_axis; d < rank; ++d) position.add(patch.origin[d], pool_.index_step(d));
+    return position;
+  };
+  for_each_covering_window(builder_, bins_, patch, unrolls, [&](const Box& window, const std::vector<Walk::Use>& uses) {
+    const std::vector<Lanes> vectors = vectors_of(window, along_, type_);
+    std::vector<Value> taps;  // those that are known only at run time
+    taps.reserve(uses.size());
+    for (const Walk::Use& use : uses)
+      taps.push_back(place_of(use).is_constant() ? Value{} : builder_.number(type_, place_of(use)));
+    for (size_t v = 0; v < vectors.size(); ++v) {
+      const Value dy = read(sources.dy, vectors[v]), mark = read(sources.notes, vectors[v]);
+      for (size_t i = 0; i < uses.size(); ++i) {
+        const Value total = sums[uses[i].target * vectors.size() + v].value;
+        const Value tap = taps[i].builder ? taps[i] : builder_.number(type_, place_of(uses[i]));
+        builder_.assign(total, select_equal(mark, tap, total + dy, total));
+      }
+    }
+  });
   return sums;
 }
 
 void PatchWriter::gather(const Sources& sources, const Box& windows, const Box& patch, const Sink& sink) const {
   const std::vector<Lanes> targets = vectors_of(patch, along_, type_);
   const auto share = [&](const Lanes& window, int64_t vector) {
-    if (pool_.kind == Kind::average)
-      return over_varying_divisors(sources.dy.load(type_, window), windows, window.first);
-    if (!pool_.is_scaled()) return sources.notes.load(type_, window);
+    if (pool_.kind == Kind::average) return over_varying_divisors(read(sources.dy, window), windows, window.first);
+    if (!pool_.is_scaled()) return read(sources.notes, window);
     const Value magnitude = ir::abs(sources.x.load(type_, targets[vector]));
     const Value steepness = ir::power(magnitude / sources.notes.load(type_, window), pool_.p - 1);
     return steepness * sources.dy.load(type_, window);

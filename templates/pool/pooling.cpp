@@ -8,15 +8,19 @@ double Pooling::taps() const {
   return real(bins[2].axis.kernel) * real(bins[3].axis.kernel) * real(bins[4].axis.kernel);
 }
 
-ir::Scalar Pooling::working_scalar() const {
+ir::Scalar Pooling::working_scalar(const Target& target) const {
   constexpr double exact_integers = 0x1p24, longest_sum = 0x1p14, steepest_power = 32;
   const double overlap = real(bins[2].overlap()) * real(bins[3].overlap()) * real(bins[4].overlap());
   // Flat indices may all name one position.
   const bool may_pile_up = indices == Indices::flat && real(outputs[2]) * real(outputs[3]) * real(outputs[4]) > 0x1p20;
-  const bool needs_more = kind == Kind::max ? (indices == Indices::flat && !is_backward) || taps() > exact_integers ||
-                                                  (is_backward && (overlap > longest_sum || may_pile_up))
-                                            : kind == Kind::norm && p > steepest_power;
-  return needs_more ? ir::Scalar::f64 : scalar;
+  // A GPU converts positions both ways. A CPU fetches them, and stores them only from f64.
+  const bool has_wide_positions =
+      target.is_gpu() ? real(inputs[2]) * real(inputs[3]) * real(inputs[4]) > exact_integers : !is_backward;
+  const bool needs_more = kind == Kind::max
+                              ? (indices == Indices::flat && has_wide_positions) || taps() > exact_integers ||
+                                    (is_backward && (overlap > longest_sum || may_pile_up))
+                              : kind == Kind::norm && p > steepest_power;
+  return needs_more ? ir::Scalar::f64 : ir::arithmetic_of(scalar);
 }
 
 int64_t Pooling::index_step(int d) const {
@@ -32,7 +36,8 @@ Workload Pooling::workload(const Target& target) const {
     return std::max({one.axis.reach(1), one.axis.stride, one.axis.pad}) <= int64_t{1} << 32;
   };
   return {.least_cycles = bytes / 16 + volume(outputs) * taps() * ir::bytes_of(scalar) / (2 * target.vector_bytes),
-          .is_ordinary = inputs[dim::batch] > 0 && bytes <= 0x1p44 && std::ranges::all_of(bins, is_short),
+          .is_ordinary = inputs[dim::batch] > 0 && (target.is_gpu() || !ir::is_half(scalar)) && bytes <= 0x1p44 &&
+                         std::ranges::all_of(bins, is_short),
           .is_idle = inputs[dim::batch] == 0};
 }
 

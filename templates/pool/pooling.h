@@ -35,7 +35,7 @@ struct Pooling {
   /// Whether a lone window is large enough for its vectors to need the registers that its rows' results would take.
   bool folds_at_once() const { return !finds_places() && 16 < taps() && taps() <= 256; }
   /// Of the arithmetic: f64 wherever f32 would lose an index or accuracy.
-  ir::Scalar working_scalar() const;
+  ir::Scalar working_scalar(const Target& target) const;
   /// What one step along an axis adds to an index.
   int64_t index_step(int d) const;
   Workload workload(const Target& target) const;
@@ -50,5 +50,8 @@ struct Site {
 
 using Variant = cj::Variant<Pooling, Site>;
 extern const Variant plain, tiled, scatter;
+namespace threaded {
+extern const Variant plain, patches;  // on a GPU
+}
 
 }  // namespace cj::pool

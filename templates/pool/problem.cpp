@@ -93,7 +93,8 @@ Argument indices_of(Signature& signature, const Pooling& pool) {
   return indices;
 }
 
-Menu<Pooling, Site> menu_for(const Pooling& pool) {
+Menu<Pooling, Site> menu_for(const Pooling& pool, const Target& target) {
+  if (target.is_gpu()) return {pool, {&threaded::plain, &threaded::patches}};
   if (pool.is_backward && pool.indices == Indices::flat) return {pool, {&scatter}};
   if (pool.is_backward && pool.marks) return {pool, {&plain, &tiled, &scatter}};
   return {pool, {&plain, &tiled}};
@@ -135,14 +136,15 @@ PoolingProblem::PoolingProblem(Words words, Kind kind) {
 double PoolingProblem::operations() const { return volume(pool.outputs) * pool.taps(); }
 
 std::vector<Candidate> PoolingProblem::candidates(const Target& target, size_t limit) const {
-  return menu_for(pool).candidates(target, limit);
+  return menu_for(pool, target).candidates(target, limit);
 }
 
 void PoolingProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  menu_for(pool).build(
-      {operands.builder, target, operands[pool.is_backward ? "dx" : "x"], operands[pool.is_backward ? "dy" : "y"],
-       pool.saved_x ? operands.find("x") : std::nullopt, operands.find("indices")},
-      schedule);
+  menu_for(pool, target)
+      .build(
+          {operands.builder, target, operands[pool.is_backward ? "dx" : "x"], operands[pool.is_backward ? "dy" : "y"],
+           pool.saved_x ? operands.find("x") : std::nullopt, operands.find("indices")},
+          schedule);
 }
 
 }  // namespace cj::pool

@@ -31,7 +31,7 @@ class Scatter {
 
   Estimate estimate() const {
     const Layout& dx = pool_.large;
-    if (!is_staged_ && (!pitch(dx) || pool_.accumulate != 0 || pool_.working_scalar() != pool_.scalar))
+    if (!is_staged_ && (!pitch(dx) || pool_.accumulate != 0 || pool_.working_scalar(target_) != pool_.scalar))
       return decline("these sums have to be staged");
     if (is_compact() && std::max(pool_.taps(), real(plane())) > 0x1p20)
       return decline("the positions are too large to work out in f32");
@@ -56,7 +56,7 @@ class Scatter {
     Builder& builder = site.builder;
     const Tensor marks = site.marks.value_or(Tensor{});
     const Grid grid = grid_of(pool_.inputs, box_, target_.threads);
-    const Type type{pool_.working_scalar(), 1};
+    const Type type{pool_.working_scalar(target_), 1};
     builder.stage("scatter", ir::Phase::run, grid.tasks(), [&](const Index& task) {
       const Tensor buffer = is_staged_ ? Port::buffer(builder, type.scalar, sums_layout()) : Tensor{};
       const Address decoded =
@@ -109,13 +109,13 @@ class Scatter {
       sums = {sums.builder, sums.at(box.origin), dense_layout({1, 1, 1, 1, part.span()}, channels_first)};
       box = Box(sums.layout.extents);
     }
-    clear_box(target_, pool_.working_scalar(), sums, box);
+    clear_box(target_, pool_.working_scalar(target_), sums, box);
   }
 
   /// Turns one window's compact indices into flat ones.
   void decode(const Tensor& marks, const Box& window, const Address& positions) const {
     Builder& builder = *marks.builder;
-    const Type type = vector_for(target_, pool_.working_scalar(), box_[dim::channel]);
+    const Type type = vector_for(target_, pool_.working_scalar(target_), box_[dim::channel]);
     struct Along {
       int d;
       Value first, end, start;  // the taps that lie inside, and where the first does

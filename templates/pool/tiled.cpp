@@ -128,7 +128,7 @@ Tiled::Tiled(const Pooling& pool, const Target& target, const Choice& choice, bo
       choice_(choice),
       is_plain_(is_plain),
       along_(choice.batched ? dim::batch : dim::channel),
-      type_(vector_for(target, pool.working_scalar(), box_of(pool, choice)[along_])),
+      type_(vector_for(target, pool.working_scalar(target), box_of(pool, choice)[along_])),
       box_(box_of(pool, choice)),
       windows_(pool.is_backward ? reach_of(pool, box_, &Bins::output_reach) : box_),
       read_(reach_of(pool, windows_, &Bins::input_reach)),

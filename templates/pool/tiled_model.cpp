@@ -115,7 +115,7 @@ std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
   for (const int along : {dim::channel, dim::batch}) {
     if (along == dim::batch && (all[along] == 1 || (all[dim::channel] >= line && large.strides[along] != 1))) continue;
     const bool is_native = large.block == 1 && large.is_contiguous(along);
-    const int64_t lanes = vector_for(target, pool.working_scalar(), all[along]).lanes;
+    const int64_t lanes = vector_for(target, pool.working_scalar(target), all[along]).lanes;
     for (const int64_t planes : is_native ? std::vector{all[along], balanced_size(all[along], 32 * line, 16)}
                                           : std::vector<int64_t>{std::max<int64_t>(lanes, 8), 16, 64}) {
       for (const int64_t lines : patch_sizes(pool, dim::height)) {

@@ -1,8 +1,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "runtime/cli/files.h"
 #include "runtime/cli/npy.h"
+#include "runtime/files.h"
 #include "tests/shell.h"
 #include "tests/support.h"
 
@@ -22,7 +22,7 @@ class Command : public ::testing::Test {
   }
   std::string path(const std::string& name) const { return folder_ + "/" + name; }
   void save(const std::string& name, const cli::Npy& array) const {
-    cli::write_file(path(name), cli::spell_npy(array, ir::Scalar::f64));
+    write_file(path(name), cli::spell_npy(array, ir::Scalar::f64));
   }
 
   void expect_failure(const std::string& arguments, int status, const std::string& message) const {
@@ -42,7 +42,7 @@ TEST_F(Command, RunsOnFilesInLogicalOrderWhateverTheLayout) {
       convjit("run conv input=1x2x3 filters=2 kernel=1 layout=nhwc --in x=x.npy --in w=w.npy --out y=y.npy --check");
   ASSERT_EQ(outcome.status, 0) << outcome.output;
   EXPECT_THAT(outcome.output, HasSubstr("passed"));
-  const cli::Npy y = cli::parse_npy(cli::read_file(path("y.npy")));
+  const cli::Npy y = cli::parse_npy(read_file(path("y.npy")));
   EXPECT_THAT(y.shape, ::testing::ElementsAre(1, 2, 3));
   EXPECT_THAT(y.values, ::testing::ElementsAre(11, 22, 33, -10, -20, -30));
 }
@@ -53,7 +53,7 @@ TEST_F(Command, TheCheckFailsWhenTheResultIsOff) {
 }
 
 TEST_F(Command, BenchReportsEachDistinctProblemOfAList) {
-  cli::write_file(path("net.txt"), "a: conv input=1x8x9x9 filters=8 kernel=3\nconv kernel=3 input=1x8x9x9 filters=8\n");
+  write_file(path("net.txt"), "a: conv input=1x8x9x9 filters=8 kernel=3\nconv kernel=3 input=1x8x9x9 filters=8\n");
   const Outcome outcome = convjit("bench net.txt --set layout=nhwc --seconds 0 --check --json");
   ASSERT_EQ(outcome.status, 0) << outcome.output;
   const auto results = nlohmann::json::parse(outcome.output).at("results");
@@ -75,13 +75,13 @@ TEST_F(Command, TheScheduleThatShowPrintsCanBeForced) {
 }
 
 TEST_F(Command, AFailedWriteKeepsTheOldFileBehindALink) {
-  cli::write_file(path("old.npy"), "old");
+  write_file(path("old.npy"), "old");
   std::filesystem::create_symlink("old.npy", path("link.npy"));
   const std::string run = "'" COMMAND_PATH "' run conv input=1x1x9000 filters=1 kernel=1 --out y=" + path("link.npy");
   EXPECT_EQ(shell("trap '' XFSZ; ulimit -f 1; " + run + " 2>&1").status, 1);
-  EXPECT_EQ(cli::read_file(path("old.npy")), "old");
+  EXPECT_EQ(read_file(path("old.npy")), "old");
   EXPECT_EQ(shell(run).status, 0);
-  EXPECT_EQ(cli::parse_npy(cli::read_file(path("old.npy"))).values.size(), 9000U);
+  EXPECT_EQ(cli::parse_npy(read_file(path("old.npy"))).values.size(), 9000U);
 }
 
 TEST_F(Command, InfoResolvesOptions) {
@@ -93,7 +93,7 @@ TEST_F(Command, FailuresNameTheirCause) {
   const std::string run = "run conv input=1x2x3 filters=2 kernel=1 ";
   save("x.npy", {{1, 3, 2}, {1, 2, 3, 4, 5, 6}});
   expect_failure(run + "--in x=x.npy --out y=x.npy", 1, "x.npy: its shape is (1, 3, 2), but that of x is (1, 2, 3)");
-  EXPECT_EQ(cli::parse_npy(cli::read_file(path("x.npy"))).values.back(), 6);
+  EXPECT_EQ(cli::parse_npy(read_file(path("x.npy"))).values.back(), 6);
   expect_failure(run + "--in x=absent.npy", 1, "cannot read 'absent.npy': No such file");
   expect_failure(run + "--in bias=x.npy", 1, "the problem has no argument 'bias'");
   expect_failure(run + "--out y=absent/y.npy", 1, "cannot write 'absent/y.npy'");

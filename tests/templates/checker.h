@@ -14,7 +14,9 @@ class Checker {
  public:
   Checker(const std::string& text, std::string_view options)
       : problem_(parse_problem(text)), options_(parse_options(options)) {
-    tensors_ = cli::random_tensors(problem_->arguments(), text.size());
+    // On a CPU, a flat index may name any position of its plane.
+    tensors_ = options_.target.is_gpu() ? cli::random_tensors(*problem_, text.size())
+                                        : cli::random_tensors(problem_->arguments(), text.size());
   }
 
   /// Small caches make small problems take the schedules of large ones.
@@ -58,7 +60,7 @@ class Checker {
       if (argument.role != Role::output) continue;
       EXPECT_TRUE(expected_.contains(argument.name));
       if (argument.index_bound == 0)
-        check_between_elements(argument, static_cast<const unsigned char*>(trial.pointers()[i]));
+        check_between_elements(argument, reinterpret_cast<const unsigned char*>(trial.fetch(i)));
     }
   }
 

@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "runtime/cli/files.h"
 #include "runtime/cli/problem_list.h"
+#include "runtime/files.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/run_on.h"
 
@@ -15,7 +15,7 @@ using ::testing::Each;
 using ::testing::ElementsAre;
 
 TEST(EdgeCases, EveryCandidateMatchesTheReference) {
-  const auto list = cli::parse_problem_list(cli::read_file(SOURCE_DIR "/tests/templates/edge_cases.txt"), "list", "");
+  const auto list = cli::parse_problem_list(read_file(SOURCE_DIR "/tests/templates/edge_cases.txt"), "list", "");
   EXPECT_GE(list.size(), 18U);
   for (const cli::ListedProblem& listed : list) {
     for (const std::string& isa : native_isas())

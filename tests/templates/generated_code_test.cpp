@@ -3,8 +3,8 @@
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/print.h"
-#include "runtime/cli/files.h"
 #include "runtime/cli/problem_list.h"
+#include "runtime/files.h"
 #include "runtime/specializer.h"
 #include "tests/compiler/spills.h"
 #include "tests/support.h"
@@ -17,11 +17,11 @@ namespace {
 TEST(GeneratedCode, MatchesTheGoldenFiles) {
   int files = 0;
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/tests/templates/golden")) {
-    const std::string golden = cli::read_file(entry.path());
+    const std::string golden = read_file(entry.path());
     const std::vector<std::string_view> lines = split(golden, '\n');
     const ir::Program program = lowered_program(*parse_problem(lines.at(0)), lines.at(1), x86::avx2_target());
     const std::string text = fmt::format("{}\n{}\n\n{}", lines[0], lines[1], ir::to_string(program));
-    if (std::getenv("CONVJIT_TEST_REWRITE")) cli::write_file(entry.path(), text);
+    if (std::getenv("CONVJIT_TEST_REWRITE")) write_file(entry.path(), text);
     EXPECT_EQ(text, golden) << entry.path();
     ++files;
   }
@@ -33,9 +33,8 @@ void for_each_layer(const std::function<void(const Problem&, const ir::Program&,
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/bench/workloads")) {
     if (entry.path().stem() == "pooling") continue;
     for (const std::string layout : {" layout=nhwc", " layout=nchw"}) {
-      for (const cli::ListedProblem& listed :
-           cli::parse_problem_list(cli::read_file(entry.path()), "list", keys + layout)) {
-        for (const Target target : {x86::avx2_target(), x86::avx512_target()}) {
+      for (const cli::ListedProblem& listed : cli::parse_problem_list(read_file(entry.path()), "list", keys + layout)) {
+        for (const Target& target : {x86::avx2_target(), x86::avx512_target()}) {
           const std::string schedule = listed.problem->candidates(target, 1).front().schedule;
           SCOPED_TRACE(
               fmt::format("{}  {}  {} registers", listed.problem->canonical(), schedule, target.vector_registers));

@@ -43,8 +43,8 @@ TEST(Gradients, SharedSumsDoNotDependOnTheOrderOfTasks) {
   const cj_parallel_for last_first = [](void*, int64_t count, cj_task task, void* closure) {
     while (count > 0) task(closure, --count);
   };
-  kernel->execute(ir::Phase::run, backwards.pointers().data(),
-                  {.size = sizeof(cj_execution), .parallel_for = last_first});
+  const cj_execution how{.size = sizeof(cj_execution), .parallel_for = last_first};
+  kernel->execute(ir::Phase::run, backwards.pointers().data(), &how);
   EXPECT_EQ(together.read("dw"), backwards.read("dw"));
   EXPECT_EQ(together.read("dbias"), backwards.read("dbias"));
 }

@@ -133,7 +133,7 @@ TEST(Problem, ErrorsNameTheKeyAndTheCause) {
 }
 
 TEST(Problem, WhatIsNotBuiltIsUnsupportedRatherThanInvalid) {
-  for (const std::string keys : {"type=f16", "w.format=csr", "count_nonzeros=1"}) {
+  for (const std::string keys : {"w.format=csr", "count_nonzeros=1"}) {
     EXPECT_THAT(error_of([&] { parse_problem("conv input=1x1x4 filters=1 kernel=1 " + keys); }, Fault::unsupported),
                 HasSubstr("not supported"));
   }

@@ -40,6 +40,8 @@ const char* cj_kernel_problem(const cj_kernel* kernel);
 const char* cj_kernel_schedule(const cj_kernel* kernel);
 /* Kernels with the same id can use each other's `packed`. */
 uint64_t cj_packed_id(const cj_kernel* kernel);
+/* The number of the GPU whose memory it takes, or -1 for the CPU. */
+int cj_kernel_device(const cj_kernel* kernel);
 
 typedef enum cj_role {
   CJ_ROLE_NONE = 0,
@@ -50,7 +52,15 @@ typedef enum cj_role {
   CJ_ROLE_SCRATCH = 5
 } cj_role;
 
-typedef enum cj_type { CJ_TYPE_NONE = 0, CJ_TYPE_BYTES = 1, CJ_TYPE_F32 = 2, CJ_TYPE_F64 = 3, CJ_TYPE_I64 = 4 } cj_type;
+typedef enum cj_type {
+  CJ_TYPE_NONE = 0,
+  CJ_TYPE_BYTES = 1,
+  CJ_TYPE_F32 = 2,
+  CJ_TYPE_F64 = 3,
+  CJ_TYPE_I64 = 4,
+  CJ_TYPE_F16 = 5,
+  CJ_TYPE_BF16 = 6
+} cj_type;
 
 /* Inputs come first, then outputs, then `packed` if there is one, and `scratch` last. */
 int cj_argument_count(const cj_kernel* kernel);
@@ -72,16 +82,23 @@ typedef struct cj_execution {
   size_t size;                  /* sizeof(cj_execution) */
   cj_parallel_for parallel_for; /* NULL for OpenMP */
   void* context;                /* passed to parallel_for */
-  void* stream;                 /* for GPU kernels; the others ignore it */
+  void* stream;                 /* a CUstream or cudaStream_t, on which a GPU kernel is enqueued */
 } cj_execution;
 
 /* `arguments` has one pointer for each argument. One that has no bytes, or that the call does not use,
    may be NULL. So may `scratch`, which convjit then lends. `packed` and `scratch` are aligned to 64
-   bytes. `how` may be NULL. */
+   bytes. `how` may be NULL: a GPU kernel then runs on the default stream, and the call waits for it. */
 
 /* Fills `packed` from the constant arguments. */
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
 cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
+
+/* GPU memory, for callers with no allocator of their own. The copies return when the bytes are there. */
+cj_status cj_device_allocate(int device, size_t bytes, void** memory);
+/* Accepts NULL. */
+void cj_device_free(int device, void* memory);
+cj_status cj_device_upload(int device, void* memory, const void* host, size_t bytes);
+cj_status cj_device_download(int device, void* host, const void* memory, size_t bytes);
 
 /* The cache drops the kernels that were asked for longest ago. A dropped kernel lives until it is released. */
 void cj_cache_set_limit(size_t bytes);

@@ -23,6 +23,12 @@ class Error : public std::runtime_error {
   cj_status status_;
 };
 
+namespace detail {
+inline void check(cj_status status) {
+  if (status != CJ_SUCCESS) throw Error(status, cj_last_error());
+}
+}  // namespace detail
+
 /// Memory that is aligned as `packed` and `scratch` must be.
 class Buffer {
  public:
@@ -37,6 +43,33 @@ class Buffer {
     void operator()(void* bytes) const { ::operator delete(bytes, alignment); }
   };
   std::unique_ptr<void, Free> bytes_;
+  std::size_t size_;
+};
+
+/// Memory on a GPU.
+class DeviceBuffer {
+ public:
+  explicit DeviceBuffer(std::size_t bytes = 0, int device = 0) : memory_(nullptr, Free{device}), size_(bytes) {
+    void* memory = nullptr;
+    if (bytes > 0) detail::check(cj_device_allocate(device, bytes, &memory));
+    memory_.reset(memory);
+  }
+  void* data() { return memory_.get(); }
+  const void* data() const { return memory_.get(); }
+  std::size_t size() const { return memory_ ? size_ : 0; }
+
+  // These copy all of its bytes, and return when they are there.
+  void upload(const void* host) { detail::check(cj_device_upload(memory_.get_deleter().device, data(), host, size())); }
+  void download(void* host) const {
+    detail::check(cj_device_download(memory_.get_deleter().device, host, data(), size()));
+  }
+
+ private:
+  struct Free {
+    int device;
+    void operator()(void* memory) const { cj_device_free(device, memory); }
+  };
+  std::unique_ptr<void, Free> memory_;
   std::size_t size_;
 };
 
@@ -85,6 +118,9 @@ class Kernel {
   std::string_view schedule() const { return text(cj_kernel_schedule(handle())); }
   std::uint64_t packed_id() const { return cj_packed_id(handle()); }
 
+  /// -1 for the CPU.
+  int device() const { return cj_kernel_device(handle()); }
+
   std::size_t bytes(const char* argument) const { return cj_argument_bytes(handle(), index(argument)); }
   std::span<const std::int64_t> shape(const char* argument) const {
     const int number = index(argument);
@@ -93,7 +129,15 @@ class Kernel {
 
   /// Returns `packed`, for a kernel whose filter is constant.
   Buffer prepare(Arguments arguments, const cj_execution* how = nullptr) const {
+    if (device() >= 0) throw Error(CJ_INVALID, "this kernel takes device memory; call prepare_on_device");
     Buffer packed(bytes("packed"));
+    prepare(arguments, packed.data(), how);
+    return packed;
+  }
+  /// The same for a kernel on a GPU.
+  DeviceBuffer prepare_on_device(Arguments arguments, const cj_execution* how = nullptr) const {
+    if (device() < 0) throw Error(CJ_INVALID, "this kernel takes host memory; call prepare");
+    DeviceBuffer packed(bytes("packed"), device());
     prepare(arguments, packed.data(), how);
     return packed;
   }
@@ -109,9 +153,7 @@ class Kernel {
  private:
   static constexpr std::size_t argument_names = 12;
 
-  static void check(cj_status status) {
-    if (status != CJ_SUCCESS) throw Error(status, cj_last_error());
-  }
+  static void check(cj_status status) { detail::check(status); }
   static std::string_view text(const char* answer) {
     check(answer ? CJ_SUCCESS : CJ_INVALID);
     return answer;

@@ -12,7 +12,7 @@
 namespace convjit {
 
 enum class Pass { forward, backward, backward_data, backward_filter };  // the last two are for convolutions
-enum class Type { f32, f64 };
+enum class Type { f32, f64, f16, bf16 };
 enum class Layout { nchw, nhwc, chwn, nchw8c, nchw16c };
 enum class FilterLayout { oihw, ohwi, hwio, ihwo };
 enum class Padding { valid, same, same_lower, causal };
@@ -22,8 +22,8 @@ enum class Math { fast, strict, tf32 };
 enum class Pooling { max, average, lp };
 enum class Indices { none, flat, compact };
 enum class Divisor { valid, padded, kernel };
-enum class Backend { automatic, x86, interpreter };
-enum class Isa { best, avx2, avx512 };
+enum class Backend { automatic, x86, interpreter, cuda };
+enum class Isa { best, avx2, avx512, sm_75, sm_80, sm_86, sm_87, sm_89, sm_90, sm_100, sm_103, sm_120 };
 
 /// One number for all spatial axes, or one for each.
 struct PerAxis {
@@ -104,6 +104,7 @@ struct Options {
   Isa isa = Isa::best;
   std::optional<std::int64_t> threads{};
   std::string schedule{};
+  std::optional<int> device{};
 };
 
 }  // namespace convjit

@@ -77,7 +77,7 @@ std::string common_keys(const Descriptor& given) {
   const bool writes_dx = given.pass == Pass::backward || given.pass == Pass::backward_data;
   return " input=" + spell(given.input) +
          " pass=" + word(given.pass, {"forward", "backward", "backward_data", "backward_filter"}) +
-         " type=" + word(given.type, {"f32", "f64"}) + " layout=" + spell(given.layout) +
+         " type=" + word(given.type, {"f32", "f64", "f16", "bf16"}) + " layout=" + spell(given.layout) +
          " accumulate=" + spell(given.accumulate) + placement(writes_dx ? "dx" : "x", given.x_layout) +
          placement(given.pass == Pass::forward ? "y" : "dy", given.y_layout);
 }
@@ -119,9 +119,13 @@ inline std::string to_string(const Reorder& reorder) { return "reorder" + detail
 
 inline std::string to_string(const Options& options) {
   using detail::word;
-  return "backend=" + word(options.backend, {"auto", "x86", "interpreter"}) +
-         (options.isa == Isa::best ? "" : " isa=" + word(options.isa, {"", "avx2", "avx512"})) +
+  return "backend=" + word(options.backend, {"auto", "x86", "interpreter", "cuda"}) +
+         (options.isa == Isa::best
+              ? ""
+              : " isa=" + word(options.isa, {"", "avx2", "avx512", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90",
+                                             "sm_100", "sm_103", "sm_120"})) +
          (options.threads ? " threads=" + std::to_string(*options.threads) : "") +
+         (options.device ? " device=" + std::to_string(*options.device) : "") +
          (options.schedule.empty() ? "" : " schedule=" + options.schedule);
 }
 

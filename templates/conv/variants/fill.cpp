@@ -1,7 +1,7 @@
 // A convolution of no channels: a phase of a gradient that no tap reaches.
 #include "templates/conv/output.h"
 #include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/gpu/cost.h"
 
 namespace cj::conv {
 namespace {
@@ -18,10 +18,18 @@ class Fill {
       : conv_(conv), target_(target), choice_(choice) {}
 
   Estimate estimate() const {
+    if (target_.is_gpu()) return {gpu::copy_cycles(target_.gpu, volume(conv_.y.extents), conv_.element_bytes(), 0)};
     return {copy_cycles(target_, conv_.scalar, conv_.y, conv_.y.extents, conv_.y) / real(target_.threads)};
   }
 
   void build(const Site& site) const {
+    if (target_.is_gpu()) {
+      return gpu::for_each_vector(
+          site.builder, "fill", ir::Phase::run, conv_.y, 16 / conv_.element_bytes(), [&](const Lanes& lanes) {
+            finish(site, site.builder.constant({ir::arithmetic_of(conv_.scalar), static_cast<int>(lanes.count)}, 0),
+                   lanes);
+          });
+    }
     const Grid grid =
         grid_of(conv_.y.extents, compact_box(conv_.y, {1, 1, 1, 1, 1}, choice_.elements), target_.threads);
     site.builder.stage("fill", ir::Phase::run, grid.tasks(), [&](const Index& task) {

@@ -1,8 +1,7 @@
 // The definitions of y, x and w as loop nests, one element at a time. They accept every problem.
 #include "templates/contraction.h"
 #include "templates/conv/output.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/gpu/cost.h"
 
 namespace cj::conv {
 namespace {
@@ -21,23 +20,33 @@ class Plain {
   Plain(const Convolution& conv, const Target& target, const Choice& choice)
       : conv_(conv), target_(target), choice_(choice) {}
 
-  Estimate estimate() const { return {(4 * conv_.products() + 10 * volume(results())) / real(target_.threads)}; }
+  Estimate estimate() const {
+    const double elements = volume(results().extents), terms = conv_.products() / std::max(elements, 1.0);
+    if (!target_.is_gpu()) return {(4 * conv_.products() + 10 * elements) / real(target_.threads)};
+    return {gpu::cycles(target_.gpu, {.threads = elements,
+                                      .instructions = 60 + 12 * terms,
+                                      .waits = 1 + terms / 2,
+                                      .cache_bytes = 64 * terms,
+                                      .memory_bytes = conv_.bytes()})};
+  }
 
   void build(const Site& given) const {
     Builder& builder = given.builder;
     Site site = given;
-    if (conv_.is_filter_constant) site.w = packed_filter(given);
-    const Extents& all = results();
-    const Grid grid({{all[0], 1}, {all[1], 1}, {all[2], 1}, {all[3], 1}, {all[4], 1}}, target_.threads);
+    if (conv_.is_filter_constant) site.w = given.copy_of_filter(channels_first);
+    const auto compute = [&](const Lanes& element) {
+      const Value sum = builder.constant({ir::arithmetic_of(conv_.scalar), 1}, 0);
+      add_terms(site, sum, element.first);
+      if (result == Result::w) return site.w.update(sum, element, conv_.accumulate);
+      Site output = site;
+      if (result == Result::x) output.y = site.x;
+      finish(output, sum, element);
+    };
+    if (target_.is_gpu()) return gpu::for_each_vector(builder, "plain", ir::Phase::run, results(), 1, compute);
+    const Grid grid = grid_of(results().extents, {1, 1, 1, 1, 1}, target_.threads);
     builder.stage("plain", ir::Phase::run, grid.tasks(), [&](const Index& task) {
       grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
-        const Lanes element{{at[0].begin, at[1].begin, at[2].begin, at[3].begin, at[4].begin}, dim::width, 1};
-        const Value sum = builder.constant({conv_.scalar, 1}, 0);
-        add_terms(site, sum, element.first);
-        if (result == Result::w) return site.w.update(sum, element, conv_.accumulate);
-        Site output = site;
-        if (result == Result::x) output.y = site.x;
-        finish(output, sum, element);
+        compute({{at[0].begin, at[1].begin, at[2].begin, at[3].begin, at[4].begin}, dim::width, 1});
       });
     });
   }
@@ -49,22 +58,7 @@ class Plain {
     Index group;
   };
 
-  const Extents& results() const {
-    return (result == Result::y ? conv_.y : result == Result::x ? conv_.x : conv_.w).extents;
-  }
-
-  Tensor packed_filter(const Site& site) const {
-    Builder& builder = site.builder;
-    const Layout layout = dense_layout(conv_.w.extents, channels_first);
-    const Tensor packed{&builder, site.filter_memory(layout.span(), "plain"), layout};
-    builder.stage("pack", ir::Phase::prepare, 1, [&](const Index&) {
-      builder.loop(conv_.groups, [&](const Index& group) {
-        const Box box = Box(layout.extents).with(dim::batch, {group * conv_.filters(), conv_.filters()});
-        copy_box(target_, conv_.scalar, site.filters_of(group), box, packed);
-      });
-    });
-    return packed;
-  }
+  const Layout& results() const { return result == Result::y ? conv_.y : result == Result::x ? conv_.x : conv_.w; }
 
   /// Loops over the one of batch, channels and filters that the element lacks.
   void add_terms(const Site& site, Value sum, const Point& element) const {

@@ -1,17 +1,16 @@
-#include "runtime/cli/files.h"
-
-#include <unistd.h>
+#include "runtime/files.h"
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <random>
 #include <system_error>
 
 #include "templates/fields.h"
 
-namespace cj::cli {
+namespace cj {
 namespace {
 
 struct Close {
@@ -26,7 +25,7 @@ using File = std::unique_ptr<std::FILE, Close>;
 }  // namespace
 
 std::string read_file(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
+  const File file(std::fopen(path.c_str(), "rbe"));
   if (!file) fail_to("read", path, errno);
   std::string bytes;
   std::array<char, 1 << 16> piece{};
@@ -44,8 +43,8 @@ void write_file(const std::string& path, std::string_view bytes) {
   const fs::path resolved = fs::canonical(path, ignored);
   const std::string target = resolved.empty() ? path : resolved.string();
   const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const std::string written = in_place ? path : fmt::format("{}.{}.part", target, getpid());
-  const File file(std::fopen(written.c_str(), "wb"));
+  const std::string written = in_place ? path : fmt::format("{}.{:08x}.part", target, std::random_device()());
+  const File file(std::fopen(written.c_str(), in_place ? "wbe" : "wbxe"));
   if (!file) fail_to("write", path, errno);
   if (fs::is_regular_file(status)) fs::permissions(written, status.permissions(), ignored);
   const bool is_complete =
@@ -56,4 +55,4 @@ void write_file(const std::string& path, std::string_view bytes) {
   fail_to("write", path, cause);
 }
 
-}  // namespace cj::cli
+}  // namespace cj

@@ -1,0 +1,17 @@
+function(add_cuda_benchmark name source)
+  add_executable(${name} ${source} ../workload.cpp)
+  target_link_libraries(${name} PRIVATE convjit_cli benchmark::benchmark)
+  target_compile_definitions(${name} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+endfunction()
+
+add_cuda_benchmark(convjit_cuda_counters counters.cpp)
+add_dependencies(convjit_cuda_counters convjit_command convjit_simulated_cuda)
+
+find_library(CUDNN_LIBRARY cudnn HINTS "${CUDA_INCLUDE_DIR}/.." PATH_SUFFIXES lib64 lib)
+find_library(CUDART_LIBRARY cudart HINTS "${CUDA_INCLUDE_DIR}/.." PATH_SUFFIXES lib64 lib)
+if(CUDNN_LIBRARY AND CUDART_LIBRARY)
+  add_cuda_benchmark(convjit_cuda_race "race.cpp;cudnn.cpp")
+  target_include_directories(convjit_cuda_race SYSTEM PRIVATE "${CUDA_INCLUDE_DIR}")
+  target_link_libraries(convjit_cuda_race PRIVATE "${CUDNN_LIBRARY}" "${CUDART_LIBRARY}")
+endif()

@@ -1,0 +1,91 @@
+#include "compiler/cuda/indices.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace cj::cuda {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t most_short = std::numeric_limits<std::int32_t>::max() - 1;
+
+bool fits_short(Range range) { return Range{-most_short, most_short}.contains(range); }
+const char* signed_type(bool is_short) { return is_short ? "int" : "long long"; }
+const char* unsigned_type(bool is_short) { return is_short ? "unsigned" : "unsigned long long"; }
+
+}  // namespace
+
+std::string IndexWriter::declaration(Variable variable) const {
+  return fmt::format("const {} {}", signed_type(fits_short(program_[variable])), name(variable));
+}
+
+std::string IndexWriter::counter(const Loop& loop) const {
+  return fmt::format("{} {}", signed_type(is_short(loop.begin) && is_short(loop.end)), name(loop.variable));
+}
+
+// No partial sum overflows, in whatever order the compiler adds.
+bool IndexWriter::is_short(const Index& index) const {
+  const auto size = [](int64_t number) { return std::abs(static_cast<double>(number)); };
+  double total = size(index.constant());
+  for (const auto& [variable, coefficient] : index.terms())
+    total += size(coefficient) * std::max({size(program_[variable].min), size(program_[variable].max), 1.0});
+  return total <= most_short;
+}
+
+std::string IndexWriter::text(const Index& index) const {
+  const std::string_view suffix = is_short(index) ? "" : "LL";
+  std::string sum;
+  const auto add = [&](int64_t number, const std::string& variable) {
+    sum += sum.empty() ? number < 0 ? "-" : "" : number < 0 ? " - " : " + ";
+    const std::string factor = fmt::format("{}{}", std::to_string(number).substr(number < 0 ? 1 : 0), suffix);
+    sum += variable.empty() ? factor : factor == "1" ? variable : fmt::format("{} * {}", factor, variable);
+  };
+  for (const auto& [variable, coefficient] : index.terms()) add(coefficient, name(variable));
+  if (index.constant() != 0 || index.is_constant()) add(index.constant(), "");
+  return sum;
+}
+
+std::string IndexWriter::text(const Condition& condition) const {
+  const auto& [index, wanted] = condition;
+  const Range possible = range_of(index, program_.ranges);
+  if (wanted.empty()) return "false";
+  if (wanted.contains(possible)) return "true";
+  if (wanted.min == wanted.max) return fmt::format("{} == {}", text(index), wanted.min);
+  if (wanted.min <= possible.min) return fmt::format("{} <= {}", text(index), wanted.max);
+  if (wanted.max >= possible.max) return fmt::format("{} >= {}", text(index), wanted.min);
+  const Index shifted = index - wanted.min;
+  return fmt::format("({})({}) <= {}", unsigned_type(is_short(shifted)), text(shifted), wanted.max - wanted.min);
+}
+
+// C++ rounds toward zero, so a dividend is first lifted above it.
+std::string IndexWriter::quotient_or_remainder(const Let& let) const {
+  const int64_t divisor = let.b.constant();
+  const int64_t lifts = std::max<int64_t>(0, -floor_divide(range_of(let.a, program_.ranges).min, divisor));
+  const Index lifted = let.a + checked_multiply(lifts, divisor);
+  const bool is_small = is_short(lifted) && divisor <= most_short;
+  std::string result = fmt::format("({})({}) {} {}", unsigned_type(is_small), text(lifted),
+                                   let.op == IndexOp::divide ? '/' : '%', divisor);
+  if (let.op == IndexOp::modulo || lifts == 0) return result;
+  return fmt::format("({})({}) - {}", signed_type(is_small), result, lifts);
+}
+
+std::string IndexWriter::bind(const Let& let) {
+  if (let.op != IndexOp::divide)
+    multiples_[static_cast<int>(let.variable)] = std::gcd(divisor_of(let.a), divisor_of(let.b));
+  if (let.op == IndexOp::divide || let.op == IndexOp::modulo) return quotient_or_remainder(let);
+  return fmt::format("{}<{}>({}, {})", let.op == IndexOp::min ? "lesser" : "greater",
+                     signed_type(is_short(let.a) && is_short(let.b)), text(let.a), text(let.b));
+}
+
+int64_t IndexWriter::divisor_of(const Index& index) const {
+  int64_t divisor = std::abs(index.constant());
+  for (const auto& [variable, coefficient] : index.terms())
+    divisor = std::gcd(divisor, checked_multiply(coefficient, multiples_[static_cast<int>(variable)]));
+  return divisor;
+}
+
+}  // namespace cj::cuda

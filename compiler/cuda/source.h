@@ -1,0 +1,31 @@
+// A program as CUDA C++ that needs no header.
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+namespace cj::cuda {
+
+/// How to launch one stage: a block for each task.
+struct Launch {
+  /// One of the function's pointers.
+  struct Parameter {
+    int argument;
+    int64_t byte_offset;
+    int alignment;  // in bytes, that `function` needs
+  };
+
+  std::string function;
+  std::string narrow_function;  // needs only the alignment that its buffers state; may be `function`
+  ir::Phase phase;
+  int64_t tasks, threads, shared_bytes;
+  std::vector<Parameter> parameters;
+};
+
+struct Source {
+  std::string text;
+  std::vector<Launch> launches;  // by stage
+};
+
+Source write_source(const ir::Program& program);
+
+}  // namespace cj::cuda

@@ -1,0 +1,105 @@
+#include "runtime/cuda/device.h"
+
+#include <array>
+#include <bit>
+#include <map>
+#include <mutex>
+
+#include "compiler/cuda/architecture.h"
+#include "compiler/error.h"
+
+namespace cj::cuda {
+namespace {
+
+enum Attribute {
+  multiprocessor_count = 16,
+  capability_major = 75,
+  capability_minor = 76,
+  memory_pools_supported = 115
+};
+
+int handle_of(int number) {
+  int handle = 0;
+  driver().check(driver().device_get(&handle, number), "find a device");
+  return handle;
+}
+
+Device open(int number) {
+  const Driver& api = driver();
+  const int handle = handle_of(number);
+  const auto ask = [&](Attribute attribute) {
+    int value = 0;
+    api.check(api.device_get_attribute(&value, attribute, handle), "describe a device");
+    return value;
+  };
+  std::array<char, 256> name{};
+  api.check(api.device_get_name(name.data(), name.size() - 1, handle), "describe a device");
+  Device device{number, name.data(), target_for(10 * ask(capability_major) + ask(capability_minor)).gpu,
+                ask(memory_pools_supported) != 0};
+  device.gpu.multiprocessors = ask(multiprocessor_count);
+  api.check(api.primary_context_retain(&device.context, handle), "open a device");
+  return device;
+}
+
+bool has_bytes(const void* memory, const void* host, size_t bytes) {
+  if (bytes > 0 && !(memory && host)) fail(Fault::invalid, "the {} memory of a copy is null", host ? "device" : "host");
+  return bytes > 0;
+}
+
+}  // namespace
+
+int Device::current_number() {
+  int handle = 0;
+  if (driver().context_get_device(&handle) != 0) return 0;
+  int number = driver().devices - 1;
+  while (number > 0 && handle_of(number) != handle) --number;
+  return number;
+}
+
+const Device& Device::numbered(std::int64_t number) {
+  if (number < 0 || number >= driver().devices)
+    fail(Fault::invalid, "there is no device {}: the CUDA driver finds {}", number, driver().devices);
+  static std::mutex mutex;
+  static auto* const devices = new std::map<std::int64_t, Device>;  // exit handlers may still run kernels
+  const std::scoped_lock lock(mutex);
+  if (!devices->contains(number)) devices->emplace(number, open(static_cast<int>(number)));
+  return devices->at(number);
+}
+
+Entered::Entered(const Device& device) { driver().check(driver().context_push(device.context), "enter a context"); }
+
+Entered::~Entered() {
+  Driver::Handle left = nullptr;
+  driver().context_pop(&left);
+}
+
+void* allocate(const Device& device, size_t bytes) {
+  if (bytes == 0) return nullptr;
+  const Entered entered(device);
+  Driver::Pointer memory = 0;
+  driver().check(driver().allocate(&memory, bytes), fmt::format("allocate {} bytes", bytes).c_str());
+  return std::bit_cast<void*>(memory);
+}
+
+void release(const Device& device, void* memory) noexcept {
+  Driver::Handle left = nullptr;
+  if (!memory || driver().context_push(device.context) != 0) return;
+  driver().free(std::bit_cast<Driver::Pointer>(memory));
+  driver().context_pop(&left);
+}
+
+void upload(const Device& device, void* memory, const void* host, size_t bytes) {
+  if (!has_bytes(memory, host, bytes)) return;
+  const Entered entered(device);
+  driver().check(driver().copy_to_device(std::bit_cast<Driver::Pointer>(memory), host, bytes), "copy to the device");
+  // From pageable memory, the copy returns once the bytes are staged.
+  driver().check(driver().stream_synchronize(nullptr), "copy to the device");
+}
+
+void download(const Device& device, void* host, const void* memory, size_t bytes) {
+  if (!has_bytes(memory, host, bytes)) return;
+  const Entered entered(device);
+  driver().check(driver().copy_to_host(host, std::bit_cast<Driver::Pointer>(memory), bytes), "copy from the device");
+}
+
+}  // namespace cj::cuda

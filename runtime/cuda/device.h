@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "compiler/target.h"
+#include "runtime/cuda/driver.h"
+
+namespace cj::cuda {
+
+/// A GPU, with its primary context. Both last as long as the process.
+struct Device {
+  /// That of the thread's current context, or else 0.
+  static int current_number();
+  static const Device& numbered(std::int64_t number);
+
+  int number;
+  std::string name;
+  Gpu gpu;
+  bool has_memory_pools;
+  Driver::Handle context;
+};
+
+/// Makes a device's context current for a while, since the calling thread may have another or none.
+class Entered {
+ public:
+  explicit Entered(const Device& device);
+  ~Entered();
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+};
+
+/// Null for no bytes.
+void* allocate(const Device& device, size_t bytes);
+void release(const Device& device, void* memory) noexcept;
+// These two come after what the default stream has, and return when the bytes are there.
+void upload(const Device& device, void* memory, const void* host, size_t bytes);
+void download(const Device& device, void* host, const void* memory, size_t bytes);
+
+}  // namespace cj::cuda

@@ -1,0 +1,46 @@
+// The CUDA driver, which is loaded on first use. It is declared here so that the build needs no toolkit.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cj::cuda {
+
+struct Driver {
+  using Result = int;
+  using Handle = void*;  // a context, module, function, stream or event
+  using Pointer = std::uint64_t;
+  static constexpr Result no_binary_for_gpu = 209;
+
+  /// Throws an error that names the action, as in "launch a kernel".
+  void check(Result result, const char* action) const;
+
+  int version;  // 1000 times the major number, plus 10 times the minor
+  int devices;
+
+  Result (*get_error_string)(Result, const char**);
+  Result (*device_get)(int*, int ordinal);
+  Result (*device_get_attribute)(int*, int attribute, int device);
+  Result (*device_get_name)(char*, int size, int device);
+  Result (*primary_context_retain)(Handle*, int device);
+  Result (*context_push)(Handle);
+  Result (*context_pop)(Handle*);
+  Result (*context_get_device)(int*);
+  Result (*module_load)(Handle*, const void* image);
+  Result (*module_get_function)(Handle*, Handle module, const char* name);
+  Result (*function_set_attribute)(Handle, int attribute, int value);
+  Result (*launch)(Handle function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned shared_bytes,
+                   Handle stream, void** parameters, void** extra);
+  Result (*stream_synchronize)(Handle);
+  Result (*allocate)(Pointer*, std::size_t);
+  Result (*free)(Pointer);
+  Result (*allocate_on_stream)(Pointer*, std::size_t, Handle stream);
+  Result (*free_on_stream)(Pointer, Handle stream);
+  Result (*copy_to_device)(Pointer, const void*, std::size_t);
+  Result (*copy_to_host)(void*, Pointer, std::size_t);
+};
+
+/// Throws an error that says what to install, if there is no driver or no device.
+const Driver& driver();
+
+}  // namespace cj::cuda

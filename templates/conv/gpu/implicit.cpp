@@ -1,0 +1,117 @@
+// y, or w, as a matrix product.
+#include <fmt/format.h>
+
+#include "templates/conv/gpu/matrices.h"
+#include "templates/conv/output.h"
+#include "templates/gpu/cost.h"
+#include "templates/gpu/gemm.h"
+
+namespace cj::conv {
+namespace {
+
+using gpu::Factor;
+using gpu::Gemm;
+
+bool admits_matrix_units(const Convolution& conv) {
+  return ir::is_half(conv.scalar) ||
+         (conv.scalar == ir::Scalar::f32 && conv.math == Math::tf32 && conv.is_accurate_in_tf32());
+}
+
+class Implicit {
+ public:
+  static constexpr std::array knobs{Knob{"matrix", 0, 1}, Knob{"rows", 32, 256},     Knob{"columns", 32, 256},
+                                    Knob{"depth", 8, 64}, Knob{"warp_rows", 32, 64}, Knob{"warp_columns", 32, 64},
+                                    Knob{"parts"},        Knob{"packed", 0, 1}};
+  struct Choice {
+    Gemm::Choice tiles;
+    int64_t packed;  // the filter is first copied into the order in which tiles read it
+  };
+
+  static std::vector<Choice> propose(const Convolution& conv, const Target& target) {
+    const Implicit any(conv, target, {{.depth = 8}});
+    std::vector<Choice> choices;
+    for (const Gemm::Choice& tiles :
+         Gemm::propose(any.product(any.matrices(nullptr), {}), target.gpu, admits_matrix_units(conv)))
+      choices.insert(choices.end(), {{tiles, 0}, {tiles, 1}});
+    return choices;
+  }
+
+  Implicit(const Convolution& conv, const Target& target, const Choice& choice)
+      : conv_(conv), gpu_(target.gpu), choice_(choice) {}
+
+  Estimate estimate() const {
+    if (const char* reason = Gemm::objection(choice_.tiles, conv_.scalar, gpu_)) return decline(reason);
+    if (choice_.tiles.matrix && !admits_matrix_units(conv_))
+      return decline("the matrix units would not be accurate enough");
+    if (choice_.packed ? conv_.writes_filter : conv_.is_filter_constant)
+      return decline("a constant filter is packed, and a gradient is not");
+    const Matrices all = matrices(nullptr);
+    const gpu::Product shapes =
+        product(all, choice_.packed ? gpu::packed_shape(all.filters(), conv_.scalar, choice_.tiles) : all.filters());
+    const Gemm gemm(shapes, gpu_, choice_.tiles);
+    if (!conv_.is_accurate(gemm.terms())) return decline("a sum is too long to be accurate");
+    Estimate estimate = gemm.estimate();
+    if (choice_.packed && !conv_.is_filter_constant)
+      estimate.cycles += gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.element_bytes(), 32);
+    return estimate;
+  }
+
+  void build(const Site& site) const {
+    const Matrices all = matrices(&site);
+    Factor filters = all.filters();
+    if (choice_.packed) {
+      filters = gpu::pack(
+          site.builder, site.filter_phase(), filters, conv_.scalar, conv_.groups, choice_.tiles, [&](int64_t elements) {
+            return site.filter_memory(elements,
+                                      fmt::format("gemm {} {} {}", choice_.tiles.matrix, choice_.tiles.depth, chunk()));
+          });
+    }
+    gpu::Product whole = product(all, filters);
+    whole.finish = [&, is_deep = result(all).is_deep](Value sum, const Index& group, const Index& row,
+                                                      const Index& column) {
+      const Index &first = is_deep ? row : column, &second = is_deep ? column : row;
+      if (!conv_.writes_filter)
+        return finish(site, sum, {all.in_y(group, first, second), is_deep ? dim::channel : dim::width, sum.type.lanes});
+      site.w.update(sum, {all.in_w(group, first, second), is_deep ? dim::channel : dim::batch, sum.type.lanes},
+                    conv_.accumulate);
+    };
+    Gemm(whole, gpu_, choice_.tiles).build(site.builder);
+  }
+
+ private:
+  // Steps that follow each other read the same channels at another tap, which the cache still holds.
+  int64_t chunk() const {
+    const int64_t channels = conv_.channels();
+    if (conv_.taps() == 1) return channels;
+    if (!conv_.writes_filter && channels % choice_.tiles.depth == 0) return choice_.tiles.depth;
+    return conv_.x.step(dim::channel) == 1 ? channels : 1;
+  }
+  Matrices matrices(const Site* site) const { return {conv_, chunk(), site}; }
+  Factor result(const Matrices& all) const { return conv_.writes_filter ? all.filters() : all.outputs(); }
+
+  /// Its columns are neighbours in the result's memory.
+  gpu::Product product(const Matrices& all, const Factor& filters) const {
+    const Factor written = result(all);
+    gpu::Product product{conv_.scalar, conv_.groups,  all.patches(), filters,
+                         written.rows, written.depth, written.run,   conv_.bytes()};
+    if (conv_.writes_filter) {
+      product.b = product.a.transposed();
+      product.a = all.outputs().transposed();
+    }
+    if (!written.is_deep) {
+      std::swap(product.a, product.b);
+      std::swap(product.rows, product.columns);
+    }
+    return product;
+  }
+
+  const Convolution& conv_;
+  const Gpu& gpu_;
+  Choice choice_;
+};
+
+}  // namespace
+
+constinit const Variant threaded::gemm = Variant::of<Implicit>("gemm");
+
+}  // namespace cj::conv

@@ -1,0 +1,35 @@
+// A convolution's tensors as matrices: y is patches of x times the filters. The patches are never stored.
+#pragma once
+
+#include "templates/conv/variant.h"
+#include "templates/gpu/factor.h"
+
+namespace cj::conv {
+
+/// A feature is a channel and a tap. They are numbered by chunk of channels, by tap, then by channel.
+class Matrices {
+ public:
+  /// `chunk` divides the channels. Without a site, the factors cannot find their elements.
+  Matrices(const Convolution& conv, int64_t chunk, const Site* site) : conv_(conv), chunk_(chunk), site_(site) {}
+
+  gpu::Factor patches() const;  // pixels by features
+  gpu::Factor filters() const;  // filters by features
+  gpu::Factor outputs() const;  // pixels by filters
+
+  Point in_y(const Index& group, const Index& pixel, const Index& filter) const;
+  Point in_w(const Index& group, const Index& filter, const Index& feature) const;
+
+ private:
+  /// Its channel and its taps.
+  Point feature_of(const Index& number) const;
+  /// A factor that runs along its depth if `layout` does along `deep`, and else along `across`. Each comes with
+  /// a number that every run divides.
+  gpu::Factor lying(int64_t rows, int64_t depth, const Layout& layout, std::pair<int, int64_t> across,
+                    std::pair<int, int64_t> deep) const;
+
+  const Convolution& conv_;
+  int64_t chunk_;
+  const Site* site_;
+};
+
+}  // namespace cj::conv

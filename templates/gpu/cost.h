@@ -1,0 +1,35 @@
+// The cost model's picture of a GPU, in its cycles. The constants are round figures from NVIDIA's manuals,
+// and are not fitted to timings.
+#pragma once
+
+#include "templates/cost.h"
+#include "templates/gpu/items.h"
+
+namespace cj::gpu {
+
+/// Of one stage.
+struct Demand {
+  double threads = 0;  // in all
+  // Of each thread.
+  double instructions = 0;
+  double waits = 1;        // for memory, one after another
+  double cache_bytes = 0;  // in the sectors that it asks for
+  int64_t registers = 48;
+
+  double memory_bytes = 0;  // in all
+  int64_t threads_in_task = task_threads, shared_bytes = 0;
+};
+
+double cycles(const Gpu& gpu, const Demand& demand);
+/// A stage that reads elements with this many bytes of sectors each, and writes them in order.
+double copy_cycles(const Gpu& gpu, double elements, int element_bytes, double sector_bytes);
+
+/// The issue slots of one arithmetic instruction.
+inline double slots(const Gpu& gpu, ir::Scalar scalar) {
+  return scalar == ir::Scalar::f64 ? real(gpu.f64_slowdown) : 1;
+}
+/// The bytes of sectors for a thread that reads `bytes`, this far from where its neighbour does.
+inline double sector_bytes(double bytes, double distance) { return std::max(bytes, std::min(distance, 32.0)); }
+inline bool is_power_of_two(int64_t number) { return (number & (number - 1)) == 0; }
+
+}  // namespace cj::gpu

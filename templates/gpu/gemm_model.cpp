@@ -1,0 +1,100 @@
+// The schedules of a matrix product that are worth a look, and what each should cost.
+#include "templates/gpu/cost.h"
+#include "templates/gpu/gemm.h"
+
+namespace cj::gpu {
+namespace {
+
+using Choice = Gemm::Choice;
+
+struct Tiling {
+  int64_t rows, columns, warp_rows, warp_columns;
+};
+constexpr std::array<Tiling, 9> tilings{{{128, 128, 32, 64},
+                                         {128, 64, 32, 64},
+                                         {64, 128, 32, 64},
+                                         {128, 64, 32, 32},
+                                         {64, 64, 32, 32},
+                                         {256, 32, 64, 32},
+                                         {32, 256, 32, 64},
+                                         {128, 32, 32, 32},
+                                         {32, 128, 32, 32}}};
+
+/// Whether a tile is much larger than what it covers.
+bool is_wasteful(int64_t size, int64_t extent) { return size > 64 && size >= 2 * extent; }
+
+}  // namespace
+
+std::vector<Choice> Gemm::propose(const Product& product, const Gpu& gpu, bool may_use_matrix_units) {
+  const int64_t bytes = ir::bytes_of(product.scalar), matrix = may_use_matrix_units && gpu.has_matrix_units ? 1 : 0;
+  std::vector<Choice> choices;
+  for (const auto& [rows, columns, warp_rows, warp_columns] : tilings) {
+    if (is_wasteful(rows, product.rows) || is_wasteful(columns, product.columns)) continue;
+    const double tasks =
+        real(product.groups) * real(ceil_divide(product.rows, rows)) * real(ceil_divide(product.columns, columns));
+    for (const int64_t depth : {matrix ? 64 / bytes : 8, matrix ? 128 / bytes : 16}) {
+      // Parts fill the multiprocessors, and keep each sum short enough to be accurate.
+      constexpr int64_t longest_sum = 1 << 13, least_steps = 4;
+      const int64_t least = ceil_divide(product.depth(), longest_sum),
+                    most = std::max(least, product.depth() / (least_steps * depth));
+      for (const double waves : {0, 1, 2, 4, 8}) {
+        const auto filling = static_cast<int64_t>(waves * real(gpu.multiprocessors) / tasks);
+        choices.push_back({matrix, rows, columns, depth, warp_rows, warp_columns, std::clamp(filling, least, most)});
+      }
+    }
+  }
+  return choices;
+}
+
+const char* Gemm::objection(const Choice& choice, ir::Scalar scalar, const Gpu& gpu) {
+  if (!std::ranges::all_of(std::array{choice.rows, choice.columns, choice.depth, choice.warp_rows, choice.warp_columns},
+                           is_power_of_two))
+    return "the sizes of tiles are powers of two";
+  if (choice.warp_rows > choice.rows || choice.warp_columns > choice.columns)
+    return "a warp's tile is larger than its task's";
+  const int64_t warp_sums = choice.warp_rows * choice.warp_columns;
+  if (warp_sums * ir::bytes_of(ir::arithmetic_of(scalar)) > 8192) return "a warp's tile does not fit the registers";
+  if (choice.rows * choice.columns / warp_sums * ir::warp_threads > task_threads) return "a task has too many warps";
+  if (!choice.matrix) return choice.depth > 16 ? "a step is too deep to unroll" : nullptr;
+  if (!gpu.has_matrix_units || scalar == ir::Scalar::f64) return "the matrix units cannot take this type on this GPU";
+  return choice.depth * ir::bytes_of(scalar) < ir::matrix_depth_bytes ? "a step is too shallow for the matrix units"
+                                                                      : nullptr;
+}
+
+Estimate Gemm::estimate() const {
+  const int bytes = ir::bytes_of(product_.scalar), sum_bytes = ir::bytes_of(type_.scalar);
+  const int64_t shared_bytes = std::max(tile_bytes(), piece_rows() * piece_pitch() * sum_bytes);
+  const double tasks = real(parts_) * real(product_.groups) * real(row_tiles_) * real(column_tiles_);
+  const double results = real(product_.groups) * real(product_.rows) * real(product_.columns);
+  if (shared_bytes > gpu_.task_shared_bytes) return decline("the tiles do not fit the shared memory");
+  if (tasks > most_tasks) return decline("there are too many tiles");
+  if (parts_ > 1 && real(parts_) * results > 0x1p27) return decline("the parts take too much memory");
+
+  const int64_t sums = choice_.warp_rows * choice_.warp_columns / ir::warp_threads;
+  int64_t registers = (sums + 32) * sum_bytes / 4;
+  double moving = 10, cache_bytes = 0;
+  for (const auto& [factor, tile] : {std::pair{&product_.a, &a_}, {&product_.b, &b_}}) {
+    const double vectors = real(tile->vectors()), depths = tile->reads_deep ? 1 : vectors;
+    moving += depths * factor->finding + vectors * (tile->is_copied ? 4 : 4 + real(tile->transposes() ? tile->run : 1));
+    cache_bytes += vectors * real(tile->run) * bytes * factor->spread;
+    registers += tile->vectors() * ((tile->reads_deep ? 4 : 2) + (tile->is_copied ? 0 : tile->run * sum_bytes / 4));
+  }
+  if (registers > 208) return decline("the tiles on their way do not fit the registers");
+
+  // The matrix units do 8 times the products of the others in half precision, and 4 times in TF32.
+  const double depth = real(choice_.depth), reading = depth * real(choice_.warp_rows + choice_.warp_columns);
+  const double multiplying = choice_.matrix ? depth * real(sums) * bytes / 16 + reading * bytes / 256
+                                            : depth * real(sums) * slots(gpu_, type_.scalar) + reading * sum_bytes / 48;
+  const double steps = real(part_steps_), part_bytes = parts_ == 1 ? 0 : real(parts_) * results * sum_bytes;
+  const Demand demand{.threads = tasks * real(threads_),
+                      .instructions = 150 + steps * (multiplying + moving) + real(sums) * (1 + 20 / real(product_.run)),
+                      .waits = 3 + steps * std::max(0.0, 1 - multiplying / 400),
+                      .cache_bytes = steps * cache_bytes + real(sums) * bytes,
+                      .registers = registers,
+                      .memory_bytes = product_.memory_bytes + part_bytes / 2,
+                      .threads_in_task = threads_,
+                      .shared_bytes = shared_bytes};
+  return {cycles(gpu_, demand) + (parts_ == 1 ? 0 : copy_cycles(gpu_, part_bytes / 16, 8, 8))};
+}
+
+}  // namespace cj::gpu

@@ -1,0 +1,95 @@
+// What NVRTC makes of the generated source. These need no driver.
+#include <cuda_occupancy.h>
+
+#include "bench/benchmarks.h"
+#include "compiler/cuda/architecture.h"
+#include "compiler/cuda/nvrtc.h"
+#include "runtime/specializer.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+void expect_no_spill(const Problem& problem, int generation) {
+  const Options options = parse_options_offline("backend=cuda isa=" + cuda::isa_of(generation));
+  const std::string schedule = choose_schedule(problem, options);
+  SCOPED_TRACE(problem.canonical() + "  " + options.isa + " " + schedule);
+  const cuda::Source source = cuda::write_source(lowered_program(problem, schedule, options.target));
+  EXPECT_THAT(source.text, ::testing::Not(::testing::AnyOf(HasSubstr("#include"), HasSubstr("atomic"))));
+  const cuda::Binary binary = cuda::compile(source.text, generation);
+  EXPECT_TRUE(binary.cubin.starts_with("\177ELF"));
+  for (const cuda::Launch& launch : source.launches) {
+    for (const std::string& function : {launch.function, launch.narrow_function}) {
+      const auto [registers, stack_bytes, spilled_bytes] = cuda::resources_of(binary, function);
+      EXPECT_GT(registers, 0);
+      EXPECT_EQ(stack_bytes + spilled_bytes, 0) << function;
+    }
+  }
+}
+
+class GpuCode : public ::testing::TestWithParam<std::tuple<int, std::string>> {};
+
+TEST_P(GpuCode, WorkloadsCompileWithNoSpillAndNoStack) {
+  int number = std::get<0>(GetParam());
+  for (const char* list : {"resnet50", "mobilenet_v2", "vgg16", "assorted", "unusual", "pooling"}) {
+    for (const cli::ListedProblem& listed : bench::all_passes(list, "layout=" + std::get<1>(GetParam()))) {
+      if (++number % cases(41, 1) == 0) expect_no_spill(*listed.problem, std::get<0>(GetParam()));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cuda, GpuCode,
+                         ::testing::Combine(::testing::Values(80, 90), ::testing::Values("nhwc", "nchw")));
+
+TEST(GpuArchitectures, AllCompile) {
+  for (const int generation : cuda::known_generations()) {
+    expect_no_spill(*parse_problem("conv input=8x64x28x28 filters=64 kernel=3 pad=1 layout=nhwc type=bf16 act=gelu"),
+                    generation);
+  }
+}
+
+TEST(GpuArchitectures, LargeTensorsGetLongIndices) {
+  const auto source_of = [](const char* text) {
+    const std::unique_ptr<const Problem> problem = parse_problem(text);
+    const Options options = parse_options_offline("backend=cuda");
+    return cuda::write_source(lowered_program(*problem, choose_schedule(*problem, options), options.target)).text;
+  };
+  EXPECT_THAT(source_of("maxpool input=64x64x1024x1024 kernel=2"), HasSubstr("LL * i"));
+  EXPECT_THAT(source_of("maxpool input=16x64x1024x1024 kernel=2"), ::testing::Not(HasSubstr("LL * i")));
+}
+
+TEST(GpuArchitectures, OccupancyAgreesWithTheToolkit) {
+  for (const int generation : cuda::known_generations()) {
+    const Gpu gpu = cuda::target_for(generation).gpu;
+    cudaOccDeviceProp device;
+    device.computeMajor = generation / 10;
+    device.computeMinor = generation % 10;
+    device.maxThreadsPerBlock = 1024;
+    device.maxThreadsPerMultiprocessor = static_cast<int>(gpu.threads);
+    device.regsPerBlock = device.regsPerMultiprocessor = static_cast<int>(gpu.registers);
+    device.warpSize = 32;
+    device.numSms = 1;
+    device.sharedMemPerBlock = 48 << 10;
+    device.sharedMemPerMultiprocessor = gpu.shared_bytes;
+    device.sharedMemPerBlockOptin = gpu.task_shared_bytes;
+    device.reservedSharedMemPerBlock = gpu.shared_bytes - gpu.task_shared_bytes;
+    for (const auto& [threads, registers, shared] :
+         {std::array{256, 32, 0}, {32, 20, 0}, {128, 130, 9000}, {64, 70, 33000}, {256, 200, 60000}}) {
+      cudaOccFuncAttributes function;
+      function.maxThreadsPerBlock = threads;
+      function.numRegs = registers;
+      function.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;
+      function.maxDynamicSharedSizeBytes = shared;
+      const cudaOccDeviceState state;
+      cudaOccResult result{};
+      ASSERT_EQ(cudaOccMaxActiveBlocksPerMultiprocessor(&result, &device, &function, &state, threads, shared),
+                CUDA_OCC_SUCCESS)
+          << generation;
+      EXPECT_EQ(gpu.resident_tasks(threads, registers, shared), result.activeBlocksPerMultiprocessor)
+          << generation << " " << threads;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cj::test

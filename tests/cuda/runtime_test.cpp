@@ -1,0 +1,144 @@
+// GPU kernels as callers see them: through the public API and the command.
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <convjit/convjit.hpp>
+#include <thread>
+
+#include "runtime/cuda/device.h"
+#include "runtime/files.h"
+#include "tests/scratch_folder.h"
+#include "tests/shell.h"
+#include "tests/simulator/client.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+using ::testing::ElementsAre;
+using Floats = std::array<float, 4>;
+
+convjit::DeviceBuffer on_device(const Floats& numbers, int device = 0) {
+  convjit::DeviceBuffer buffer(sizeof numbers, device);
+  buffer.upload(numbers.data());
+  return buffer;
+}
+
+Floats on_host(const convjit::DeviceBuffer& buffer) {
+  Floats numbers{};
+  buffer.download(numbers.data());
+  return numbers;
+}
+
+TEST(GpuApi, PreparesAndRunsFromAThreadWithNoContext) {
+  const convjit::Kernel kernel(
+      {.input = {1, 1, 4}, .filters = 1, .kernel = 4, .pad = convjit::Padding::causal, .constant_filter = true},
+      {.backend = convjit::Backend::cuda});
+  EXPECT_EQ(kernel.device(), 0);
+  const convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), w = on_device({0, 0, 10, 1});
+  convjit::DeviceBuffer y(sizeof(Floats));
+  EXPECT_THROW(kernel.prepare({.w = w.data()}), convjit::Error);
+  const convjit::DeviceBuffer packed = kernel.prepare_on_device({.w = w.data()});
+  std::jthread([&] { kernel.run({.x = x.data(), .y = y.data(), .packed = packed.data()}); }).join();
+  EXPECT_THAT(on_host(y), ElementsAre(1, 12, 23, 34));
+}
+
+TEST(GpuApi, BadInputIsNamed) {
+  cj_kernel* kernel = nullptr;
+  EXPECT_EQ(cj_compile("reorder input=1x1x1", "backend=cuda device=99", &kernel), CJ_INVALID);
+  EXPECT_THAT(cj_last_error(), HasSubstr("there is no device 99"));
+  EXPECT_EQ(cj_compile("reorder input=1x1x1", "backend=cuda isa=avx2", &kernel), CJ_INVALID);
+  EXPECT_THAT(cj_last_error(), HasSubstr("sm_80"));
+  void* memory = nullptr;
+  EXPECT_EQ(cj_device_allocate(0, size_t{1} << 50, &memory), CJ_OUT_OF_MEMORY);
+}
+
+class SimulatedApi : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (std::getenv("CONVJIT_TEST_GPU")) GTEST_SKIP() << "it needs the simulator's counters and settings";
+  }
+
+  // Its filter is packed in scratch.
+  static constexpr const char* problem = "conv input=1x1x4 filters=1 kernel=4 pad=causal";
+  static constexpr const char* options = "backend=cuda schedule=direct:lanes=1,pixels=1,packed=1";
+
+  static Outcome command(const std::string& environment, const std::string& words) {
+    return shell(fmt::format("{} '{}' {} 2>&1", environment, simulator::beside_program("convjit"), words));
+  }
+};
+
+TEST_F(SimulatedApi, ALaunchOnAStreamNeitherAllocatesNorWaits) {
+  const convjit::Kernel kernel(problem, options);
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({}), scratch(kernel.bytes("scratch"));
+  const cuda::Entered entered(cuda::Device::numbered(0));
+  void* create = nullptr;
+  simulator::find<decltype(cuGetProcAddress_v2)>("cuGetProcAddress_v2")("cuStreamCreate", &create, 2000, 0, nullptr);
+  CUstream stream = nullptr;
+  ASSERT_EQ(reinterpret_cast<PFN_cuStreamCreate_v2000>(create)(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
+
+  simulator::take_counters();
+  kernel.run({.x = x.data(), .w = x.data(), .y = y.data(), .scratch = scratch.data()}, &how);
+  const simulator::Counters counters = simulator::take_counters();
+  EXPECT_EQ(counters.launches, 2);
+  EXPECT_EQ(counters.allocations + counters.synchronizations, 0);
+  kernel.run({.x = x.data(), .w = x.data(), .y = y.data()}, &how);
+  EXPECT_EQ(simulator::take_counters().synchronizations, 0) << "lent scratch is ordered by the stream";
+  EXPECT_THAT(on_host(y), ElementsAre(0, 0, 0, 0));
+  EXPECT_EQ(cuda::driver().stream_synchronize(stream), 0);
+  EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
+}
+
+TEST_F(SimulatedApi, TheCurrentContextChoosesTheDevice) {
+  EXPECT_EQ(convjit::Kernel(problem, options).device(), 0);
+  const cuda::Entered entered(cuda::Device::numbered(1));
+  const convjit::Kernel kernel(problem, options);
+  EXPECT_EQ(kernel.device(), 1);
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}, 1), y(sizeof(Floats), 1);
+  kernel.run({.x = x.data(), .w = x.data(), .y = y.data()});
+  EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
+  EXPECT_EQ(convjit::Kernel(problem, "backend=cuda device=0").device(), 0);
+  EXPECT_EQ(cuda::Device::current_number(), 1);
+}
+
+TEST_F(SimulatedApi, WhatIsMissingIsNamedWithWhatToInstall) {
+  for (const auto& [environment, message] :
+       {std::pair{"CONVJIT_CUDA_DRIVER=/absent.so", "driver cannot be loaded .* install NVIDIA's driver"},
+        {"CONVJIT_NVRTC=/absent.so", "NVRTC cannot be loaded .* install the CUDA toolkit"},
+        {"CONVJIT_SIMULATOR_VERSION=11080", "too old: it has CUDA 11.8; install"},
+        {"CONVJIT_SIMULATOR_DEVICES=0", "finds no device; install"},
+        {"CONVJIT_SIMULATOR_SM=70", "needs sm_75 or later"}}) {
+    const Outcome outcome = command(environment, "run reorder input=1x1x3 --backend cuda");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.output, ::testing::ContainsRegex(message));
+  }
+}
+
+TEST_F(SimulatedApi, ShowNeedsNoDriver) {
+  const std::string absent = "CONVJIT_CUDA_DRIVER=/absent.so", show = "show maxpool input=1x8x8x8 kernel=2 --as ";
+  EXPECT_THAT(command(absent + " CONVJIT_NVRTC=/absent.so", show + "cuda").output, HasSubstr("__global__"));
+  EXPECT_THAT(command(absent, show + "ptx --isa sm_120").output,
+              ::testing::AllOf(HasSubstr(".target sm_120"), HasSubstr("% occupancy")));
+}
+
+TEST_F(SimulatedApi, ASecondProcessLoadsNoCompiler) {
+  const ScratchFolder folder;
+  const std::string environment = fmt::format("CONVJIT_CACHE_DIR= XDG_CACHE_HOME='{}'", folder.path.string());
+  const auto loads_compiler = [&] {
+    const Outcome outcome =
+        command(environment + " LD_DEBUG=files", "run avgpool input=1x8x8 kernel=2 --backend cuda --check");
+    EXPECT_EQ(outcome.status, 0);
+    return outcome.output.find("libnvrtc") != std::string::npos;
+  };
+  EXPECT_TRUE(loads_compiler());
+  EXPECT_FALSE(loads_compiler());
+  EXPECT_THAT(command(environment, "cache list").output, HasSubstr("sm_90  avgpool input=1x8x8"));
+  std::filesystem::resize_file(*std::filesystem::directory_iterator(folder.path / "convjit"), 999);
+  EXPECT_TRUE(loads_compiler());
+  EXPECT_THAT(command(environment, "cache clear").output, HasSubstr("removed 1 entry"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path / "convjit"));
+}
+
+}  // namespace
+}  // namespace cj::test

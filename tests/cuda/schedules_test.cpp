@@ -1,0 +1,86 @@
+// Every kind of GPU schedule through NVRTC and the driver, on aligned and misaligned tensors in turn.
+#include "tests/templates/gpu_problem.h"
+
+namespace cj::test {
+namespace {
+
+class GpuSchedules : public ::testing::TestWithParam<Family> {};
+
+// A compile takes most of a second, so each kind gets a few cases of each type.
+TEST_P(GpuSchedules, EveryKindMatchesTheReference) {
+  std::map<std::pair<std::string, int>, int> checks;
+  std::set<std::string> kinds;
+  const int wanted = cases(1, 6) * (GetParam() == Family::pooling ? 4 : 1);
+  for (int seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+    const std::string problem = random_gpu_problem(GetParam(), seed, 2e6);
+    std::optional<Checker> checker;
+    const std::string options = seed % 7 == 3 ? "backend=cuda isa=sm_75" : "backend=cuda";
+    std::vector<Candidate> candidates = parse_problem(problem)->candidates(parse_options(options).target, 100000);
+    std::ranges::rotate(candidates, candidates.begin() + seed % std::ssize(candidates));
+    for (std::set<std::string> seen; const Candidate& candidate : candidates) {
+      const std::string kind = kind_of(candidate.schedule);
+      const bool is_brief = std::ranges::count(candidate.schedule, '/') < 4;
+      if (!is_brief || !gpu_kinds(GetParam()).contains(kind) || !seen.insert(kind).second ||
+          checks[{kind, seed % 5}]++ >= wanted)
+        continue;
+      if (!checker) {
+        checker.emplace(problem, options);
+        if (seed % 2 == 0) checker->roughen();
+      }
+      checker->check(candidate.schedule);
+      checker->check(candidate.schedule);
+      kinds.insert(kind);
+    }
+  }
+  EXPECT_EQ(kinds, gpu_kinds(GetParam()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Cuda, GpuSchedules, ::testing::ValuesIn(families),
+                         [](const auto& test) { return name_of(test.param); });
+
+// Random shapes seldom allow whole vectors, or more than 48 KiB of shared memory.
+TEST(GpuLayers, MatchTheReference) {
+  int number = 0;
+  for (const char* type : {"type=f32", "type=f16", "type=f32 math=tf32", "type=bf16", "type=f64"}) {
+    for (const char* layer :
+         {"conv input=2x64x12x12 filters=160 kernel=3 pad=1", "conv input=2x128x12x12 filters=128 kernel=1",
+          "conv input=2x32x12x12 filters=32 kernel=3 pad=1 stride=2 groups=32"}) {
+      for (const char* keys : {"layout=nhwc", "layout=nchw"}) {
+        for (const char* pass : {"bias=1 act=relu", "pass=backward_data", "pass=backward_filter bias=1"}) {
+          if (++number % cases(11, 1) != 0) continue;
+          Checker checker(fmt::format("{} {} {} {}", layer, type, keys, pass), "backend=cuda");
+          const std::vector<Candidate> candidates = checker.candidates();
+          for (const size_t place : {size_t{0}, size_t{0}, candidates.size() * 3 / 4})
+            checker.check(candidates[place].schedule);
+        }
+      }
+    }
+  }
+  Checker("conv input=1x64x12x12 filters=128 kernel=3 pad=1 layout=nhwc type=f16", "backend=cuda")
+      .check("gemm:matrix=1,rows=128,columns=128,depth=64,warp_rows=32,warp_columns=64,parts=1,packed=1");
+}
+
+// Its lanes are gathered through a long chain of shuffles, which NVRTC must get through.
+TEST(GpuLayers, ManyLanesFromAView) {
+  Checker("maxpool input=1x64x1x4 kernel=3 stride=1 pad=1 type=f16 x.strides=0x15x0x3 indices=compact", "backend=cuda")
+      .check("patches:lanes=8,lines=1,tile=2,team=1");
+}
+
+TEST(GpuLayers, WideCompactIndicesMayLieAnywhere) {
+  for (const std::string pass : {"forward", "backward"}) {
+    Checker checker("maxpool input=1x8x300 output=1 layout=nhwc indices=compact pass=" + pass, "backend=cuda");
+    for (int side = 0; side < 2; ++side) checker.check("patches:lanes=4,lines=1,tile=1,team=1");
+  }
+}
+
+TEST(GpuLayers, LongSumsStayAccurate) {
+  for (const char* problem :
+       {"conv input=1x100000x1 filters=2 kernel=1",
+        "conv input=3x1x70000 filters=2 kernel=3 bias=1 pass=backward_filter", "lppool input=1x2x300000 output=1"}) {
+    Checker checker(problem, "backend=cuda");
+    checker.check(checker.candidates().front().schedule);
+  }
+}
+
+}  // namespace
+}  // namespace cj::test

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+
+namespace cj::test {
+
+/// An empty folder, which goes with all that it holds.
+struct ScratchFolder {
+  ScratchFolder() {
+    std::string name = std::filesystem::temp_directory_path() / "convjit-XXXXXX";
+    if (!mkdtemp(name.data())) throw std::runtime_error("cannot make a temporary folder");
+    path = name;
+  }
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+
+  std::filesystem::path path;
+};
+
+}  // namespace cj::test

@@ -1,0 +1,321 @@
+// The driver's entry points, with its rules, on two devices that run PTX on the host. Work waits in its stream
+// until a call needs it done. CONVJIT_SIMULATOR_SM, _VERSION and _DEVICES change what it claims to be.
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "tests/simulator/kernel.h"
+
+namespace cj::simulator {
+namespace {
+
+int setting(const char* variable, int fallback) {
+  const char* text = std::getenv(variable);
+  return text ? std::stoi(text) : fallback;
+}
+
+struct Entry {
+  std::string text;
+  CUcontext context;
+  unsigned shared_limit = 48 << 10;
+  std::unique_ptr<const Kernel> kernel;  // parsed when first launched
+};
+using Module = std::map<std::string, Entry>;
+
+struct State {
+  const int generation = setting("CONVJIT_SIMULATOR_SM", 90),
+            version = setting("CONVJIT_SIMULATOR_VERSION", CUDA_VERSION);
+  const int devices = setting("CONVJIT_SIMULATOR_DEVICES", 2);
+  std::mutex mutex;
+  bool is_started = false;
+  std::vector<int> retained = std::vector<int>(devices);  // a context is the address of its count
+  GlobalMemory memory;
+  std::deque<Module> modules;
+  std::map<CUstream, std::deque<std::function<void()>>> streams{{nullptr, {}}};
+  std::deque<char> stream_handles;
+  std::optional<Fault> lasting_fault;
+  Counters counters{};
+};
+
+State& state() {
+  static auto* const only = new State;
+  return *only;
+}
+
+thread_local std::vector<CUcontext> contexts;
+thread_local std::string latest_message;
+
+void require(bool holds, CUresult code, const char* message) {
+  if (!holds) throw Fault(code, message);
+}
+
+enum class Needs { nothing, start, context };
+
+template <Needs needs, class Action>
+CUresult guarded(const Action& action) {
+  const std::scoped_lock lock(state().mutex);
+  try {
+    require(needs == Needs::nothing || state().is_started, CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
+    require(needs != Needs::context || !contexts.empty(), CUDA_ERROR_INVALID_CONTEXT, "this thread has no context");
+    if (const std::optional<Fault>& fault = state().lasting_fault; fault && needs == Needs::context)
+      throw Fault(*fault);
+    action(state());
+    return CUDA_SUCCESS;
+  } catch (const Fault& fault) {
+    latest_message = fault.what();
+    return static_cast<CUresult>(fault.code);
+  } catch (const std::exception& error) {
+    latest_message = error.what();
+    return CUDA_ERROR_UNKNOWN;
+  }
+}
+
+std::deque<std::function<void()>>& queue_of(CUstream stream) {
+  require(state().streams.contains(stream), CUDA_ERROR_INVALID_HANDLE, "there is no such stream");
+  return state().streams[stream];
+}
+
+void drain(CUstream stream) {
+  try {
+    for (const std::function<void()>& work : std::exchange(queue_of(stream), {})) work();
+  } catch (const Fault& fault) {
+    if (fault.code != CUDA_ERROR_INVALID_HANDLE) state().lasting_fault = fault;
+    throw;
+  }
+}
+
+void check_device(CUdevice device) {
+  require(0 <= device && device < state().devices, CUDA_ERROR_INVALID_DEVICE, "there is no such device");
+}
+unsigned most_shared_bytes() {
+  return (state().generation == 75                                   ? 64
+          : state().generation == 80                                 ? 163
+          : state().generation % 10 == 0 && state().generation < 120 ? 227
+                                                                     : 99)
+         << 10;
+}
+
+CUresult start(unsigned) {
+  return guarded<Needs::nothing>([](State& all) {
+    require(all.devices > 0, CUDA_ERROR_NO_DEVICE, "there is no device");
+    all.is_started = true;
+  });
+}
+CUresult error_string(CUresult, const char** text) {
+  *text = latest_message.c_str();
+  return CUDA_SUCCESS;
+}
+CUresult device_count(int* count) {
+  return guarded<Needs::start>([&](State& all) { *count = all.devices; });
+}
+CUresult device_get(CUdevice* device, int number) {
+  return guarded<Needs::start>([&](State&) { check_device(*device = number); });
+}
+CUresult device_name(char* name, int size, CUdevice) {
+  return guarded<Needs::start>([&](State&) { std::strncpy(name, "simulated GPU", size); });
+}
+CUresult device_attribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return guarded<Needs::start>([&](State& all) {
+    check_device(device);
+    // The second device has no memory pools, as some real ones do not.
+    *value = std::map<int, int>{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, all.generation / 10},
+                                {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, all.generation % 10},
+                                {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+                                {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device == 0 ? 1 : 0}}
+                 .at(attribute);
+  });
+}
+
+CUresult retain(CUcontext* context, CUdevice device) {
+  return guarded<Needs::start>([&](State& all) {
+    check_device(device);
+    *context = reinterpret_cast<CUcontext>(&++all.retained[device]);
+  });
+}
+CUresult push(CUcontext context) {
+  return guarded<Needs::start>([&](State&) {
+    require(context != nullptr, CUDA_ERROR_INVALID_CONTEXT, "the context is null");
+    contexts.push_back(context);
+  });
+}
+CUresult pop(CUcontext* context) {
+  return guarded<Needs::start>([&](State&) {
+    require(!contexts.empty(), CUDA_ERROR_INVALID_CONTEXT, "this thread has no context");
+    *context = contexts.back();
+    contexts.pop_back();
+  });
+}
+CUdevice current_device() {
+  return static_cast<CUdevice>(reinterpret_cast<int*>(contexts.back()) - state().retained.data());
+}
+CUresult context_device(CUdevice* device) {
+  return guarded<Needs::context>([&](State&) { *device = current_device(); });
+}
+
+CUresult module_load(CUmodule* handle, const void* image) {
+  return guarded<Needs::context>([&](State& all) {
+    const std::string_view text = static_cast<const char*>(image);
+    require(!text.starts_with("\177ELF"), CUDA_ERROR_NO_BINARY_FOR_GPU, "the simulator runs only PTX");
+    const size_t target = text.find(".target sm_");
+    require(target != std::string_view::npos, CUDA_ERROR_INVALID_IMAGE, "this is neither a CUBIN nor PTX");
+    require(std::stoi(std::string(text.substr(target + 11, 4))) <= all.generation, CUDA_ERROR_INVALID_PTX,
+            "the PTX is for a later GPU");
+    Module& module = all.modules.emplace_back();
+    for (auto& [name, entry] : split_entries(text)) module[name] = {std::move(entry), contexts.back()};
+    *handle = reinterpret_cast<CUmodule>(&module);
+  });
+}
+CUresult module_function(CUfunction* function, CUmodule handle, const char* name) {
+  return guarded<Needs::context>([&](State&) {
+    Module& module = *reinterpret_cast<Module*>(handle);
+    require(module.contains(name), CUDA_ERROR_NOT_FOUND, "the module has no such function");
+    *function = reinterpret_cast<CUfunction>(&module[name]);
+  });
+}
+CUresult set_attribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return guarded<Needs::context>([&](State&) {
+    require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+                static_cast<unsigned>(value) <= most_shared_bytes(),
+            CUDA_ERROR_INVALID_VALUE, "a function cannot have that");
+    reinterpret_cast<Entry*>(function)->shared_limit = value;
+  });
+}
+
+CUresult launch(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
+                unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream stream, void** parameters,
+                void**) {
+  return guarded<Needs::context>([&](State& all) {
+    Entry& entry = *reinterpret_cast<Entry*>(function);
+    require(entry.context == contexts.back(), CUDA_ERROR_INVALID_HANDLE, "the function belongs to another context");
+    if (!entry.kernel) entry.kernel = std::make_unique<Kernel>(entry.text);
+    const Function& code = entry.kernel->function();
+    require(blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1, CUDA_ERROR_NOT_SUPPORTED,
+            "the simulator has one dimension");
+    require(blocks > 0 && blocks < 1U << 31 && threads > 0 && threads <= code.most_threads, CUDA_ERROR_INVALID_VALUE,
+            "a launch is empty or too large");
+    require(shared_bytes <= entry.shared_limit, CUDA_ERROR_INVALID_VALUE,
+            "the function has not asked for so much shared memory");
+    Kernel::Launch settings{blocks, threads, shared_bytes, std::vector<std::uint64_t>(code.parameters.size())};
+    for (size_t i = 0; i < code.parameters.size(); ++i)
+      std::memcpy(&settings.parameters[i], parameters[i], code.parameters[i].is_wide ? 8 : 4);
+    queue_of(stream).emplace_back([&entry, &all, settings] { entry.kernel->run(settings, all.memory, all.counters); });
+    ++all.counters.launches;
+  });
+}
+
+CUresult stream_create(CUstream* stream, unsigned) {
+  return guarded<Needs::context>(
+      [&](State& all) { all.streams[*stream = reinterpret_cast<CUstream>(&all.stream_handles.emplace_back())]; });
+}
+CUresult synchronize(CUstream stream) {
+  return guarded<Needs::context>([&](State& all) {
+    ++all.counters.synchronizations;
+    drain(stream);
+  });
+}
+
+CUresult allocate(CUdeviceptr* memory, size_t bytes) {
+  return guarded<Needs::context>([&](State& all) {
+    *memory = all.memory.allocate(bytes);
+    ++all.counters.allocations;
+  });
+}
+CUresult release(CUdeviceptr memory) {
+  return guarded<Needs::context>([&](State& all) { all.memory.release(memory); });
+}
+CUresult allocate_on_stream(CUdeviceptr* memory, size_t bytes, CUstream) {
+  const CUresult result = guarded<Needs::context>(
+      [](State&) { require(current_device() == 0, CUDA_ERROR_NOT_SUPPORTED, "this device has no memory pools"); });
+  return result == CUDA_SUCCESS ? allocate(memory, bytes) : result;
+}
+CUresult release_on_stream(CUdeviceptr memory, CUstream stream) {
+  return guarded<Needs::context>(
+      [&](State& all) { queue_of(stream).emplace_back([&all, memory] { all.memory.release(memory); }); });
+}
+CUresult upload(CUdeviceptr to, const void* from, size_t bytes) {
+  return guarded<Needs::context>([&](State& all) {
+    drain(nullptr);
+    std::memcpy(all.memory.locate(to, bytes), from, bytes);
+  });
+}
+CUresult download(void* to, CUdeviceptr from, size_t bytes) {
+  return guarded<Needs::context>([&](State& all) {
+    drain(nullptr);
+    std::memcpy(to, all.memory.locate(from, bytes), bytes);
+  });
+}
+
+struct Export {
+  std::string_view name;
+  int version;
+  void* address;
+};
+// The toolkit's typedef checks each signature, and names the one version that has it.
+#define EXPORT(name, version, function) \
+  Export { #name, version, reinterpret_cast<void*>(PFN_##name##_v##version{function}) }
+const std::array exports{
+    EXPORT(cuInit, 2000, start),
+    EXPORT(cuGetErrorString, 6000, error_string),
+    EXPORT(cuDeviceGetCount, 2000, device_count),
+    EXPORT(cuDeviceGet, 2000, device_get),
+    EXPORT(cuDeviceGetName, 2000, device_name),
+    EXPORT(cuDeviceGetAttribute, 2000, device_attribute),
+    EXPORT(cuDevicePrimaryCtxRetain, 7000, retain),
+    EXPORT(cuCtxPushCurrent, 4000, push),
+    EXPORT(cuCtxPopCurrent, 4000, pop),
+    EXPORT(cuCtxGetDevice, 2000, context_device),
+    EXPORT(cuModuleLoadData, 2000, module_load),
+    EXPORT(cuModuleGetFunction, 2000, module_function),
+    EXPORT(cuFuncSetAttribute, 9000, set_attribute),
+    EXPORT(cuLaunchKernel, 4000, launch),
+    EXPORT(cuStreamCreate, 2000, stream_create),
+    EXPORT(cuStreamSynchronize, 2000, synchronize),
+    EXPORT(cuMemAlloc, 3020, allocate),
+    EXPORT(cuMemFree, 3020, release),
+    EXPORT(cuMemAllocAsync, 11020, allocate_on_stream),
+    EXPORT(cuMemFreeAsync, 11020, release_on_stream),
+    EXPORT(cuMemcpyHtoD, 3020, upload),
+    EXPORT(cuMemcpyDtoH, 3020, download),
+};
+
+}  // namespace
+}  // namespace cj::simulator
+
+using cj::simulator::state;
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): the names are
+// NVIDIA's.
+__attribute__((visibility("default"))) CUresult cuDriverGetVersion(int* version) {
+  *version = state().version;
+  return CUDA_SUCCESS;
+}
+
+// As in the real driver, a missing symbol is a success with no address.
+__attribute__((visibility("default"))) CUresult cuGetProcAddress_v2(const char* name, void** address, int version,
+                                                                    cuuint64_t, CUdriverProcAddressQueryResult*) {
+  const auto* const found = std::ranges::find(cj::simulator::exports, name, &cj::simulator::Export::name);
+  *address = found != cj::simulator::exports.end() && found->version == version ? found->address : nullptr;
+  return CUDA_SUCCESS;
+}
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+
+void convjit_simulator_take_counters(cj::simulator::Counters* counters) {
+  const std::scoped_lock lock(state().mutex);
+  *counters = std::exchange(state().counters, {});
+}
+
+void convjit_simulator_recover() {
+  const std::scoped_lock lock(state().mutex);
+  state().lasting_fault.reset();
+}
+}
+#pragma GCC visibility pop

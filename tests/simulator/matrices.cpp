@@ -1,0 +1,91 @@
+// ldmatrix and mma. The layouts follow the PTX manual's tables of fragments, where a lane is a group (its number
+// over 4) and a place in that group.
+#include <cstring>
+
+#include "tests/simulator/warp.h"
+
+namespace cj::simulator {
+namespace {
+
+// Eight lanes give the rows of each matrix. A lane receives two neighbours of row `group`, or of that column.
+void load_matrices(Warp& warp, const std::vector<Operand>& operands, bool is_transposed) {
+  const Lanes<std::int64_t> addresses = warp.addresses(operands.back());
+  const int count = static_cast<int>(operands.size()) - 1;
+  for (int matrix = 0; matrix < count; ++matrix) {
+    std::array<std::array<std::uint16_t, 8>, 8> elements{};
+    for (int row = 0; row < 8; ++row) {
+      const int lane = 8 * matrix + row;
+      check_alignment(addresses[lane], 16);
+      // Other lanes receive the row too, so no thread may have written it since the barrier.
+      warp.shared.read(addresses[lane], 16, warp.first_thread + (lane ^ 1));
+      std::memcpy(elements[row].data(), warp.shared.read(addresses[lane], 16, warp.first_thread + lane), 16);
+    }
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto element = [&](int i) -> std::uint32_t {
+        return is_transposed ? elements[lane % 4 * 2 + i][lane / 4] : elements[lane / 4][lane % 4 * 2 + i];
+      };
+      warp.slots[operands[matrix].slot][lane] = element(0) | element(1) << 16;
+    }
+  }
+  warp.count_banks(addresses, 16, all_lanes >> (lanes - 8 * count));
+}
+
+enum class Format { f16, bf16, tf32 };
+
+/// Element i of the fragment that starts at an operand.
+float element_of(const Warp& warp, const Operand* first, int lane, int i, Format format) {
+  if (format == Format::tf32) return std::bit_cast<float>(warp.slots[first[i].slot][lane] & ~0x1fffU);
+  const auto bits = static_cast<std::uint16_t>(warp.slots[first[i / 2].slot][lane] >> (i % 2 * 16));
+  return format == Format::f16 ? static_cast<float>(std::bit_cast<_Float16>(bits))
+                               : std::bit_cast<float>(std::uint32_t{bits} << 16);
+}
+
+// The operands are d, a, b and c, of 4, 4, 2 and 4 registers.
+void multiply(Warp& warp, const std::vector<Operand>& operands, Format format) {
+  const bool is_half = format != Format::tf32;
+  std::array<std::array<float, 16>, 16> a{};  // by row and depth
+  std::array<std::array<float, 8>, 16> b{};   // by depth and column
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int group = lane / 4, place = lane % 4;
+    for (int i = 0; i < (is_half ? 8 : 4); ++i) {
+      const bool is_lower = is_half ? i == 2 || i == 3 || i >= 6 : i == 1 || i == 3;
+      const int depth = is_half ? place * 2 + (i & 1) + (i >= 4 ? 8 : 0) : place + (i >= 2 ? 4 : 0);
+      a[group + (is_lower ? 8 : 0)][depth] = element_of(warp, &operands[4], lane, i, format);
+    }
+    for (int i = 0; i < (is_half ? 4 : 2); ++i) {
+      const int depth = is_half ? place * 2 + (i & 1) + (i >= 2 ? 8 : 0) : place + 4 * i;
+      b[depth][group] = element_of(warp, &operands[8], lane, i, format);
+    }
+  }
+  std::array<std::array<double, 8>, 16> sums{};
+  for (int row = 0; row < 16; ++row) {
+    for (int depth = 0; depth < 16; ++depth) {
+      for (int column = 0; column < 8; ++column) sums[row][column] += double{a[row][depth]} * b[depth][column];
+    }
+  }
+  constexpr Type single{'f', 32};
+  std::array<Lanes<double>, 4> d{};
+  for (int i = 0; i < 4; ++i) {
+    d[i] = warp.reals(operands[10 + i], single);
+    for (int lane = 0; lane < lanes; ++lane) d[i][lane] += sums[lane / 4 + (i >= 2 ? 8 : 0)][lane % 4 * 2 + (i & 1)];
+  }
+  for (int i = 0; i < 4; ++i) warp.set(operands[i], d[i], single, all_lanes);
+}
+
+}  // namespace
+
+Handler matrix_handler(const Instruction& instruction) {
+  if (instruction.words[0] == "ldmatrix") {
+    expect_modifiers(instruction, {"sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "shared"});
+    return [operands = instruction.operands, is_transposed = instruction.has("trans")](Warp& warp, Mask) {
+      load_matrices(warp, operands, is_transposed);
+    };
+  }
+  if (instruction.words[0] != "mma") return {};
+  const Format format = instruction.has("tf32") ? Format::tf32 : instruction.has("bf16") ? Format::bf16 : Format::f16;
+  expect_modifiers(instruction, {"sync", "aligned", "row", "col", format == Format::tf32 ? "m16n8k8" : "m16n8k16"});
+  if (instruction.operands.size() != 14) instruction.reject();
+  return [operands = instruction.operands, format](Warp& warp, Mask) { multiply(warp, operands, format); };
+}
+
+}  // namespace cj::simulator

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <vector>
+
+#include "tests/simulator/ptx.h"
+
+namespace cj::simulator {
+
+/// Its allocations have addresses that fault when the host touches them. Any other address is the host's own.
+class GlobalMemory {
+ public:
+  GlobalMemory();
+
+  std::uint64_t allocate(size_t bytes);
+  void release(std::uint64_t address);
+  /// Throws unless the bytes lie within one allocation, or are the host's.
+  std::byte* locate(std::uint64_t address, size_t bytes) {
+    if (address - begin_ >= reserved_bytes && address >= 4096)
+      return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+    if (address - latest_address_ >= latest_bytes_ || address + bytes > latest_address_ + latest_bytes_)
+      find(address, bytes);
+    return latest_ + (address - latest_address_);
+  }
+
+ private:
+  static constexpr std::uint64_t reserved_bytes = std::uint64_t{1} << 42;
+  void find(std::uint64_t address, size_t bytes);
+
+  std::uint64_t begin_, next_;
+  std::map<std::uint64_t, std::vector<std::byte>> allocations_;
+  std::uint64_t latest_address_ = 0, latest_bytes_ = 0;
+  std::byte* latest_ = nullptr;
+};
+
+/// A block's shared memory. It throws if two threads touch the same bytes between barriers, and either writes.
+class SharedMemory {
+ public:
+  /// Races are told apart to within 2 or 4 bytes.
+  SharedMemory(size_t bytes, int grain_bytes);
+
+  /// For a new block: all is NaN.
+  void clear();
+  void pass_barrier() { epoch_ += epoch_step; }
+  const std::byte* read(std::uint64_t address, size_t bytes, unsigned thread);
+  std::byte* write(std::uint64_t address, size_t bytes, unsigned thread);
+
+ private:
+  // A visit is the epoch plus a thread's number, or plus `several`.
+  static constexpr std::uint32_t epoch_step = 2048, several = 1024;
+  size_t offset_of(std::uint64_t address, size_t bytes) const;
+  [[noreturn]] static void report_race(std::uint64_t address, const char* verb);
+
+  std::vector<std::byte> bytes_;
+  int grain_bits_;
+  std::vector<std::uint32_t> readers_, writers_;
+  std::uint32_t epoch_ = epoch_step;
+};
+
+}  // namespace cj::simulator
