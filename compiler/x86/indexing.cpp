@@ -112,7 +112,8 @@ void Indexing::bind(const Fetch& fetch) {
                             .memory = memory(fetch.address),
                             .number = bytes_of(stored)});
   if (clamp.min > Range().min) value = integer({.opcode = Opcode::larger, .sources = from(value, evaluate(clamp.min))});
-  if (clamp.max < Range().max) value = integer({.opcode = Opcode::smaller, .sources = from(value, evaluate(clamp.max))});
+  if (clamp.max < Range().max)
+    value = integer({.opcode = Opcode::smaller, .sources = from(value, evaluate(clamp.max))});
   binding(fetch.variable) = {value, writer_.cut(), false, {}};
 }
 
