@@ -89,6 +89,17 @@ TEST(LongSums, StayAccurate) {
   }
 }
 
+// Random problems are too small to fetch ahead.
+TEST(FarTensors, DepthwiseLayersMatchTheReference) {
+  for (const char* keys : {"pass=forward", "pass=backward_data stride=2", "pass=backward_filter"}) {
+    for (const std::string& isa : native_isas()) {
+      Checker checker(fmt::format("conv input=2x72x131x131 filters=72 groups=72 kernel=3 pad=1 layout=nhwc {}", keys),
+                      "threads=2 isa=" + isa);
+      checker.check(checker.candidates().front().schedule);
+    }
+  }
+}
+
 // The interpreter verifies the program and checks each access, also for an instruction set that this processor lacks.
 TEST(Interpreted, OneCandidateOfEachVariantMatchesTheReference) {
   for (int seed = 0; seed < cases(600, 3000) && !HasFailure(); ++seed) {

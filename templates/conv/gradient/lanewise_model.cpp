@@ -80,6 +80,9 @@ class Model : Lanewise {
       const double lines = all_bytes / real(groups_ * bytes);
       const double sets = choice_.x_staged ? 1 : usable_sets(target_, conv_.x.strides[dim::width] * bytes);
       alone += fetch_cycles(target_, all_bytes, std::min(lines * cache_line_bytes / sets, 2 * real(target_.l1_bytes)));
+      if (!choice_.x_staged)
+        alone +=
+            patches * (x_loads + patch) * page_cycles(static_cast<int64_t>(lines), conv_.x.strides[dim::width] * bytes);
     }
     const double computing = patches * step + sum_vectors * (1.5 + 10.0 / sums);
     return reduction_.cycles(alone + overlapped(computing, meanwhile), sum_vectors * (choice_.planar ? 8 : 6),
