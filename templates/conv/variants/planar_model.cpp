@@ -53,8 +53,11 @@ class Model : Planar {
     const double sets =
         choice_.staged ? 1 : std::min(1.0, usable_sets(target_, conv_.x.strides[dim::channel] * bytes_) * lines);
     const double panel_bytes = (x_bytes_ / sets + 2 * (box_bytes_ - x_bytes_) / panels_) / real(groups_);
+    // A tile that ends within a line fetches all of it.
+    const int64_t row_bytes = choice_.vectors * type_.lanes * bytes_;
+    const double overreach = real(round_up(row_bytes, cache_line_bytes)) / real(row_bytes);
     const double x_each_panel = stream_cycles(target_, x_bytes_ * (panels_ - 1), panel_bytes) *
-                                (choice_.staged ? 1 : 1.1) * (across_ > 1 ? 4.1 : 1);
+                                (choice_.staged ? 1 : 1.1) * (across_ > 1 ? 4.1 * overreach : 1);
     const double tile_bytes = real(conv_.channels() * type_.lanes) * vectors_ * bytes_;
     const double x_each_tap =
         conv_.taps() == 1 ? 0 : fetch_cycles(target_, tile_bytes * real(conv_.taps()) * tiles_, tile_bytes);
@@ -64,7 +67,7 @@ class Model : Planar {
                           .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
                                                           fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
                                                     : 0,
-                          .reading = (prefetches()     ? 0.16
+                          .reading = (prefetches()     ? (choice_.staged || overreach > 1 ? 0.4 : 0.16)
                                       : choice_.staged ? 1.1
                                                        : 1.6) *
                                      fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
