@@ -15,8 +15,9 @@ struct Layer {
   Layer(cli::ListedProblem problem, const std::string& options)
       : listed(std::move(problem)),
         kernel(specialize(*listed.problem, parse_options(options))),
-        trial(kernel, cli::random_tensors(*listed.problem, 1)) {}
+        trial(kernel, cli::random_tensors(*listed.problem, 1, period)) {}
 
+  static constexpr size_t period = 262139;  // a prime; drawing every number would take longer than the timing
   static constexpr double turn_seconds = 0.004;
   void take_turn(double length = turn_seconds) {
     seconds = std::min(seconds, cli::fastest_seconds([&] { trial.run(); }, length));

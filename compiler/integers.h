@@ -24,6 +24,8 @@ inline int64_t checked_multiply(int64_t a, int64_t b) {
   return product;
 }
 
+constexpr bool is_power_of_two(int64_t number) { return number > 0 && (number & (number - 1)) == 0; }
+
 // Divisors are positive; dividends have either sign.
 constexpr int64_t floor_divide(int64_t a, int64_t divisor) { return a / divisor - (a % divisor < 0 ? 1 : 0); }
 constexpr int64_t ceil_divide(int64_t a, int64_t divisor) { return a / divisor + (a % divisor > 0 ? 1 : 0); }

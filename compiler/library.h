@@ -19,7 +19,7 @@ class Library {
   template <class Function>
   void bind(Function*& function, const char* symbol) const {
     function = reinterpret_cast<Function*>(find(symbol));
-    if (!function) reject(fmt::format("is too old: it lacks {}", symbol));
+    if (!function) reject(fmt::format("lacks {}, so it is too old or another library", symbol));
   }
   /// The file that it came from.
   std::string path() const;

@@ -17,6 +17,7 @@ struct Kernel {
 
   std::string problem, schedule;
   std::uint64_t packed_id = 0;
+  bool rounds_to_tf32 = false;
   std::vector<Argument> arguments;
   std::vector<Stage> stages;
   std::unique_ptr<const Executable> code;      // on the CPU

@@ -86,7 +86,7 @@ Options resolve(std::string_view text, const x86::Host& host, bool may_use_devic
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
   return options;
 } catch (const Error& error) {
-  fail(error.fault(), "options: {}", error.what());
+  fail(error.fault(), "{}{}", error.fault() == Fault::invalid ? "options: " : "", error.what());
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/walk.h"
 
 namespace cj {
 namespace {
@@ -16,6 +17,17 @@ void log_if_asked(const Kernel& kernel, std::chrono::duration<double, std::milli
   if (!verbose || std::string_view(verbose) != "1") return;
   (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel.problem.c_str(),
                      kernel.schedule.c_str(), time.count());
+}
+
+bool rounds_to_tf32(const ir::Program& program) {
+  bool rounds = false;
+  for (const ir::Stage& stage : program.stages) {
+    ir::walk(stage.body, [&](const ir::Statement& statement) {
+      const auto* product = std::get_if<ir::MatrixProduct>(&statement.node);
+      rounds |= product && program[product->a.first.buffer].scalar == ir::Scalar::f32;
+    });
+  }
+  return rounds;
 }
 
 }  // namespace
@@ -54,6 +66,7 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   }
   for (const ir::Stage& stage : program.stages) kernel->stages.push_back({stage.phase, stage.tasks});
 
+  kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
   kernel->arguments = problem.arguments();
   for (int i = 0; Argument & argument : kernel->arguments) {
     if (!argument.is_tensor()) argument.shape = {round_up(ir::argument_bytes(program, i), cache_line_bytes)};

@@ -106,7 +106,7 @@ class ThreadedCopy {
                                gpu::sector_bytes(bytes_, real(reorder_.from.step(write_)) * bytes_))};
     }
     if (read_ == write_) return decline("the layouts run the same way");
-    if (squares_.count() > gpu::most_tasks) return decline("there are too many squares");
+    if (squares_.count() > ir::most_tasks) return decline("there are too many squares");
     return {gpu::copy_cycles(gpu_, real(squares_.count()) * side * side, bytes_, bytes_)};
   }
 

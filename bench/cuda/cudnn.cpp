@@ -82,7 +82,8 @@ std::function<void()> convolution(const conv::ConvolutionProblem& problem, const
                                         each(&Axis::stride).data(), each(&Axis::dilation).data(),
                                         CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
   check(cudnnSetConvolutionGroupCount(window.get(), static_cast<int>(conv.groups)));
-  const bool is_exact = conv.scalar == ir::Scalar::f32;  // by default cuDNN would round to TF32
+  const bool is_exact =
+      conv.scalar == ir::Scalar::f32 && conv.math != conv::Math::tf32;  // by default cuDNN would round to TF32
   check(cudnnSetConvolutionMathType(window.get(), is_exact ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
 
   // Each pass takes its operands, the window, and then its result.
@@ -135,10 +136,12 @@ std::function<void()> pooling(const pool::Pooling& pool, const Describer& descri
 
 std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const cli::Trial& trial) {
   const Argument& first = problem.arguments().front();
+  if (first.scalar == ir::Scalar::f64) return {};  // its factors and sums would have to be doubles too
   const Describer describe{
       std::max(static_cast<int>(first.shape.size()) - 2, 2),
       problem.canonical().find("layout=nhwc") == std::string::npos ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC,
-      first.scalar == ir::Scalar::f32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_HALF};
+      std::array{CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_HALF,
+                 CUDNN_DATA_BFLOAT16}[static_cast<int>(first.scalar)]};
   const auto pointer = [&](std::string_view name) { return trial.pointers()[kernel.index_of(name)]; };
   if (const auto* conv = dynamic_cast<const conv::ConvolutionProblem*>(&problem))
     return convolution(*conv, describe, pointer(conv->x_name), pointer(conv->w_name), pointer(conv->y_name));

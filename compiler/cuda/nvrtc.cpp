@@ -7,20 +7,24 @@
 #include <memory>
 
 #include "compiler/cuda/architecture.h"
+#include "compiler/cuda/source.h"
 #include "compiler/library.h"
 
 namespace cj::cuda {
 namespace {
 
 constexpr int out_of_memory = 1, invalid_option = 5, builtins_failure = 7;
+constexpr std::string_view entry_heading = "Compiling entry function '";  // in the log
 
-std::vector<std::string> nvrtc_files() {
+std::vector<std::string> nvrtc_files(int driver_major) {
   std::vector<std::string> folders{""}, files;
   for (const std::string& toolkit : {environment("CUDA_HOME"), std::string("/usr/local/cuda")}) {
     if (!toolkit.empty()) folders.push_back(toolkit + "/lib64/");
   }
   for (const std::string& folder : folders)
     files.insert(files.end(), {folder + "libnvrtc.so.13", folder + "libnvrtc.so.12"});
+  if (driver_major == 12)
+    std::ranges::stable_partition(files, [](const std::string& file) { return file.ends_with("12"); });
   return files;
 }
 
@@ -39,7 +43,10 @@ struct Nvrtc {
     }
   };
 
-  Nvrtc() {
+  explicit Nvrtc(int driver_major)
+      : library("NVRTC", nvrtc_variable, nvrtc_files(driver_major),
+                "install the CUDA toolkit 12 or later, or the Python package nvidia-cuda-nvrtc and name its "
+                "libnvrtc.so in CONVJIT_NVRTC") {
     int (*version)(int*, int*) = nullptr;
     library.bind(version, "nvrtcVersion");
     version(&identity.major, &identity.minor);
@@ -59,9 +66,7 @@ struct Nvrtc {
     dlopen(std::filesystem::path(identity.path).replace_filename(builtins).c_str(), RTLD_NOW | RTLD_LOCAL);
   }
 
-  const Library library{"NVRTC", nvrtc_variable, nvrtc_files(),
-                        "install the CUDA toolkit 12 or later, or the Python package nvidia-cuda-nvrtc and name its "
-                        "libnvrtc.so in CONVJIT_NVRTC"};
+  const Library library;
   Compiler identity{};
   int (*create)(Handle*, const char*, const char*, int, const char* const*, const char* const*) = nullptr;
   int (*compile)(Handle, int, const char* const*) = nullptr;
@@ -70,8 +75,8 @@ struct Nvrtc {
   Output cubin{}, ptx{}, log{};
 };
 
-const Nvrtc& nvrtc() {
-  static const auto* const only = new Nvrtc;
+const Nvrtc& nvrtc(int driver_major = 0) {
+  static const auto* const only = new Nvrtc(driver_major);
   return *only;
 }
 
@@ -88,16 +93,7 @@ int64_t count_before(std::string_view text, std::string_view unit) {
   return std::stoll(std::string(text.substr(begin, end - begin)));
 }
 
-}  // namespace
-
-const Compiler& compiler() { return nvrtc().identity; }
-
-std::vector<std::string> compiler_flags(int generation) {
-  return {"--gpu-architecture=" + isa_of(generation), "--std=c++17", "--fmad=false", "--disable-warnings",
-          "--ptxas-options=-v"};
-}
-
-Binary compile(const std::string& source, int generation) {
+Binary compile_once(const std::string& source, int generation) {
   const Nvrtc& api = nvrtc();
   std::vector<std::string> flags = compiler_flags(generation);
   // A hit in NVRTC's own cache would have no log.
@@ -121,8 +117,29 @@ Binary compile(const std::string& source, int generation) {
   return {api.cubin.of(program), without_null(api.ptx.of(program)), log};
 }
 
+}  // namespace
+
+const Compiler& compiler(int driver_major) { return nvrtc(driver_major).identity; }
+
+std::vector<std::string> compiler_flags(int generation) {
+  return {"--gpu-architecture=" + isa_of(generation), "--std=c++17", "--fmad=false", "--disable-warnings",
+          "--ptxas-options=-v"};
+}
+
+// Left to itself the assembler saves registers so that more blocks fit, and at times it spills to get there.
+Binary compile(const std::string& source, int generation) {
+  Binary binary = compile_once(source, generation);
+  std::string roomy = source;
+  for (size_t at = 0; (at = binary.log.find(entry_heading, at)) != std::string::npos;) {
+    at += entry_heading.size();
+    const std::string function = binary.log.substr(at, binary.log.find('\'', at) - at);
+    if (resources_of(binary, function).stack_bytes > 0) roomy = with_all_registers(roomy, function);
+  }
+  return roomy == source ? binary : compile_once(roomy, generation);
+}
+
 Resources resources_of(const Binary& binary, std::string_view function) {
-  const size_t start = binary.log.find(fmt::format("Compiling entry function '{}'", function));
+  const size_t start = binary.log.find(fmt::format("{}{}'", entry_heading, function));
   const std::string_view entry = std::string_view(binary.log).substr(std::min(start, binary.log.size()));
   return {count_before(entry, " registers"), count_before(entry, " bytes stack frame"),
           count_before(entry, " bytes spill stores")};

@@ -24,7 +24,8 @@ struct Compiler {
   int major, minor;
   std::string path;
 };
-const Compiler& compiler();
+/// The first call loads it, and prefers one whose code a driver of this version takes.
+const Compiler& compiler(int driver_major = 0);
 
 /// What one thread of a function takes.
 struct Resources {

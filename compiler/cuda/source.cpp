@@ -84,12 +84,12 @@ class StageWriter {
       const Buffer& buffer = program_[id];
       if (buffer.argument == shared_memory) continue;
       launch.parameters.push_back({buffer.argument, buffer.byte_offset, pointer.alignment});
-      parameters.push_back(fmt::format("{}{}* __restrict__ {}", buffer.writable ? "" : "const ",
-                                       type_name(buffer.scalar), pointer.name));
+      parameters.push_back(fmt::format("{}{}* {}{}", buffer.writable ? "" : "const ", type_name(buffer.scalar),
+                                       buffer.is_exclusive ? "__restrict__ " : "", pointer.name));
       names.push_back(pointer.name);
     }
     const std::string signature = fmt::format("(\n    {})", fmt::join(parameters, ",\n    "));
-    const std::string entry = fmt::format("extern \"C\" __global__ void __launch_bounds__({}, 1) ", stage_.threads);
+    const std::string entry = fmt::format("extern \"C\" __global__ void __launch_bounds__({}) ", stage_.threads);
     text += fmt::format("\n// {} blocks, with {} bytes of shared memory.\n", stage_.tasks, launch.shared_bytes);
     if (!relies_on_alignment_) {
       text += fmt::format("{}{}{} {{\n{}}}\n", entry, name, signature, body_);
@@ -101,6 +101,8 @@ class StageWriter {
       text += fmt::format("{}{}{} {{\n  {}_body<{}>({});\n}}\n", entry, function, signature, name, function == name,
                           fmt::join(names, ", "));
     }
+    // It would often spill, and so cost a second compile.
+    text = with_all_registers(std::move(text), launch.narrow_function);
     return launch;
   }
 
@@ -275,6 +277,11 @@ class StageWriter {
 };
 
 }  // namespace
+
+std::string with_all_registers(std::string text, std::string_view function) {
+  const size_t end = text.find(fmt::format(") {}(", function));
+  return text.compare(end - 3, 3, ", 1") == 0 ? text : text.insert(end, ", 1");
+}
 
 Source write_source(const Program& program) {
   Source source;

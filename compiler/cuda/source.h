@@ -27,5 +27,7 @@ struct Source {
 };
 
 Source write_source(const ir::Program& program);
+/// Lets one of its functions take as many registers as it likes, however few blocks then fit.
+std::string with_all_registers(std::string text, std::string_view function);
 
 }  // namespace cj::cuda

@@ -12,13 +12,23 @@ Address Builder::argument(int number, std::string name, Scalar scalar, int64_t e
   return {static_cast<BufferId>(program_.buffers.size() - 1), 0};
 }
 
+void Builder::may_coincide(const Address& a, const Address& b) {
+  for (const BufferId id : {a.buffer, b.buffer}) program_.buffers[static_cast<int>(id)].is_exclusive = false;
+}
+
 Address Builder::allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format) {
-  Address address = argument(number, std::move(name), scalar, elements, true, cache_line_bytes);
+  Index start;
+  if (part_ && part_->copies > 1 && number != shared_memory) {
+    const int64_t slice = round_up(elements, cache_line_bytes / bytes_of(scalar));
+    elements = checked_multiply(slice, part_->copies);
+    start = part_->copy * slice;
+  }
+  const Address address = argument(number, std::move(name), scalar, elements, true, cache_line_bytes);
   int64_t& taken = allocated_bytes_[number];
   program_.buffers.back().byte_offset = taken;
   program_.buffers.back().format = std::move(format);
   taken = round_up(checked_add(taken, checked_multiply(elements, bytes_of(scalar))), cache_line_bytes);
-  return address;
+  return address + start;
 }
 
 void Builder::with_temporary_memory(const Body& body) {
@@ -50,13 +60,61 @@ void Builder::stage(std::string name, Phase phase, int64_t tasks, const IndexedB
 
 void Builder::stage(std::string name, Phase phase, int64_t tasks, int64_t threads,
                     const std::function<void(const Index&, const Index&)>& body) {
-  stage(std::move(name), phase, tasks, [&](const Index& task) {
-    Stage& opened = program_.stages.back();
-    opened.threads = threads;
-    opened.thread = program_.new_variable({0, threads - 1});
-    allocated_bytes_[shared_memory] = 0;
-    body(task, opened.thread);
+  std::vector<Stage>& stages = program_.stages;
+  const auto first = stages.begin() + static_cast<ptrdiff_t>(part_ ? part_->first_joinable : stages.size());
+  const int64_t all_tasks = checked_multiply(tasks, part_ ? part_->copies : 1);
+  if (all_tasks > most_tasks) fail(Fault::invalid, "it has too many tasks for one launch");
+  auto stage = std::find_if(first, stages.end(), [&](const Stage& other) {
+    return other.name == name && other.phase == phase && other.threads == threads &&
+           other.tasks + all_tasks <= most_tasks;
   });
+  if (stage == stages.end()) {
+    stage = stages.insert(
+        first,
+        {std::move(name), phase, 0, program_.new_variable({}), {}, threads, program_.new_variable({0, threads - 1})});
+  }
+  const Range own{stage->tasks, stage->tasks + all_tasks - 1};
+  stage->tasks += all_tasks;
+  program_.ranges[static_cast<int>(stage->task)] = {0, own.max};
+  allocated_bytes_[shared_memory] = 0;
+  if (!part_) {
+    stage->body = nested([&] { body(tasks == 1 ? Index(0) : Index(stage->task), stage->thread); });
+    return;
+  }
+  part_->first_joinable = stage - stages.begin() + 1;
+  Block inside = nested([&] {
+    // Later parts widen the task's range, so nothing here may be simplified by it. Copies are the fastest digits,
+    // since they read the same memory.
+    Index rest = stage->task;
+    for (const Variable digit : part_->digits) {
+      const int64_t radix = program_[digit].max + 1;
+      const Variable quotient = program_.new_variable({0, most_tasks});
+      block_.push_back({Let{digit, IndexOp::modulo, rest, radix}});
+      block_.push_back({Let{quotient, IndexOp::divide, rest, radix}});
+      rest = quotient;
+    }
+    const Variable task = program_.new_variable({0, tasks - 1});
+    block_.push_back({Let{task, IndexOp::modulo, rest, tasks}});
+    body(tasks == 1 ? Index(0) : Index(task), stage->thread);
+  });
+  stage->body.push_back({Guard{stage->task, own, std::move(inside), {}}});
+}
+
+void Builder::side_by_side(const std::vector<Part>& parts) {
+  const size_t first = program_.stages.size();
+  for (const Part& part : parts) {
+    OpenPart open{first};
+    std::vector<Index> digits;
+    for (const int64_t radix : part.radices) {
+      digits.push_back(radix == 1 ? Index(0) : open.digits.emplace_back(program_.new_variable({0, radix - 1})));
+      open.copy = open.copy * radix + digits.back();
+      open.copies = checked_multiply(open.copies, radix);
+    }
+    if (parts.size() > 1 || open.copies > 1) part_ = std::move(open);
+    part.write(digits);
+    allocated_bytes_[scratch_argument_] = round_up(argument_bytes(program_, scratch_argument_), cache_line_bytes);
+  }
+  part_.reset();
 }
 
 void Builder::loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition) {

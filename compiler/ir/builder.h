@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "compiler/ir/ir.h"
 
@@ -26,6 +27,8 @@ class Builder {
   explicit Builder(int scratch_argument) : scratch_argument_(scratch_argument) {}
 
   Address argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable, int alignment = 1);
+  /// The caller may pass the same memory for both.
+  void may_coincide(const Address& a, const Address& b);
   /// The next free part of an argument of bytes, aligned to a cache line.
   Address allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format = "");
   /// Lets what follows use again the scratch and the shared memory that `body` takes.
@@ -44,6 +47,13 @@ class Builder {
   void stage(std::string name, Phase phase, int64_t tasks, const IndexedBody& body);
   void stage(std::string name, Phase phase, int64_t tasks, int64_t threads,
              const std::function<void(const Index& task, const Index& thread)>& body);
+  /// Stages with threads that are alike in name, phase and threads become one, if different parts write them. So no
+  /// part may touch what another writes. A part has a copy, with memory of its own, for each value of some digits.
+  struct Part {
+    std::vector<int64_t> radices;
+    std::function<void(const std::vector<Index>& digits)> write;
+  };
+  void side_by_side(const std::vector<Part>& parts);
   void loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition = false);
   void loop(int64_t count, const IndexedBody& body, bool partition = false) { loop(0, count, body, partition); }
   void guard(const Index& index, Range range, const Body& inside, const Body& outside = {});
@@ -92,6 +102,14 @@ class Builder {
   std::vector<Let> lets_;  // of the open blocks, so that none is worked out twice
   int scratch_argument_;
   std::map<int, int64_t> allocated_bytes_;  // by argument
+
+  struct OpenPart {
+    size_t first_joinable;  // among the stages
+    std::vector<Variable> digits;
+    int64_t copies = 1;
+    Index copy;
+  };
+  std::optional<OpenPart> part_;
 };
 
 /// The bytes of an argument that the program's buffers cover.

@@ -24,6 +24,7 @@ constexpr Scalar arithmetic_of(Scalar scalar) { return is_half(scalar) ? Scalar:
 
 inline constexpr int max_lanes = 64;
 inline constexpr int warp_threads = 32;
+inline constexpr int64_t most_tasks = (int64_t{1} << 31) - 1;  // in a stage with threads
 
 struct Type {
   Scalar scalar = Scalar::f32;
@@ -180,8 +181,9 @@ struct Buffer {
   int argument;
   int64_t byte_offset;
   bool writable;
-  std::string format;  // of what prepare stages write: equal texts mean equal bytes
-  int alignment = 1;   // in bytes, that its start is sure to have
+  std::string format;        // of what prepare stages write: equal texts mean equal bytes
+  int alignment = 1;         // in bytes, that its start is sure to have
+  bool is_exclusive = true;  // no other buffer that a stage names with it has the same memory
 };
 
 enum class Phase { prepare, run };  // once for each constant filter, or on every call

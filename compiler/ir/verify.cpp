@@ -1,7 +1,6 @@
 #include "compiler/ir/verify.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "compiler/ir/walk.h"
 
@@ -31,9 +30,10 @@ class Verifier {
     if (!holds) fail(Fault::internal, "stage {} breaks a rule of the IR: {}", stage_->name, rule);
   }
 
-  void bind(Variable variable) {
+  void bind(Variable variable, bool is_ordered = true) {
     require(static_cast<size_t>(variable) < program_.ranges.size(), "every variable has a range");
-    require(variables_.empty() || variables_.back() < variable, "inner variables have higher numbers");
+    require(!is_ordered || std::ranges::all_of(variables_, [&](Variable outer) { return outer < variable; }),
+            "inner variables have higher numbers, except for the lets of threads");
     variables_.push_back(variable);
   }
 
@@ -57,8 +57,8 @@ class Verifier {
       }
       if (result != ValueId::none && scope_of(result) != Scope::open) {
         require(scope_of(result) == Scope::unseen, "a value is declared once");
-        const auto lanes = static_cast<unsigned>(program_[result].lanes);
-        require(std::has_single_bit(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
+        const int lanes = program_[result].lanes;
+        require(is_power_of_two(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
         require(program_[result].scalar <= Scalar::f64, "values are f32 or f64");
         scope_of(result) = Scope::open;
         declared.push_back(result);
@@ -71,7 +71,7 @@ class Verifier {
 
   void check(const Index& index) const {
     for (const Index::Term& term : index.terms()) {
-      require(std::ranges::binary_search(variables_, term.variable), "a variable is used only where it is bound");
+      require(std::ranges::count(variables_, term.variable) == 1, "a variable is used only where it is bound");
     }
   }
   void check(const Address& address) const {
@@ -105,7 +105,7 @@ class Verifier {
     if (let.op == IndexOp::divide || let.op == IndexOp::modulo) {
       require(let.b.is_constant() && let.b.constant() > 0, "a divisor is a positive constant");
     }
-    bind(let.variable);
+    bind(let.variable, !has_threads());
   }
   void check(const Fetch& fetch) {
     check(fetch.address);

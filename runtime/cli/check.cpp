@@ -18,10 +18,7 @@ double relative_error(const Array& actual, const Expected& expected) {
 }
 
 Verdict compare(const Kernel& kernel, const Trial& trial, const Outputs& expected) {
-  const ir::Scalar scalar = kernel.arguments.front().scalar;
-  const bool is_tf32 = scalar == ir::Scalar::f32 && kernel.schedule.find("matrix=1") != std::string::npos &&
-                       kernel.problem.find("math=tf32") != std::string::npos;
-  Verdict verdict{0, error_bound(is_tf32 ? ir::Scalar::f16 : scalar)};
+  Verdict verdict{0, error_bound(kernel.rounds_to_tf32 ? ir::Scalar::f16 : kernel.arguments.front().scalar)};
   for (const auto& [name, output] : expected) {
     const Array actual = trial.read(name);
     const double error = name != "indices" ? relative_error(actual, output) : actual == output.values ? 0 : INFINITY;

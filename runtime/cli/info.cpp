@@ -20,13 +20,18 @@ int info(const Request& request) {
       report[key] = fmt::format("none: {}", error.what());
     }
   };
-  describe("nvrtc", [] {
-    return fmt::format("{}.{}, {}", cuda::compiler().major, cuda::compiler().minor, cuda::compiler().path);
-  });
+  int driver_major = 0;
   describe("gpu", [&] {
     const cuda::Device& device = cuda::Device::numbered(
         parse_options_offline(request.options).backend == Backend::cuda ? parse_options(request.options).device : 0);
-    return fmt::format("{}, sm_{}, {} multiprocessors", device.name, device.gpu.generation, device.gpu.multiprocessors);
+    driver_major = cuda::driver().version / 1000;
+    return fmt::format("{}, as sm_{}, {} multiprocessors, driver for CUDA {}", device.name, device.gpu.generation,
+                       device.gpu.multiprocessors, driver_major);
+  });
+  describe("nvrtc", [&] {
+    const auto& [major, minor, path] = cuda::compiler(driver_major);
+    return fmt::format("{}.{}, {}{}", major, minor, path,
+                       0 < driver_major && driver_major < major ? ", too new for the driver" : "");
   });
   if (request.json) {
     print_json(report);

@@ -75,7 +75,8 @@ class CommandLine {
   using Command = int (*)(const Request&);
 
   void settle_options() {
-    if (request_.form == "cuda" || request_.form == "ptx") options_.try_emplace("backend", "cuda");
+    const bool names_gpu = options_.contains("isa") && options_["isa"].starts_with("sm_");
+    if (request_.form == "cuda" || request_.form == "ptx" || names_gpu) options_.try_emplace("backend", "cuda");
     for (const auto& [key, value] : options_) request_.options += fmt::format(" {}={}", key, value);
     try {
       parse_options_offline(request_.options);

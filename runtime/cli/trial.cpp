@@ -49,7 +49,7 @@ double rounded_to(ir::Scalar scalar, double number) {
                                [&](auto zero) { return static_cast<double>(static_cast<decltype(zero)>(number)); });
 }
 
-Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed) {
+Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed, size_t period) {
   // The system would rather kill the process than refuse it memory.
   const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   double needed = 0;
@@ -70,15 +70,16 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
     if (!argument.is_tensor()) continue;
     Array& array = tensors[argument.name];
     array.resize(element_count(argument.shape));
-    for (double& number : array)
-      number = argument.index_bound > 0 ? static_cast<double>(generator() % argument.index_bound)
-                                        : rounded_to(argument.scalar, normal(generator));
+    for (size_t i = 0; i < array.size(); ++i)
+      array[i] = i >= period                ? array[i - period]
+                 : argument.index_bound > 0 ? static_cast<double>(generator() % argument.index_bound)
+                                            : rounded_to(argument.scalar, normal(generator));
   }
   return tensors;
 }
 
-Arrays random_tensors(const Problem& problem, std::uint64_t seed) {
-  Arrays tensors = random_tensors(problem.arguments(), seed);
+Arrays random_tensors(const Problem& problem, std::uint64_t seed, size_t period) {
+  Arrays tensors = random_tensors(problem.arguments(), seed, period);
   const auto* pooling = dynamic_cast<const pool::PoolingProblem*>(&problem);
   if (!pooling || !pooling->pool.is_backward || pooling->pool.indices != pool::Indices::flat) return tensors;
   pool::Pooling forward = pooling->pool;

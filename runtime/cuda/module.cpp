@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <map>
+#include <memory_resource>
 #include <mutex>
 
 #include "compiler/library.h"
@@ -74,7 +75,7 @@ Binary cached_binary(const std::string& source, int generation, int driver_versi
       entry && entry->size() == count && (*entry)[compiler_stamp] == stamp_of((*entry)[compiler_path]))
     return {std::move((*entry)[cubin]), std::move((*entry)[ptx]), ""};
 
-  const Compiler& nvrtc = compiler();
+  const Compiler& nvrtc = compiler(driver_major);
   if (nvrtc.major > driver_major) {
     fail(Fault::unsupported,
          "the CUDA driver is too old: it has CUDA {0}, and NVRTC has {1}; install a driver for CUDA {1}, or name the "
@@ -111,8 +112,10 @@ Module::Module(const ir::Program& program, const Device& device, int generation,
 
 void Module::launch(const Stage& stage, std::span<void* const> pointers, Driver::Handle stream) {
   const Launch& launch = stage.launch;
-  std::vector<Driver::Pointer> values(launch.parameters.size());
-  std::vector<void*> parameters(values.size());
+  std::array<std::byte, 512> room;  // enough for most launches to leave the heap alone
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<Driver::Pointer> values(launch.parameters.size(), &memory);
+  std::pmr::vector<void*> parameters(values.size(), &memory);
   bool is_aligned = true;
   for (size_t i = 0; const auto& [argument, byte_offset, alignment] : launch.parameters) {
     values[i] = std::bit_cast<Driver::Pointer>(pointers[argument]) + byte_offset;

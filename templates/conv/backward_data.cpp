@@ -8,10 +8,28 @@
 namespace cj::conv {
 namespace {
 
+enum Operand { x, w, y, residual };
+using Offsets = std::array<int64_t, 4>;  // by Operand
+
 /// A forward convolution, and where its tensors start within those of the whole.
 struct Phase {
   Convolution conv;
-  int64_t x = 0, w = 0, y = 0, residual = 0;
+  Offsets starts{};
+  // On a GPU it stands for a run of phases along each axis, which start in even steps and share their code.
+  Extents repeats{1, 1, 1, 1, 1};
+  std::array<Offsets, rank> steps{};
+
+  bool absorbs(const Phase& next, int d) {
+    Offsets step = steps[d];
+    for (size_t i = 0; i < step.size(); ++i) {
+      if (repeats[d] == 1) step[i] = next.starts[i] - starts[i];
+      if (next.starts[i] != starts[i] + repeats[d] * step[i]) return false;
+    }
+    if (next.conv != conv) return false;
+    steps[d] = step;
+    ++repeats[d];
+    return true;
+  }
 };
 
 /// Keeps `count` indices along a dimension, and returns the offset of the first.
@@ -37,8 +55,8 @@ Phase narrowed(Phase phase, int d, int64_t remainder, bool owns_gaps) {
   const Axis axis = conv.window[d];
   const int64_t outputs = ceil_divide(axis.input - remainder, axis.stride);
   if (owns_gaps && axis.input > axis.stride && conv.y.strides[d] == 1) conv.y.owned_step = axis.stride;
-  phase.y += slice(conv.y, d, remainder, axis.stride, outputs);
-  if (conv.residual) phase.residual += slice(*conv.residual, d, remainder, axis.stride, outputs);
+  phase.starts[y] += slice(conv.y, d, remainder, axis.stride, outputs);
+  if (conv.residual) phase.starts[residual] += slice(*conv.residual, d, remainder, axis.stride, outputs);
 
   const int64_t common = std::gcd(axis.stride, axis.dilation), tap_step = axis.stride / common;
   int64_t first = 0;
@@ -53,8 +71,8 @@ Phase narrowed(Phase phase, int d, int64_t remainder, bool owns_gaps) {
     return phase;
   }
   conv.window[d] = {axis.output - skipped, outputs, taps, 1, dilation, pad + skipped};
-  phase.x += slice(conv.x, d, skipped, 1, axis.output - skipped);
-  phase.w += slice(conv.w, d, first, tap_step, taps);
+  phase.starts[x] += slice(conv.x, d, skipped, 1, axis.output - skipped);
+  phase.starts[w] += slice(conv.w, d, first, tap_step, taps);
   return phase;
 }
 
@@ -62,6 +80,7 @@ Phase narrowed(Phase phase, int d, int64_t remainder, bool owns_gaps) {
 std::vector<Phase> phases_of(const Convolution& conv, const Target& target) {
   if (!conv.workload(target).is_ordinary) return {};
   const size_t most_phases = target.is_gpu() ? 64 : 512;  // each has code of its own
+  constexpr int64_t longest_run = 1024;
   // In a dense tensor only the other phases lie in the gaps, and on a CPU no stage writes two phases.
   const bool owns_gaps = conv.x.is_dense() && !target.is_gpu();
   std::vector<Phase> phases{{transposed(conv)}};
@@ -71,8 +90,10 @@ std::vector<Phase> phases_of(const Convolution& conv, const Target& target) {
       const Axis& axis = phase.conv.window[d];
       if (phase.conv.channels() == 0) finer.push_back(phase);
       for (int64_t r = 0; phase.conv.channels() > 0 && r < std::min(axis.stride, axis.input); ++r) {
+        const Phase next = narrowed(phase, d, r, owns_gaps);
+        if (target.is_gpu() && 0 < r && r < longest_run && finer.back().absorbs(next, d)) continue;
         if (finer.size() >= most_phases) return {};
-        finer.push_back(narrowed(phase, d, r, owns_gaps));
+        finer.push_back(next);
       }
     }
     phases = std::move(finer);
@@ -112,10 +133,20 @@ Convolution transposed(const Convolution& conv) {
 std::vector<Candidate> backward_data_candidates(const Convolution& conv, const Target& target, size_t limit) {
   const std::vector<Phase> phases = phases_of(conv, target);
   std::vector<std::vector<Candidate>> parts;
+  double products = 0;
+  for (const Phase& phase : phases) products += volume(phase.repeats) * phase.conv.products();
   for (const Convolution& kind : distinct(phases)) {
-    for (Candidate& candidate : parts.emplace_back(forward_candidates(kind, target, limit))) {
-      candidate.cycles *= real(std::ranges::count(phases, kind, &Phase::conv));
+    double count = 0;
+    for (const Phase& phase : phases) count += phase.conv == kind ? volume(phase.repeats) : 0;
+    // On a GPU the phases run side by side, each on its share of the multiprocessors.
+    Target own = target;
+    if (target.is_gpu()) {
+      const double all = real(target.gpu.multiprocessors),
+                   share = kind.channels() > 0 ? kind.products() / products : 1 / count;
+      own.gpu.multiprocessors = static_cast<int64_t>(std::ceil(share * all));
+      count *= real(own.gpu.multiprocessors) / all;
     }
+    for (Candidate& candidate : parts.emplace_back(forward_candidates(kind, own, limit))) candidate.cycles *= count;
   }
   std::vector<Candidate> best = whole_menu(conv, target).candidates(target, limit);
   if (!parts.empty()) std::ranges::move(joined_candidates(parts), std::back_inserter(best));
@@ -131,14 +162,24 @@ void write_backward_data(const Site& site, std::string_view schedule) {
   if (phases.empty()) return whole.build(site, schedule);
   const std::vector<Convolution> kinds = distinct(phases);
   const std::vector<std::string_view> parts = schedule_parts(schedule, kinds.size());
+  std::vector<Builder::Part> writers;
   for (const Phase& phase : phases) {
-    Site part = site.for_same_memory(phase.conv);
-    part.x.base = site.y.base + phase.x;
-    part.w.base = site.w.base + phase.w;
-    part.y.base = site.x.base + phase.y;
-    if (part.residual) part.residual->base.offset.add(phase.residual);
-    write_forward(part, parts[std::ranges::find(kinds, phase.conv) - kinds.begin()]);
+    const auto write = [&](const std::vector<Index>& copy) {
+      const auto start = [&](Operand operand) {
+        Index offset = phase.starts[operand];
+        for (size_t d = 0; d < copy.size(); ++d) offset.add(copy[d], phase.steps[d][operand]);
+        return offset;
+      };
+      Site part = site.for_same_memory(phase.conv);
+      part.x.base = site.y.base + start(x);
+      part.w.base = site.w.base + start(w);
+      part.y.base = site.x.base + start(y);
+      if (part.residual) part.residual->base.offset.add(start(residual));
+      write_forward(part, parts[std::ranges::find(kinds, phase.conv) - kinds.begin()]);
+    };
+    site.target.is_gpu() ? writers.push_back({{phase.repeats.begin(), phase.repeats.end()}, write}) : write({});
   }
+  site.builder.side_by_side(writers);
 }
 
 }  // namespace cj::conv

@@ -118,6 +118,7 @@ void ConvolutionProblem::write(const Operands& operands, const Target& target, s
             operands.find("bias"),
             operands.find("residual"),
             operands.number_of("packed")};
+  if (site.residual) site.builder.may_coincide(site.residual->base, operands["y"].base);
   if (result == Result::y) return write_forward(site, schedule);
   if (result == Result::x) return write_backward_data(site, schedule);
   write_backward_filter(

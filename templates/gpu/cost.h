@@ -30,6 +30,5 @@ inline double slots(const Gpu& gpu, ir::Scalar scalar) {
 }
 /// The bytes of sectors for a thread that reads `bytes`, this far from where its neighbour does.
 inline double sector_bytes(double bytes, double distance) { return std::max(bytes, std::min(distance, 32.0)); }
-inline bool is_power_of_two(int64_t number) { return (number & (number - 1)) == 0; }
 
 }  // namespace cj::gpu

@@ -23,6 +23,13 @@ constexpr std::array<Tiling, 9> tilings{{{128, 128, 32, 64},
 /// Whether a tile is much larger than what it covers.
 bool is_wasteful(int64_t size, int64_t extent) { return size > 64 && size >= 2 * extent; }
 
+/// Their sums may take half a GiB, or as much as the tensors do.
+int64_t most_parts(const Product& product) {
+  const double bytes = real(product.groups) * real(product.rows) * real(product.columns) *
+                       ir::bytes_of(ir::arithmetic_of(product.scalar));
+  return static_cast<int64_t>(std::max(1.0, std::max(0x1p29, product.memory_bytes) / bytes));
+}
+
 }  // namespace
 
 std::vector<Choice> Gemm::propose(const Product& product, const Gpu& gpu, bool may_use_matrix_units) {
@@ -34,9 +41,10 @@ std::vector<Choice> Gemm::propose(const Product& product, const Gpu& gpu, bool m
         real(product.groups) * real(ceil_divide(product.rows, rows)) * real(ceil_divide(product.columns, columns));
     for (const int64_t depth : {matrix ? 64 / bytes : 8, matrix ? 128 / bytes : 16}) {
       // Parts fill the multiprocessors, and keep each sum short enough to be accurate.
-      constexpr int64_t longest_sum = 1 << 13, least_steps = 4;
-      const int64_t least = ceil_divide(product.depth(), longest_sum),
-                    most = std::max(least, product.depth() / (least_steps * depth));
+      constexpr int64_t least_steps = 4;
+      const int64_t longest_sum = product.scalar == ir::Scalar::f32 ? 1 << 13 : 1 << 17;
+      const int64_t least = std::min(ceil_divide(product.depth(), longest_sum), most_parts(product)),
+                    most = std::clamp(product.depth() / (least_steps * depth), least, most_parts(product));
       for (const double waves : {0, 1, 2, 4, 8}) {
         const auto filling = static_cast<int64_t>(waves * real(gpu.multiprocessors) / tasks);
         choices.push_back({matrix, rows, columns, depth, warp_rows, warp_columns, std::clamp(filling, least, most)});
@@ -67,8 +75,8 @@ Estimate Gemm::estimate() const {
   const double tasks = real(parts_) * real(product_.groups) * real(row_tiles_) * real(column_tiles_);
   const double results = real(product_.groups) * real(product_.rows) * real(product_.columns);
   if (shared_bytes > gpu_.task_shared_bytes) return decline("the tiles do not fit the shared memory");
-  if (tasks > most_tasks) return decline("there are too many tiles");
-  if (parts_ > 1 && real(parts_) * results > 0x1p27) return decline("the parts take too much memory");
+  if (tasks > ir::most_tasks) return decline("there are too many tiles");
+  if (parts_ > most_parts(product_)) return decline("the parts take too much memory");
 
   const int64_t sums = choice_.warp_rows * choice_.warp_columns / ir::warp_threads;
   int64_t registers = (sums + 32) * sum_bytes / 4;

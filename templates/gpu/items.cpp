@@ -66,7 +66,7 @@ void Team::lead(const Builder::Body& body) const {
 void for_each_item(Builder& builder, const std::string& name, ir::Phase phase, int64_t items, Team::Shape shape,
                    const std::function<void(const Index&, const Team&)>& body) {
   const int64_t teams = task_threads / shape.size, wanted = ceil_divide(items, teams),
-                tasks = std::min(wanted, most_tasks);
+                tasks = std::min(wanted, ir::most_tasks);
   builder.stage(name, phase, tasks, task_threads, [&](const Index& task, const Index& thread) {
     const auto digits =
         digits_of(builder, thread, shape.is_adjacent ? std::array{teams, shape.size} : std::array{shape.size, teams});

@@ -6,7 +6,6 @@
 namespace cj::gpu {
 
 inline constexpr int64_t task_threads = 256;
-inline constexpr int64_t most_tasks = (int64_t{1} << 31) - 1;
 
 /// The threads of a task that share one item's reduction.
 struct Team {

@@ -47,7 +47,7 @@ class Patches {
   Estimate estimate() const {
     if (std::gcd<int64_t>(pool_.inputs[dim::channel], 16 / ir::bytes_of(pool_.scalar)) % choice_.lanes != 0)
       return decline("the lanes do not divide the channels");
-    if (!gpu::is_power_of_two(choice_.team)) return decline("a team is a power of two");
+    if (!is_power_of_two(choice_.team)) return decline("a team is a power of two");
     if (choice_.team > 1 && pool_.is_backward && !pool_.saved_x) return decline("this pass reads no window of x");
     for (const auto& [d, size] : {std::pair{dim::height, choice_.lines}, {dim::width, choice_.tile}}) {
       if (size > 1 && (!unrolls(d, pool_.is_backward) || (choice_.team > 1 && !pool_.is_backward)))

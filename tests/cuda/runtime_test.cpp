@@ -5,6 +5,7 @@
 #include <convjit/convjit.hpp>
 #include <thread>
 
+#include "compiler/library.h"
 #include "runtime/cuda/device.h"
 #include "runtime/files.h"
 #include "tests/scratch_folder.h"
@@ -28,6 +29,47 @@ Floats on_host(const convjit::DeviceBuffer& buffer) {
   Floats numbers{};
   buffer.download(numbers.data());
   return numbers;
+}
+
+// Its filter is packed in scratch.
+constexpr const char* problem = "conv input=1x1x4 filters=1 kernel=4 pad=causal";
+constexpr const char* options = "backend=cuda schedule=direct:lanes=1,pixels=1,packed=1";
+
+/// Of the driver in use, as a framework would find it.
+void* entry_point(const char* name, int version) {
+  const Library library("the CUDA driver", "CONVJIT_CUDA_DRIVER", {"libcuda.so.1"}, "");
+  decltype(cuGetProcAddress_v2)* find = nullptr;
+  library.bind(find, "cuGetProcAddress_v2");
+  void* address = nullptr;
+  find(name, &address, version, 0, nullptr);
+  return address;
+}
+#define CALL(name, version, ...) \
+  EXPECT_EQ(reinterpret_cast<PFN_##name##_v##version>(entry_point(#name, version))(__VA_ARGS__), CUDA_SUCCESS)
+
+CUstream new_stream() {
+  CUstream stream = nullptr;
+  CALL(cuStreamCreate, 2000, &stream, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
+TEST(GpuApi, ARunIsCapturedInAGraph) {
+  const convjit::Kernel kernel(problem, options);
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({}), scratch(kernel.bytes("scratch"));
+  const cuda::Entered entered(cuda::Device::numbered(0));
+  CUstream stream = new_stream();
+  const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  CALL(cuStreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  kernel.run({.x = x.data(), .w = x.data(), .y = y.data(), .scratch = scratch.data()}, &how);
+  CALL(cuStreamEndCapture, 10000, stream, &graph);
+  CALL(cuStreamSynchronize, 2000, stream);
+  EXPECT_THAT(on_host(y), ElementsAre(0, 0, 0, 0));
+  CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
+  CALL(cuGraphLaunch, 10000, executable, stream);
+  CALL(cuStreamSynchronize, 2000, stream);
+  EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
 }
 
 TEST(GpuApi, PreparesAndRunsFromAThreadWithNoContext) {
@@ -59,10 +101,6 @@ class SimulatedApi : public ::testing::Test {
     if (std::getenv("CONVJIT_TEST_GPU")) GTEST_SKIP() << "it needs the simulator's counters and settings";
   }
 
-  // Its filter is packed in scratch.
-  static constexpr const char* problem = "conv input=1x1x4 filters=1 kernel=4 pad=causal";
-  static constexpr const char* options = "backend=cuda schedule=direct:lanes=1,pixels=1,packed=1";
-
   static Outcome command(const std::string& environment, const std::string& words) {
     return shell(fmt::format("{} '{}' {} 2>&1", environment, simulator::beside_program("convjit"), words));
   }
@@ -72,10 +110,7 @@ TEST_F(SimulatedApi, ALaunchOnAStreamNeitherAllocatesNorWaits) {
   const convjit::Kernel kernel(problem, options);
   convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({}), scratch(kernel.bytes("scratch"));
   const cuda::Entered entered(cuda::Device::numbered(0));
-  void* create = nullptr;
-  simulator::find<decltype(cuGetProcAddress_v2)>("cuGetProcAddress_v2")("cuStreamCreate", &create, 2000, 0, nullptr);
-  CUstream stream = nullptr;
-  ASSERT_EQ(reinterpret_cast<PFN_cuStreamCreate_v2000>(create)(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  CUstream stream = new_stream();
   const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
 
   simulator::take_counters();
@@ -113,6 +148,10 @@ TEST_F(SimulatedApi, WhatIsMissingIsNamedWithWhatToInstall) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.output, ::testing::ContainsRegex(message));
   }
+}
+
+TEST_F(SimulatedApi, AGpuLaterThanAllKnownRuns) {
+  EXPECT_EQ(command("CONVJIT_SIMULATOR_SM=250", "run reorder input=1x1x3 --backend cuda --check").status, 0);
 }
 
 TEST_F(SimulatedApi, ShowNeedsNoDriver) {

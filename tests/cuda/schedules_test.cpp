@@ -1,4 +1,5 @@
 // Every kind of GPU schedule through NVRTC and the driver, on aligned and misaligned tensors in turn.
+#include "tests/simulator/client.h"
 #include "tests/templates/gpu_problem.h"
 
 namespace cj::test {
@@ -58,6 +59,33 @@ TEST(GpuLayers, MatchTheReference) {
   }
   Checker("conv input=1x64x12x12 filters=128 kernel=3 pad=1 layout=nhwc type=f16", "backend=cuda")
       .check("gemm:matrix=1,rows=128,columns=128,depth=64,warp_rows=32,warp_columns=64,parts=1,packed=1");
+}
+
+TEST(GpuLayers, PhasesThatShareTheirCode) {
+  for (const char* keys : {"kernel=4 stride=4 layout=nhwc w.constant=1", "kernel=6 stride=4 pad=1 bias=1 residual=1"}) {
+    Checker checker(fmt::format("conv_transpose input=2x32x5x5 filters=32 {}", keys), "backend=cuda");
+    checker.check("gemm:matrix=0,rows=64,columns=32,depth=8,warp_rows=32,warp_columns=32,parts=2,packed=1");
+  }
+}
+
+TEST(GpuLayers, UseMemoryAndIssueSlotsWell) {
+  if (std::getenv("CONVJIT_TEST_GPU")) GTEST_SKIP() << "it needs the simulator's counters";
+  const auto counters_of = [](const char* problem) {
+    Checker checker(problem, "backend=cuda");
+    const std::string schedule = checker.candidates().front().schedule;
+    checker.check(schedule);  // misaligned
+    simulator::take_counters();
+    checker.check(schedule);
+    return simulator::take_counters();
+  };
+  for (const char* problem : {"maxpool input=1x64x56x56 kernel=3 stride=2 pad=1 layout=nhwc",
+                              "conv input=8x576x14x14 filters=576 groups=576 kernel=3 stride=2 pad=1 layout=nhwc"}) {
+    const simulator::Counters counters = counters_of(problem);
+    EXPECT_GT(10 * counters.used_bytes, 9 * counters.sector_bytes) << problem;
+  }
+  const simulator::Counters counters = counters_of("conv input=1x64x28x28 filters=128 kernel=3 pad=1 layout=nhwc");
+  EXPECT_LT(10 * counters.wavefronts, 11 * counters.least_wavefronts);
+  EXPECT_GT(4 * counters.multiply_adds, 3 * counters.instructions);
 }
 
 // Its lanes are gathered through a long chain of shuffles, which NVRTC must get through.

@@ -55,6 +55,12 @@ TEST_F(Simulator, CatchesAMissingBarrier) {
   EXPECT_THAT(fault_of("if (t < 40) __syncthreads();"), HasSubstr("only some of the threads"));
 }
 
+TEST_F(Simulator, CatchesARaceInGlobalMemory) {
+  run("x[t] += 1;");
+  EXPECT_THAT(fault_of("x[t / 2] = t;"), HasSubstr("a race in global memory"));
+  EXPECT_THAT(fault_of("x[t] = x[63 - t];"), HasSubstr("a race in global memory"));
+}
+
 TEST_F(Simulator, CatchesAStrayAccess) {
   EXPECT_THAT(fault_of("x[t] = x[t + 1];"), HasSubstr("outside every allocation"));
   EXPECT_THAT(error_of([&] { run(""); }, Fault::device), HasSubstr("outside every allocation")) << "a fault lasts";

@@ -3,6 +3,7 @@
 
 #include "runtime/cli/npy.h"
 #include "runtime/files.h"
+#include "tests/scratch_folder.h"
 #include "tests/shell.h"
 #include "tests/support.h"
 
@@ -11,16 +12,10 @@ namespace {
 
 class Command : public ::testing::Test {
  protected:
-  Command() { EXPECT_NE(mkdtemp(folder_.data()), nullptr); }
-  ~Command() override {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
-  }
-
   Outcome convjit(const std::string& arguments) const {
-    return shell("cd '" + folder_ + "' && '" COMMAND_PATH "' 2>&1 " + arguments);
+    return shell("cd '" + folder_.path.string() + "' && '" COMMAND_PATH "' 2>&1 " + arguments);
   }
-  std::string path(const std::string& name) const { return folder_ + "/" + name; }
+  std::string path(const std::string& name) const { return folder_.path / name; }
   void save(const std::string& name, const cli::Npy& array) const {
     write_file(path(name), cli::spell_npy(array, ir::Scalar::f64));
   }
@@ -32,7 +27,7 @@ class Command : public ::testing::Test {
   }
 
  private:
-  std::string folder_ = ::testing::TempDir() + "convjit-XXXXXX";
+  ScratchFolder folder_;
 };
 
 TEST_F(Command, RunsOnFilesInLogicalOrderWhateverTheLayout) {

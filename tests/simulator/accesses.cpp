@@ -27,13 +27,13 @@ struct Access {
       check_alignment(addresses[lane], bytes);
       const unsigned thread = warp.first_thread + lane;
       if (is_store) {
-        std::byte* const memory =
-            is_shared ? warp.shared.write(addresses[lane], bytes, thread) : warp.global.locate(addresses[lane], bytes);
+        std::byte* const memory = is_shared ? warp.shared.write(addresses[lane], bytes, thread)
+                                            : warp.global.write(addresses[lane], bytes, warp.first_in_grid + lane);
         for (size_t i = 0; i < values.size(); ++i) store(memory + i * size, warp, values[i], lane);
         return;
       }
-      const std::byte* const memory =
-          is_shared ? warp.shared.read(addresses[lane], bytes, thread) : warp.global.locate(addresses[lane], bytes);
+      const std::byte* const memory = is_shared ? warp.shared.read(addresses[lane], bytes, thread)
+                                                : warp.global.read(addresses[lane], bytes, warp.first_in_grid + lane);
       for (size_t i = 0; i < values.size(); ++i) load(warp, values[i], lane, memory + i * size);
     });
     is_shared ? warp.count_banks(addresses, bytes, mask) : count_sectors(warp, addresses, bytes, mask);
@@ -70,7 +70,8 @@ void start_copy(Warp& warp, Mask mask, const std::vector<Operand>& operands) {
     Warp::PendingCopy& copy = warp.copies.emplace_back(
         Warp::PendingCopy{lane, static_cast<std::uint64_t>(to[lane]), static_cast<size_t>(bytes)});
     if (read[lane] > 0)
-      std::memcpy(copy.bytes.data(), warp.global.locate(from[lane], read[lane]), std::min<size_t>(read[lane], bytes));
+      std::memcpy(copy.bytes.data(), warp.global.read(from[lane], read[lane], warp.first_in_grid + lane),
+                  std::min<size_t>(read[lane], bytes));
     std::memset(warp.shared.write(to[lane], bytes, warp.first_thread + lane), 0xff, bytes);
     readers |= read[lane] > 0 ? Mask{1} << lane : 0;
   });

@@ -26,6 +26,7 @@ struct Entry {
   unsigned shared_limit = 48 << 10;
   std::unique_ptr<const Kernel> kernel;  // parsed when first launched
 };
+using Work = std::deque<std::function<void()>>;
 using Module = std::map<std::string, Entry>;
 
 struct State {
@@ -37,7 +38,9 @@ struct State {
   std::vector<int> retained = std::vector<int>(devices);  // a context is the address of its count
   GlobalMemory memory;
   std::deque<Module> modules;
-  std::map<CUstream, std::deque<std::function<void()>>> streams{{nullptr, {}}};
+  std::map<CUstream, Work> streams{{nullptr, {}}};
+  std::deque<Work> graphs;
+  std::optional<CUstream> capturing;  // into the last graph
   std::deque<char> stream_handles;
   std::optional<Fault> lasting_fault;
   Counters counters{};
@@ -76,12 +79,17 @@ CUresult guarded(const Action& action) {
   }
 }
 
-std::deque<std::function<void()>>& queue_of(CUstream stream) {
+Work& queue_of(CUstream stream) {
   require(state().streams.contains(stream), CUDA_ERROR_INVALID_HANDLE, "there is no such stream");
-  return state().streams[stream];
+  return state().capturing == stream ? state().graphs.back() : state().streams[stream];
+}
+
+void forbid_capture() {
+  require(!state().capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a graph is being captured");
 }
 
 void drain(CUstream stream) {
+  forbid_capture();
   try {
     for (const std::function<void()>& work : std::exchange(queue_of(stream), {})) work();
   } catch (const Fault& fault) {
@@ -220,8 +228,30 @@ CUresult synchronize(CUstream stream) {
   });
 }
 
+CUresult begin_capture(CUstream stream, CUstreamCaptureMode) {
+  return guarded<Needs::context>([&](State& all) {
+    forbid_capture();
+    all.graphs.emplace_back();
+    all.capturing = stream;
+  });
+}
+CUresult end_capture(CUstream, CUgraph* graph) {
+  return guarded<Needs::context>([&](State& all) {
+    *graph = reinterpret_cast<CUgraph>(&all.graphs.back());
+    all.capturing.reset();
+  });
+}
+CUresult instantiate(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return guarded<Needs::context>([&](State&) { *executable = reinterpret_cast<CUgraphExec>(graph); });
+}
+CUresult launch_graph(CUgraphExec graph, CUstream stream) {
+  return guarded<Needs::context>(
+      [&](State&) { std::ranges::copy(*reinterpret_cast<Work*>(graph), std::back_inserter(queue_of(stream))); });
+}
+
 CUresult allocate(CUdeviceptr* memory, size_t bytes) {
   return guarded<Needs::context>([&](State& all) {
+    forbid_capture();
     *memory = all.memory.allocate(bytes);
     ++all.counters.allocations;
   });
@@ -276,6 +306,10 @@ const std::array exports{
     EXPORT(cuLaunchKernel, 4000, launch),
     EXPORT(cuStreamCreate, 2000, stream_create),
     EXPORT(cuStreamSynchronize, 2000, synchronize),
+    EXPORT(cuStreamBeginCapture, 10010, begin_capture),
+    EXPORT(cuStreamEndCapture, 10000, end_capture),
+    EXPORT(cuGraphInstantiateWithFlags, 11040, instantiate),
+    EXPORT(cuGraphLaunch, 10000, launch_graph),
     EXPORT(cuMemAlloc, 3020, allocate),
     EXPORT(cuMemFree, 3020, release),
     EXPORT(cuMemAllocAsync, 11020, allocate_on_stream),

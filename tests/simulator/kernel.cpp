@@ -104,12 +104,14 @@ void Kernel::run(const Launch& launch, GlobalMemory& memory, Counters& totals) c
     for (unsigned lane = 0; lane < lanes; ++lane) warp.slots[function_.thread.slot][lane] = first + lane;
   }
   std::vector<Counters> counts(steps_.size());
+  memory.start_launch();
   // Backward, since no order is promised.
   for (unsigned block = launch.blocks; block-- > 0;) {
     shared.clear();
     for (Warp& warp : warps) {
       fill(warp, function_.block, block);
       warp.copies.clear();
+      warp.first_in_grid = block * launch.threads + warp.first_thread;
     }
     run_block(warps, launch.threads, counts);
   }
@@ -145,14 +147,22 @@ std::vector<bool> Kernel::loop_around(size_t instruction) const {
 
 void Kernel::add_up(const std::vector<Counters>& counts, Counters& totals) const {
   const auto is = [&](size_t at, std::string_view name) { return function_.code[at].words[0] == name; };
-  size_t busiest = 0;
+  const auto multiplies = [&](size_t at) { return is(at, "fma") || is(at, "mma"); };
   std::int64_t most = 0;
   for (size_t at = 0; at < counts.size(); ++at) {
     totals.used_bytes += counts[at].used_bytes;
     totals.sector_bytes += counts[at].sector_bytes;
-    if ((is(at, "fma") || is(at, "mma")) && counts[at].instructions > most) most = counts[busiest = at].instructions;
+    if (multiplies(at)) most = std::max(most, counts[at].instructions);
   }
-  const std::vector<bool> main_loop = loop_around(busiest);
+  // Each phase of a stride has a main loop of its own.
+  constexpr std::int64_t least_share = 16;
+  std::vector<bool> main_loop(counts.size());
+  for (size_t at = 0; at < counts.size(); ++at) {
+    if (!multiplies(at) || main_loop[at] || counts[at].instructions * least_share < most) continue;
+    const std::vector<bool> loop = loop_around(at);
+    for (size_t i = 0; i < loop.size(); ++i) main_loop[i] = main_loop[i] || loop[i];
+    while (at + 1 < counts.size() && steps_[at].kind != Kind::branch) ++at;
+  }
   for (size_t at = 0; most > 0 && at < counts.size(); ++at) {
     if (!main_loop[at]) continue;
     totals.instructions += counts[at].instructions;

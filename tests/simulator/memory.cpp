@@ -44,6 +44,21 @@ void GlobalMemory::find(std::uint64_t address, size_t bytes) {
   latest_ = found->second.data();
 }
 
+const std::byte* GlobalMemory::read(std::uint64_t address, size_t bytes, std::uint32_t thread) {
+  const auto page = writers_.find(address / page_bytes);
+  for (size_t i = 0; page != writers_.end() && i < bytes; ++i) {
+    if (const std::uint32_t writer = page->second[address % page_bytes + i]; writer != 0 && writer != thread + 1)
+      throw Fault(CUDA_ERROR_LAUNCH_FAILED, "a race in global memory: another thread wrote these bytes");
+  }
+  return locate(address, bytes);
+}
+
+std::byte* GlobalMemory::write(std::uint64_t address, size_t bytes, std::uint32_t thread) {
+  read(address, bytes, thread);
+  std::fill_n(&writers_[address / page_bytes][address % page_bytes], bytes, thread + 1);
+  return locate(address, bytes);
+}
+
 SharedMemory::SharedMemory(size_t bytes, int grain_bytes)
     : bytes_(bytes), grain_bits_(grain_bytes / 2), readers_(bytes / grain_bytes + 1), writers_(readers_) {}
 

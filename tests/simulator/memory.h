@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "tests/simulator/ptx.h"
@@ -24,14 +26,21 @@ class GlobalMemory {
     return latest_ + (address - latest_address_);
   }
 
+  /// These two also throw if another thread of the launch has written any of the bytes, which lie within one page.
+  const std::byte* read(std::uint64_t address, size_t bytes, std::uint32_t thread);
+  std::byte* write(std::uint64_t address, size_t bytes, std::uint32_t thread);
+  void start_launch() { writers_.clear(); }
+
  private:
-  static constexpr std::uint64_t reserved_bytes = std::uint64_t{1} << 42;
+  static constexpr std::uint64_t page_bytes = 4096, reserved_bytes = std::uint64_t{1} << 42;
   void find(std::uint64_t address, size_t bytes);
 
   std::uint64_t begin_, next_;
   std::map<std::uint64_t, std::vector<std::byte>> allocations_;
   std::uint64_t latest_address_ = 0, latest_bytes_ = 0;
   std::byte* latest_ = nullptr;
+  std::unordered_map<std::uint64_t, std::array<std::uint32_t, page_bytes>>
+      writers_;  // by page: a thread's number plus 1
 };
 
 /// A block's shared memory. It throws if two threads touch the same bytes between barriers, and either writes.

@@ -57,6 +57,7 @@ struct Warp {
   std::vector<Lanes<std::uint32_t>> slots;
   std::vector<PendingCopy> copies;
   Counters* counters = nullptr;  // of the present instruction
+  std::uint32_t first_in_grid = 0;
 };
 
 /// Runs an instruction for some lanes.

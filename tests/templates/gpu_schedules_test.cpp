@@ -17,6 +17,52 @@ TEST(Interpreted, GpuSchedulesMatchTheReference) {
   }
 }
 
+TEST(Interpreted, AnyGpuNumbersAreRightOrRefused) {
+  int accepted = 0;
+  const int count = cases(60, 600);
+  for (int seed = 0; seed < count && !HasFailure(); ++seed) {
+    Random random(seed);
+    Checker checker(random_gpu_problem(families[seed % families.size()], -1 - seed, 2e4),
+                    "backend=interpreter isa=sm_90");
+    const std::vector<Candidate> candidates = checker.candidates();
+    for (int i = 0; i < 8 && !HasFailure(); ++i) {
+      const std::string schedule = mutated(random, random.among(candidates).schedule);
+      if (!checker.accepts(schedule)) continue;
+      checker.check(schedule);
+      ++accepted;
+    }
+  }
+  EXPECT_GT(accepted, count);
+}
+
+TEST(Interpreted, PhasesOfTheStrideShareLaunches) {
+  const auto stages = [](const std::string& schedule) {
+    const std::string text = "conv input=2x32x13x13 filters=32 kernel=3 stride=2 pad=1 layout=nhwc pass=backward_data";
+    const std::string options = "backend=interpreter isa=sm_90";
+    Checker(text, options).check(schedule);
+    std::string names;
+    for (const ir::Stage& stage : parse_problem(text)->build(schedule, parse_options(options).target).stages)
+      names += stage.name + ' ';
+    return names;
+  };
+  const std::string tiles = "gemm:matrix=0,rows=64,columns=32,depth=8,warp_rows=32,warp_columns=32,";
+  EXPECT_EQ(stages(tiles + "parts=2,packed=1"), "pack gemm add_parts ");
+  EXPECT_EQ(
+      stages(fmt::format("{0}parts=1,packed=0/{0}parts=2,packed=0/{0}parts=1,packed=1/{0}parts=2,packed=1", tiles)),
+      "pack gemm add_parts ");
+}
+
+TEST(GpuChoices, LargeLayersAndStridesKeepTheMatrixProduct) {
+  for (const char* problem : {"conv input=32x1024x64x64 filters=1024 kernel=3 pad=1 layout=nhwc type=f16",
+                              "conv input=256x1024x28x28 filters=1024 kernel=3 pad=1 layout=nhwc",
+                              "conv input=256x512x56x56 filters=512 kernel=3 pad=1 type=f16 pass=backward_filter",
+                              "conv_transpose input=8x256x32x32 filters=256 kernel=16 stride=16 layout=nhwc"}) {
+    EXPECT_THAT(choose_schedule(*parse_problem(problem), parse_options_offline("backend=cuda")),
+                ::testing::StartsWith("gemm"))
+        << problem;
+  }
+}
+
 TEST(Interpreted, HalfTypesMatchTheReference) {
   for (int seed = 0; seed < cases(120, 900) && !HasFailure(); ++seed) {
     const std::string problem = random_problem(families[seed % families.size()], seed, 1e5);

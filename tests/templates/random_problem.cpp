@@ -139,4 +139,19 @@ std::string random_problem(Family family, int seed, double products) {
   }
 }
 
+std::string mutated(Random& random, const std::string& schedule) {
+  std::string text;
+  for (const std::string_view knob : split(schedule, ',')) {
+    if (knob.find('/') != std::string_view::npos) {  // where one part ends and the next begins
+      text += fmt::format("{}{}", text.empty() ? "" : ",", knob);
+      continue;
+    }
+    const auto number = random.among<int64_t>(
+        {0, 1, 2, 3, random.between(1, 40), int64_t{1} << random.between(2, 8), int64_t{1} << 30, int64_t{1} << 40});
+    text += text.empty() ? "" : ",";
+    text += random.one_in(3) ? fmt::format("{}={}", knob.substr(0, knob.find('=')), number) : std::string(knob);
+  }
+  return text;
+}
+
 }  // namespace cj::test

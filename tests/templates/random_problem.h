@@ -17,4 +17,7 @@ std::string random_problem(Family family, int seed, double products);
 /// Null if the window is too large for the input.
 std::unique_ptr<const Problem> parse_if_it_fits(const std::string& text);
 
+/// The schedule with other numbers in some of its knobs.
+std::string mutated(Random& random, const std::string& schedule);
+
 }  // namespace cj::test

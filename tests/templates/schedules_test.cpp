@@ -9,21 +9,6 @@ namespace {
 
 std::string variant_of(const std::string& schedule) { return schedule.substr(0, schedule.find(':')); }
 
-/// The schedule with other numbers in some of its knobs.
-std::string mutated(Random& random, const std::string& schedule) {
-  std::string text;
-  for (const std::string_view knob : split(schedule, ',')) {
-    if (knob.find('/') != std::string_view::npos) {  // where one part ends and the next begins
-      text += fmt::format("{}{}", text.empty() ? "" : ",", knob);
-      continue;
-    }
-    const auto number = random.among<int64_t>({0, 1, 2, 3, random.between(1, 40), int64_t{1} << 30, int64_t{1} << 40});
-    text += text.empty() ? "" : ",";
-    text += random.one_in(3) ? fmt::format("{}={}", knob.substr(0, knob.find('=')), number) : std::string(knob);
-  }
-  return text;
-}
-
 class Schedules : public ::testing::TestWithParam<std::tuple<Family, std::string>> {
  protected:
   static Family family() { return std::get<0>(GetParam()); }

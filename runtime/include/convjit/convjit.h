@@ -93,7 +93,8 @@ typedef struct cj_execution {
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
 cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
 
-/* GPU memory, for callers with no allocator of their own. The copies return when the bytes are there. */
+/* GPU memory, for callers with no allocator of their own. The copies return when the bytes are there.
+   They follow the default stream: wait for a non-blocking one first. */
 cj_status cj_device_allocate(int device, size_t bytes, void** memory);
 /* Accepts NULL. */
 void cj_device_free(int device, void* memory);

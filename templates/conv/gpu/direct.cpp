@@ -40,8 +40,8 @@ class Direct {
     // A load for which each thread has a line of its own holds up the cache for as long as 32 that are whole.
     const bool is_scattered = patch_.fastest == dim::channel && !is_packed_ && conv_.w.step(dim::batch) > 1;
     const double w_bytes = is_scattered                     ? 128 * w_loads
-                           : patch_.fastest == dim::channel ? real(lanes) * bytes
-                                                            : w_loads;
+                           : patch_.fastest == dim::channel ? real(lanes) * bytes / 2
+                                                            : w_loads / 2;
     const auto [x_loads, x_bytes] = patch_.x_access();
     const auto [y_stores, y_bytes] = patch_.access(conv_.y, lanes);
     const gpu::Demand demand{
@@ -49,7 +49,7 @@ class Direct {
         .instructions = 40 + weights * (w_loads + pixels * real(lanes) * gpu::slots(gpu_, patch_.type.scalar)) +
                         inputs * x_loads + pixels * y_stores,
         .waits = 1 + weights / real(unrolls() ? conv_.taps() : std::min(kernel, most_taps)) / 2,
-        .cache_bytes = (inputs * x_bytes + weights * w_bytes) / 2 + pixels * y_bytes,
+        .cache_bytes = inputs * x_bytes / 2 + weights * w_bytes + pixels * y_bytes,
         .registers = 32 + 3 * lanes * patch_.pixels,
         .memory_bytes = conv_.bytes()};
     const bool packs_now = is_packed_ && !conv_.is_filter_constant;

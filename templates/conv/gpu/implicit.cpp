@@ -42,7 +42,8 @@ class Implicit {
   Estimate estimate() const {
     if (const char* reason = Gemm::objection(choice_.tiles, conv_.scalar, gpu_)) return decline(reason);
     if (choice_.tiles.matrix && !admits_matrix_units(conv_))
-      return decline("the matrix units would not be accurate enough");
+      return decline(conv_.math == Math::tf32 ? "TF32 would not be accurate enough"
+                                              : "in f32 the matrix units need math=tf32");
     if (choice_.packed ? conv_.writes_filter : conv_.is_filter_constant)
       return decline("a constant filter is packed, and a gradient is not");
     const Matrices all = matrices(nullptr);

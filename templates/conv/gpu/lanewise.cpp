@@ -55,7 +55,7 @@ class Lanewise {
   Estimate estimate() const {
     if (const char* reason = patch_.objection()) return decline(reason);
     const int64_t taps = choice_.down * choice_.across, words = choice_.lanes * ir::bytes_of(patch_.type.scalar) / 4;
-    if (!gpu::is_power_of_two(choice_.team)) return decline("a team is a power of two");
+    if (!is_power_of_two(choice_.team)) return decline("a team is a power of two");
     if (words * (taps + patch_.pixels) > 128) return decline("the sums do not fit the registers");
     if (!conv_.is_accurate(rounds_ * patch_.pixels + choice_.parts)) return decline("a sum is too long to be accurate");
     const double part_bytes =
