@@ -84,6 +84,14 @@ TEST_F(Simulator, RefusesAnUnknownInstruction) {
   EXPECT_THAT(fault_of("atomicAdd(x, 1.0f);"), HasSubstr("does not know this instruction"));
 }
 
+TEST_F(Simulator, ExtendsThePiecesOfADotProductByTheirSigns) {
+  run(R"(int a = 0xfffe0003 + t, b = 0x04ff0280, d, e;
+         asm("dp2a.lo.s32.u32 %0, %2, %3, 1; dp2a.hi.u32.s32 %1, %2, %3, 0;" : "=r"(d), "=r"(e) : "r"(a), "r"(b));
+         if (t == 0) x[0] = d, x[1] = e;)");
+  EXPECT_EQ(numbers[0], 3 * 128 - 2 * 2 + 1);
+  EXPECT_EQ(numbers[1], -3 + 65534 * 4);
+}
+
 TEST_F(Simulator, DelaysACopyUntilItsWait) {
   const std::string copy =
       R"(asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(x + t) : "memory");)";

@@ -92,6 +92,20 @@ Handler product(const Instruction& instruction) {
   });
 }
 
+/// The compiler finds these in the digits of an index. b holds bytes, and a holds two or four pieces.
+Handler dot_product(const Instruction& instruction) {
+  const int pieces = instruction.words[0] == "dp2a" ? 2 : 4, first_byte = instruction.has("hi") ? 2 : 0;
+  const Type left{type_of(instruction, 1).kind, 32 / pieces}, right{type_of(instruction).kind, 8};
+  return on_integers(instruction, std::array{word, word, word}, [=](int64_t a, int64_t b, int64_t sum) {
+    const auto piece = [](int64_t bits, int number, Type type) {
+      const int64_t size = int64_t{1} << type.bits, value = bits >> (number * type.bits) & (size - 1);
+      return type.is_signed() && value >= size / 2 ? value - size : value;
+    };
+    for (int i = 0; i < pieces; ++i) sum += piece(a, i, left) * piece(b, first_byte + i, right);
+    return sum;
+  });
+}
+
 Handler bit_arithmetic(const Instruction& instruction) {
   const std::string& name = instruction.words[0];
   const Type type = type_of(instruction);
@@ -145,11 +159,7 @@ Handler integer_arithmetic(const Instruction& instruction) {
   if (name == "add") return on_integers(instruction, two, std::plus<uint64_t>());
   if (name == "sub") return on_integers(instruction, two, std::minus<uint64_t>());
   if (name == "mul" || name == "mad") return product(instruction);
-  if (name == "dp2a" && instruction.text.find("dp2a.lo.u32.u32") != std::string::npos) {
-    return on_integers(instruction, std::array{word, word, word}, [](int64_t a, int64_t b, int64_t c) {
-      return (a & 0xffff) * (b & 255) + (a >> 16) * (b >> 8 & 255) + c;
-    });
-  }
+  if (name == "dp2a" || name == "dp4a") return dot_product(instruction);
   if (name == "div") return on_integers(instruction, two, quotient);
   if (name == "rem") return on_integers(instruction, two, [=](int64_t a, int64_t b) { return a - quotient(a, b) * b; });
   if (name == "min") return on_integers(instruction, two, [=](int64_t a, int64_t b) { return is_less(a, b) ? a : b; });
