@@ -11,7 +11,7 @@ int main(int count, char** words) try {
   benchmark::Initialize(&count, words);
   std::string options;
   for (int i = 1; i < count; ++i) options += fmt::format("{} ", words[i]);
-  benchmark::AddCustomContext("processor", cj::x86::host().name);
+  benchmark::AddCustomContext("processor", cj::host().name);
   benchmark::AddCustomContext("isa", std::string(cj::parse_options(options + "threads=1").isa));
   benchmark::AddCustomContext("oneDNN", cj::bench::onednn_version());
   cj::bench::register_ceilings(options);

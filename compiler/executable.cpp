@@ -34,14 +34,8 @@ class Interpreted final : public Executable {
 /// Machine code in pages of its own, which are never writable and executable at once.
 class Native final : public Executable {
  public:
-  Native(const ir::Program& program, const Target& target) {
-    std::vector<std::uint8_t> code;
-    for (const ir::Stage& stage : program.stages) {
-      code.resize(round_up(std::ssize(code), cache_line_bytes));
-      entries_.push_back(code.size());
-      const std::vector<std::uint8_t> bytes = x86::compile(program, stage, target);
-      code.insert(code.end(), bytes.begin(), bytes.end());
-    }
+  explicit Native(const MachineCode& machine_code) : entries_(machine_code.entries) {
+    const std::string& code = machine_code.bytes;
     if (code.empty()) return;
 
     constexpr int64_t page_bytes = 4096;
@@ -50,6 +44,7 @@ class Native final : public Executable {
     if (pages == MAP_FAILED) fail(Fault::out_of_memory, "cannot map {} bytes for generated code", bytes);
     pages_ = {static_cast<std::uint8_t*>(pages), Unmap{bytes}};
     std::ranges::copy(code, pages_.get());
+    __builtin___clear_cache(static_cast<char*>(pages), static_cast<char*>(pages) + bytes);
     if (mprotect(pages, bytes, PROT_READ | PROT_EXEC) != 0) {
       const int cause = errno;
       fail(cause == ENOMEM ? Fault::out_of_memory : Fault::unsupported, "cannot make generated code executable: {}",
@@ -73,9 +68,19 @@ class Native final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<const Executable> make_executable(const ir::Program& program, Backend backend, const Target& target) {
-  if (backend == Backend::interpreter) return std::make_unique<Interpreted>(program);
-  return std::make_unique<Native>(program, target);
+MachineCode x86_code(const ir::Program& program, const Target& target) {
+  MachineCode code;
+  for (const ir::Stage& stage : program.stages) {
+    code.bytes.resize(code.entries.emplace_back(round_up(std::ssize(code.bytes), cache_line_bytes)));
+    code.bytes += x86::compile(program, stage, target);
+  }
+  return code;
+}
+
+std::unique_ptr<const Executable> make_executable(const MachineCode& code) { return std::make_unique<Native>(code); }
+
+std::unique_ptr<const Executable> make_interpreted(const ir::Program& program) {
+  return std::make_unique<Interpreted>(program);
 }
 
 }  // namespace cj

@@ -7,8 +7,6 @@
 
 namespace cj {
 
-enum class Backend { x86, interpreter, cuda };
-
 /// A lowered program that can run on the CPU. It is immutable, so any number of threads may share it.
 class Executable {
  public:
@@ -18,6 +16,15 @@ class Executable {
   virtual size_t bytes() const = 0;
 };
 
-std::unique_ptr<const Executable> make_executable(const ir::Program& program, Backend backend, const Target& target);
+/// Bytes that run from the start of any page. Each stage is a `void (void* const* arguments, int64_t task)`.
+struct MachineCode {
+  std::string bytes;
+  std::vector<size_t> entries;  // by stage
+};
+
+MachineCode x86_code(const ir::Program& program, const Target& target);
+
+std::unique_ptr<const Executable> make_executable(const MachineCode& code);
+std::unique_ptr<const Executable> make_interpreted(const ir::Program& program);
 
 }  // namespace cj

@@ -2,11 +2,18 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cj {
 
 std::string read_file(const std::string& path);
-/// A regular file is replaced only once its successor is complete.
-void write_file(const std::string& path, std::string_view bytes);
+
+struct FileContents {
+  std::string path;
+  std::string_view bytes;
+};
+/// Regular files are replaced only once all their successors are complete.
+void write_files(const std::vector<FileContents>& files);
+inline void write_file(const std::string& path, std::string_view bytes) { write_files({{path, bytes}}); }
 
 }  // namespace cj

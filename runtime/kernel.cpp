@@ -13,10 +13,7 @@ namespace {
 
 constexpr size_t most_arguments = 16;
 
-bool is_used(const Argument& argument, ir::Phase phase) {
-  if (argument.bytes() == 0) return false;
-  return !argument.is_tensor() || (argument.role == Role::constant) == (phase == ir::Phase::prepare);
-}
+bool is_used(const Argument& argument, ir::Phase phase) { return argument.bytes() > 0 && argument.serves(phase); }
 
 void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers) {
   for (size_t i = 0; i < arguments.size(); ++i) {

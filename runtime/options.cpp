@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "compiler/cuda/architecture.h"
-#include "compiler/x86/x86.h"
 #include "runtime/cuda/device.h"
 #include "runtime/executor.h"
 #include "templates/fields.h"
@@ -12,10 +11,9 @@
 namespace cj {
 namespace {
 
-constexpr std::array<std::string_view, 5> keys{"backend", "isa", "threads", "device", "schedule"};
-enum class BackendWord { automatic, x86, interpreter, llvm, cuda };
-constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "llvm", "cuda"};
-constexpr std::array<std::string_view, 2> isas{"avx2", "avx512"};
+constexpr std::array<std::string_view, 6> keys{"backend", "isa", "cpu", "threads", "device", "schedule"};
+enum class BackendWord { automatic, x86, interpreter, cuda, llvm };
+constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "cuda", "llvm"};
 constexpr int64_t most_threads = 1 << 16;
 
 constexpr int offline_generation = 80;
@@ -45,42 +43,45 @@ void resolve_gpu(const Fields& fields, bool uses_device, Options& options) {
   options.isa = cuda::isa_of(options.target.gpu.generation);
 }
 
-void resolve_cpu(const Fields& fields, const x86::Host& host, Options& options) {
-  const std::optional<Field> isa = fields.find("isa");
-  const bool is_avx512 = isa ? isa->choice(isas) == 1 : host.has_avx512;
-  if (options.backend == Backend::x86 && !(is_avx512 ? host.has_avx512 : host.has_avx2)) {
-    fail(Fault::unsupported, "this processor ({}) lacks {}", host.name,
-         is_avx512 ? "AVX-512 F, BW, DQ and VL, which isa=avx512 needs" : "AVX2 and FMA, which the x86 back end needs");
+void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Options& options) {
+  const std::optional<Field> named = fields.find("isa"), model = fields.find("cpu");
+  const bool is_automatic = fields.choice<BackendWord>("backend", backends) == BackendWord::automatic;
+  const bool wants_xbyak = options.backend == Backend::x86 && !is_automatic;
+  Isa isa = named ? static_cast<Isa>(named->choice(isa_names)) : processor.best;
+  if (named && wants_xbyak && !is_avx(isa)) named->reject("needs backend=llvm");
+  if (isa == Isa::none || (wants_xbyak && !is_avx(isa))) isa = Isa::avx2;
+  if (is_automatic && !is_avx(isa)) options.backend = Backend::llvm;
+  if (will_run && options.backend != Backend::interpreter && !processor.runs(isa)) {
+    constexpr std::array needs{"x86-64's instructions", "AVX2 and FMA", "AVX-512 F, BW, DQ and VL",
+                               "AArch64's instructions"};
+    fail(Fault::unsupported, "this processor ({}) lacks {}, which {} needs", processor.name,
+         needs.at(static_cast<size_t>(isa)), named ? fmt::format("isa={}", named->value) : "the x86 back end");
   }
-  options.isa = isas[is_avx512 ? 1 : 0];
-  options.target = is_avx512 ? x86::avx512_target() : x86::avx2_target();
-  options.target.vector_passes = is_avx512 && host.halves_avx512 ? 2 : 1;
-  options.target.l1_bytes = host.caches.l1_bytes;
-  options.target.l1_ways = host.caches.l1_ways;
-  options.target.l2_bytes = host.caches.l2_bytes;
-
+  if (model && model->value != "host") options.cpu = model->value;
+  options.isa = name_of(options.cpu_isa = isa);
+  options.target = target_for(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
+  // LLVM moves loads up, and would spill a tile that takes every register.
+  if (options.backend == Backend::llvm) --options.target.vector_registers;
   options.target.threads = processor_count();
 }
 
-Options resolve(std::string_view text, const x86::Host& host, bool may_use_device) try {
+Options resolve(std::string_view text, const Cpu& processor, bool will_run) try {
   const Fields fields(split_words(text), keys);
   const auto backend = fields.choice<BackendWord>("backend", backends);
-  if (backend == BackendWord::llvm) fields.require("backend").reject("is not supported yet", Fault::unsupported);
-  Options options{backend == BackendWord::interpreter ? Backend::interpreter
-                  : backend == BackendWord::cuda      ? Backend::cuda
-                                                      : Backend::x86};
+  Options options{static_cast<Backend>(std::max(static_cast<int>(backend) - 1, 0))};
   if (options.backend != Backend::cuda) fields.forbid("device", "applies only with backend=cuda");
   const std::optional<Field> isa = fields.find("isa"), threads = fields.find("threads");
   if (threads && threads->integer(1) > most_threads)
     threads->reject(fmt::format("is out of range: the most is {}", most_threads));
   const bool names_gpu = isa && isa->value.starts_with("sm_");
-  if (names_gpu && options.backend == Backend::x86)
+  if (names_gpu && options.backend != Backend::cuda && options.backend != Backend::interpreter)
     isa->reject("applies only with backend=cuda or backend=interpreter");
 
   if (names_gpu || options.backend == Backend::cuda) {
-    resolve_gpu(fields, may_use_device && options.backend == Backend::cuda, options);
+    fields.forbid("cpu", "does not apply to a GPU");
+    resolve_gpu(fields, will_run && options.backend == Backend::cuda, options);
   } else {
-    resolve_cpu(fields, host, options);
+    resolve_cpu(fields, processor, will_run, options);
     if (threads) options.target.threads = threads->integer(1);
   }
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
@@ -94,12 +95,19 @@ Options resolve(std::string_view text, const x86::Host& host, bool may_use_devic
 std::string Options::canonical() const {
   const std::string workers =
       backend == Backend::cuda ? fmt::format("device={}", device) : fmt::format("threads={}", target.threads);
-  return fmt::format("backend={} isa={} {}{}{}", std::array{"x86", "interpreter", "cuda"}[static_cast<int>(backend)],
-                     isa, workers, schedule.empty() ? "" : " schedule=", schedule);
+  return fmt::format("backend={} isa={}{}{} {}{}{}", backends[static_cast<size_t>(backend) + 1], isa,
+                     cpu.empty() ? "" : " cpu=", cpu, workers, schedule.empty() ? "" : " schedule=", schedule);
 }
 
-Options parse_options(std::string_view text, const x86::Host& host) { return resolve(text, host, true); }
+Options parse_options(std::string_view text, const Cpu& processor) { return resolve(text, processor, true); }
 
-Options parse_options_offline(std::string_view text) { return resolve(text, x86::host(), false); }
+Options parse_options_offline(std::string_view text) { return resolve(text, host(), false); }
+
+const Cpu& cpu_named(std::string_view name) {
+  std::vector<std::string_view> names{"host"};
+  for (const Cpu& cpu : known_cpus()) names.emplace_back(cpu.name);
+  const size_t number = Field{"cpu", name}.choice(names);
+  return number == 0 ? host() : known_cpus()[number - 1];
+}
 
 }  // namespace cj

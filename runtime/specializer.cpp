@@ -8,6 +8,7 @@
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/walk.h"
+#include "runtime/backends.h"
 
 namespace cj {
 namespace {
@@ -33,6 +34,10 @@ bool rounds_to_tf32(const ir::Program& program) {
 }  // namespace
 
 std::string choose_schedule(const Problem& problem, const Options& options) {
+  if (const ir::Scalar scalar = problem.arguments().front().scalar;
+      ir::is_half(scalar) && (options.backend == Backend::x86 || options.backend == Backend::llvm))
+    fail(Fault::unsupported, "type={} is not supported on a CPU yet; use backend=cuda or backend=interpreter",
+         ir::name_of(scalar));
   return options.schedule.empty() ? problem.candidates(options.target, 1).front().schedule : options.schedule;
 }
 
@@ -47,31 +52,31 @@ ir::Program lowered_program(const Problem& problem, std::string_view schedule, c
   }
 }
 
+void make_room(std::vector<Argument>& arguments, const ir::Program& program) {
+  for (int i = 0; Argument & argument : arguments) {
+    const int64_t needed = round_up(ir::argument_bytes(program, i++), cache_line_bytes);
+    if (!argument.is_tensor()) argument.shape = {std::max(needed, argument.shape.empty() ? 0 : argument.shape.front())};
+  }
+}
+
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
   const auto start = std::chrono::steady_clock::now();
-  if (const ir::Scalar scalar = problem.arguments().front().scalar;
-      ir::is_half(scalar) && options.backend == Backend::x86)
-    fail(Fault::unsupported, "type={} is not supported on x86 yet; use backend=cuda or backend=interpreter",
-         ir::name_of(scalar));
   auto kernel = std::make_shared<Kernel>();
   kernel->problem = problem.canonical();
   kernel->schedule = choose_schedule(problem, options);
   const ir::Program program = lowered_program(problem, kernel->schedule, options.target);
+  const std::string label = fmt::format("{}  {}", options.isa, kernel->problem);
   if (options.backend == Backend::cuda) {
-    kernel->module =
-        std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device), options.target.gpu.generation,
-                                       fmt::format("{}  {}", options.isa, kernel->problem));
+    kernel->module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device),
+                                                    options.target.gpu.generation, label);
   } else {
-    kernel->code = make_executable(program, options.backend, options.target);
+    kernel->code = cpu_executable(program, options, label);
   }
   for (const ir::Stage& stage : program.stages) kernel->stages.push_back({stage.phase, stage.tasks});
 
   kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
   kernel->arguments = problem.arguments();
-  for (int i = 0; Argument & argument : kernel->arguments) {
-    if (!argument.is_tensor()) argument.shape = {round_up(ir::argument_bytes(program, i), cache_line_bytes)};
-    ++i;
-  }
+  make_room(kernel->arguments, program);
   std::string packing = CONVJIT_VERSION;
   for (const ir::Buffer& buffer : program.buffers) {
     if (!buffer.format.empty()) packing += fmt::format("; {} {}", ir::name_of(buffer.scalar), buffer.format);

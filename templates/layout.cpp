@@ -22,6 +22,15 @@ Layout named_layout(const LayoutKeys& keys, size_t name, const Extents& extents)
   return dense_layout(extents, data_orders[name], data_blocks[name]);
 }
 
+bool is_named(const LayoutKeys& keys, const Layout& layout, size_t name) {
+  // A blocked layout may overflow where the one that was asked for does not.
+  try {
+    return layout.span() == 0 || named_layout(keys, name, layout.extents) == layout;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// Looks for steps, one along each dimension and not all zero, that lead back to the same element.
 class OverlapSearch {
  public:
@@ -149,20 +158,19 @@ Layout parse_layout(const Fields& fields, const LayoutKeys& keys, const Extents&
   return named_layout(keys, own ? own->choice(names_for(keys)) : common, extents);
 }
 
+std::string spell_layout(const LayoutKeys& keys, const Layout& layout, int axes) {
+  for (size_t name = 0; name < names_for(keys).size(); ++name) {
+    if (is_named(keys, layout, name)) return fmt::format("layout={}", names_for(keys)[name]);
+  }
+  return fmt::format("strides={}", fmt::join(with_given_axes(layout.strides, axes), "x"));
+}
+
 std::string spell_layouts(const std::vector<std::pair<LayoutKeys, Layout>>& arguments, int axes) {
-  const auto is_named = [](const auto& argument, size_t name) {
-    const auto& [keys, layout] = argument;
-    // A blocked layout may overflow where the one that was asked for does not.
-    try {
-      return layout.span() == 0 || named_layout(keys, name, layout.extents) == layout;
-    } catch (const Error&) {
-      return false;
-    }
-  };
   const auto users = [&](size_t name) {
     size_t weight = 0;
     for (const auto& a : arguments) {
-      if (!a.first.is_filter && is_named(a, name)) weight += a.first.argument.empty() ? arguments.size() : 1;
+      if (!a.first.is_filter && is_named(a.first, a.second, name))
+        weight += a.first.argument.empty() ? arguments.size() : 1;
     }
     return weight;
   };
@@ -174,13 +182,8 @@ std::string spell_layouts(const std::vector<std::pair<LayoutKeys, Layout>>& argu
   std::string text = common == 0 ? "" : fmt::format(" layout={}", data_layouts[common]);
   for (const auto& argument : arguments) {
     const auto& [keys, layout] = argument;
-    if (is_named(argument, keys.is_filter ? 0 : common)) continue;
-    const Words names = names_for(keys);
-    size_t name = 0;
-    while (name < names.size() && !is_named(argument, name)) ++name;
-    text += name < names.size()
-                ? fmt::format(" {}.layout={}", keys.argument, names[name])
-                : fmt::format(" {}.strides={}", keys.argument, fmt::join(with_given_axes(layout.strides, axes), "x"));
+    if (is_named(keys, layout, keys.is_filter ? 0 : common)) continue;
+    text += fmt::format(" {}.{}", keys.argument, spell_layout(keys, layout, axes));
   }
   return text;
 }

@@ -66,6 +66,8 @@ struct LayoutKeys {
 /// Reads `layout` and the argument's own `ARG.layout`, `ARG.strides` and `ARG.format`.
 Layout parse_layout(const Fields& fields, const LayoutKeys& keys, const Extents& extents, int axes);
 
+/// As `layout=` with the first name that fits, or else as `strides=`.
+std::string spell_layout(const LayoutKeys& keys, const Layout& layout, int axes);
 /// The canonical keys for the layouts of all of a problem's arguments, each after a space.
 std::string spell_layouts(const std::vector<std::pair<LayoutKeys, Layout>>& arguments, int axes);
 

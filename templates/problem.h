@@ -29,6 +29,9 @@ struct Argument {
   int64_t opaque_bytes = 0;
 
   bool is_tensor() const { return role != Role::packed && role != Role::scratch; }
+  bool serves(ir::Phase phase) const {
+    return !is_tensor() || (role == Role::constant) == (phase == ir::Phase::prepare);
+  }
   int alignment() const { return !is_tensor() ? cache_line_bytes : is_opaque ? 1 : ir::bytes_of(scalar); }
   size_t bytes() const { return is_tensor() ? layout.span() * ir::bytes_of(scalar) : shape.front(); }
 };

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "compiler/x86/host.h"
+#include "compiler/cpu.h"
 #include "compiler/x86/x86.h"
 
 namespace cj::test {
@@ -18,9 +18,15 @@ inline int cases(int sample, int full) { return std::getenv("CONVJIT_TEST_FULL")
 
 /// The instruction sets that this processor can run.
 inline std::vector<std::string> native_isas() {
-  return x86::host().has_avx512 ? std::vector<std::string>{"avx2", "avx512"} : std::vector<std::string>{"avx2"};
+  return host().runs(Isa::avx512) ? std::vector<std::string>{"avx2", "avx512"} : std::vector<std::string>{"avx2"};
 }
-inline Target target_of(std::string_view isa) { return isa == "avx512" ? x86::avx512_target() : x86::avx2_target(); }
+/// Each back end with each of them.
+inline std::vector<std::string> native_options() {
+  std::vector<std::string> all{"backend=llvm isa=x86-64"};
+  for (const std::string& isa : native_isas())
+    all.insert(all.end(), {"backend=x86 isa=" + isa, "backend=llvm isa=" + isa});
+  return all;
+}
 
 /// The message of the error that `action` throws.
 template <class Action>

@@ -19,6 +19,10 @@ struct Launch {
   ir::Phase phase;
   int64_t tasks, threads, shared_bytes;
   std::vector<Parameter> parameters;
+
+  /// Through this attribute of its functions.
+  bool must_ask_for_shared_memory() const { return shared_bytes > 48 << 10; }
+  static constexpr int shared_bytes_attribute = 8;
 };
 
 struct Source {

@@ -53,7 +53,7 @@ enum class Op {
   divide,
   min,           // a < b ? a : b, so a NaN passes only as b
   max,           // a > b ? a : b, likewise
-  multiply_add,  // a * b + c, rounded once
+  multiply_add,  // a * b + c, rounded once, or twice by SSE2
   square_root,
   round,         // to the nearest integer, ties to even
   power_of_two,  // of an integer; one step past the normal exponents gives 0 or infinity

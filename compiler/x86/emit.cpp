@@ -1,3 +1,4 @@
+#define XBYAK64  // on any host
 #include <xbyak/xbyak.h>
 
 #include <algorithm>
@@ -22,7 +23,7 @@ constexpr size_t resident_mask_count = 5;
 
 class Emitter : Xbyak::CodeGenerator {
  public:
-  Emitter(const Function& function, const Target& target, std::vector<std::uint8_t>& bytes)
+  Emitter(const Function& function, const Target& target, std::string& bytes)
       : CodeGenerator(bytes.size(), bytes.data()), avx512_(is_avx512(target)), labels_(function.label_count) {
     enter(function);
     for (const Instruction& instruction : function.code) {
@@ -286,11 +287,10 @@ class Emitter : Xbyak::CodeGenerator {
 
 }  // namespace
 
-std::vector<std::uint8_t> emit(const Function& function, const Target& target) {
+std::string emit(const Function& function, const Target& target) {
   constexpr size_t longest_expansion = 24;
   constexpr size_t entry_and_exit = 256;
-  std::vector<std::uint8_t> bytes(entry_and_exit + longest_expansion * function.code.size() +
-                                  4 * function.constants.size());
+  std::string bytes(entry_and_exit + longest_expansion * function.code.size() + 4 * function.constants.size(), '\0');
   const Emitter emitter(function, target, bytes);
   return bytes;
 }

@@ -21,9 +21,9 @@ void allocate(Function& function, int general_registers, int vector_registers);
 
 /// Position-independent bytes with no calls, for `void (void* const* arguments, int64_t task)` in the
 /// System V convention. They run best from the start of a cache line.
-std::vector<std::uint8_t> emit(const Function& function, const Target& target);
+std::string emit(const Function& function, const Target& target);
 
-inline std::vector<std::uint8_t> compile(const ir::Program& program, const ir::Stage& stage, const Target& target) {
+inline std::string compile(const ir::Program& program, const ir::Stage& stage, const Target& target) {
   Function function = select(program, stage, target);
   allocate(function, general_register_count, target.vector_registers);
   return emit(function, target);

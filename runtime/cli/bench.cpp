@@ -56,9 +56,7 @@ class Bench {
 
   bool is_on_gpu() const { return options_.backend == Backend::cuda; }
   bool has_peak(ir::Scalar scalar) const { return !options_.target.is_gpu() && !ir::is_half(scalar); }
-  std::string processor() const {
-    return is_on_gpu() ? cuda::Device::numbered(options_.device).name : x86::host().name;
-  }
+  std::string processor() const { return is_on_gpu() ? cuda::Device::numbered(options_.device).name : host().name; }
 
   Json summary() const {
     Json peaks;

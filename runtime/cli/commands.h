@@ -19,11 +19,14 @@ struct Request {
   double seconds = 0.1;
   std::string form = "schedule";
   bool every_pass = false;
+  std::string library, folder;  // to generate
+  std::vector<std::string> targets;
 };
 
 int run(const Request& request);
 int bench(const Request& request);
 int show(const Request& request);
+int generate(const Request& request);
 int info(const Request& request);
 int cache(const Request& request);
 

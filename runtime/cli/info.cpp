@@ -1,4 +1,5 @@
 #include "compiler/cuda/nvrtc.h"
+#include "compiler/llvm/llvm.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/report.h"
 #include "runtime/cuda/device.h"
@@ -7,12 +8,9 @@
 namespace cj::cli {
 
 int info(const Request& request) {
-  const x86::Host& host = x86::host();
-  Json report{{"version", CONVJIT_VERSION}, {"processor", host.name},           {"avx2", host.has_avx2},
-              {"avx512", host.has_avx512},  {"l1_bytes", host.caches.l1_bytes}, {"l2_bytes", host.caches.l2_bytes}};
-  // Without AVX2 there are no default options, and that is when the rest is wanted most.
-  report["options"] = host.has_avx2 || !request.options.empty() ? parse_options(request.options).canonical()
-                                                                : "none: the x86 back end needs AVX2 and FMA";
+  const Cpu& cpu = host();
+  Json report{{"version", CONVJIT_VERSION},      {"processor", cpu.name},    {"avx2", cpu.runs(Isa::avx2)},
+              {"avx512", cpu.runs(Isa::avx512)}, {"l1_bytes", cpu.l1_bytes}, {"l2_bytes", cpu.l2_bytes}};
   const auto describe = [&](const char* key, const auto& describe_it) {
     try {
       report[key] = describe_it();
@@ -20,6 +18,8 @@ int info(const Request& request) {
       report[key] = fmt::format("none: {}", error.what());
     }
   };
+  describe("options", [&] { return parse_options(request.options).canonical(); });
+  describe("llvm", llvm::library_path);
   int driver_major = 0;
   describe("gpu", [&] {
     const cuda::Device& device = cuda::Device::numbered(

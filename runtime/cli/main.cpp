@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <map>
 
+#include "runtime/aot/library.h"
 #include "runtime/cli/commands.h"
 #include "runtime/options.h"
 
@@ -48,9 +49,27 @@ class CommandLine {
         ->capture_default_str();
     showing.add_flag("--passes", request_.every_pass, "Print the IR after each pass");
 
+    CLI::App& generating = *app_.add_subcommand("aot", "Write a C header and a static library for a list of problems");
+    generating.callback([this] { command_ = generate; });
+    generating.add_option("LIST", subject_, "A file with one problem on each line")->required()->expected(1);
+    generating.add_option("--name", request_.library, "Gives NAME.h and libNAME.a, and begins every name in them")
+        ->required()
+        ->check([](const std::string& name) { return aot::objection_to_library_name(name); });
+    generating
+        .add_option("--target", request_.targets,
+                    "Any of avx512, avx2 and x86-64; or aarch64; or any of sm_75 to sm_120")
+        ->required()
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    generating.add_option("-o,--output", request_.folder, "The folder to write in")->required();
+    generating.add_option("--set", request_.keys, "Keys for every problem, as in 'layout=nhwc w.constant=1'");
+    generating.add_flag("--json", request_.json, "Print JSON");
+    add_option(generating, "cpu", "The processor whose caches to plan for, or host; by default generic");
+    add_option(generating, "threads", "The most tasks in a stage; by default 1");
+
     add("info", "Describe this build and this processor", info, nullptr);
 
-    CLI::App& caching = *app_.add_subcommand("cache", "List or clear the disk cache of GPU code");
+    CLI::App& caching = *app_.add_subcommand("cache", "List or clear the disk cache of CUDA and LLVM code");
     caching.callback([this] { command_ = cache; });
     caching.add_option("ACTION", subject_, "list or clear")
         ->required()
@@ -80,9 +99,15 @@ class CommandLine {
     for (const auto& [key, value] : options_) request_.options += fmt::format(" {}={}", key, value);
     try {
       parse_options_offline(request_.options);
+      if (!request_.targets.empty()) aot::parse_targets(request_.targets, request_.options);
     } catch (const Error& error) {
       if (error.fault() == Fault::invalid) throw CLI::ValidationError(error.what());
     }
+  }
+
+  void add_option(CLI::App& parser, const std::string& key, const char* meaning) {
+    const auto keep = [this, key](const std::string& value) { options_[key] = value; };
+    parser.add_option_function<std::string>("--" + key, keep, meaning);
   }
 
   CLI::App& add(const char* name, const char* purpose, Command command, const char* subject) {
@@ -91,15 +116,13 @@ class CommandLine {
     if (subject)
       parser.add_option(subject, subject_, "As in: conv input=1x64x56x56 filters=64 kernel=3 pad=1")->required();
     parser.add_flag("--json", request_.json, "Print JSON");
-    const auto add_option = [&](const std::string& key, const char* meaning) {
-      const auto keep = [this, key](const std::string& value) { options_[key] = value; };
-      parser.add_option_function<std::string>("--" + key, keep, meaning);
-    };
-    add_option("backend", "auto, x86, cuda or interpreter");
-    add_option("isa", "avx2, avx512, or sm_75 to sm_120; by default the best that the processor has");
-    add_option("device", "The number of a GPU; by default 0");
-    add_option("threads", "By default, one for each processor");
-    add_option("schedule", "As 'convjit show' prints it; by default the cost model's");
+    add_option(parser, "backend", "auto, x86, llvm, cuda or interpreter");
+    add_option(parser, "isa",
+               "avx2, avx512, x86-64, aarch64, or sm_75 to sm_120; by default the best that the processor has");
+    add_option(parser, "cpu", "The processor whose caches to plan for; by default host");
+    add_option(parser, "device", "The number of a GPU; by default 0");
+    add_option(parser, "threads", "By default, one for each processor");
+    add_option(parser, "schedule", "As 'convjit show' prints it; by default the cost model's");
     return parser;
   }
 

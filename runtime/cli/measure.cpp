@@ -5,6 +5,7 @@
 
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
+#include "runtime/backends.h"
 #include "runtime/executor.h"
 
 namespace cj::cli {
@@ -44,18 +45,19 @@ PeakProbe::PeakProbe(const Options& options, ir::Scalar scalar) : threads_(optio
   const ir::Type type{scalar, options.target.vector_bytes / ir::bytes_of(scalar)};
   ir::Builder builder(0);
   builder.stage("peak", ir::Phase::run, threads_, [&](const ir::Index&) {
-    const ir::Address results = builder.task_scratch("results", scalar, type.lanes);
-    const ir::Value factor = builder.constant(type, 0.001);
+    const ir::Address results = builder.task_scratch("results", scalar, chains * type.lanes);
+    // The sums differ and are their own factors, or LLVM would merge them and hoist the product.
+    const ir::Value factor = builder.constant(type, 1e-7);
     std::vector<ir::Value> sums(chains);
-    for (ir::Value& sum : sums) sum = builder.constant(type, 1);
+    for (int64_t i = 0; i < chains; ++i) sums[i] = builder.constant(type, static_cast<double>(i + 1));
     builder.loop(steps, [&](const ir::Index&) {
-      for (const ir::Value& sum : sums) builder.accumulate(sum, factor, factor);
+      for (const ir::Value& sum : sums) builder.accumulate(sum, sum, factor);
     });
-    for (const ir::Value& sum : sums) builder.store(sum, results);
+    for (int64_t i = 0; i < chains; ++i) builder.store(sums[i], results + i * type.lanes);
   });
   const ir::Program program = passes::lower(std::move(builder).finish());
   results_.resize(ir::argument_bytes(program, 0) / sizeof(double));
-  code_ = make_executable(program, options.backend, options.target);
+  code_ = cpu_executable(program, options, options.isa + "  the multiply-add peak");
   operations_ = static_cast<double>(2 * steps * chains * type.lanes * threads_);
 }
 

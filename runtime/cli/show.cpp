@@ -3,6 +3,9 @@
 #include "compiler/cuda/nvrtc.h"
 #include "compiler/cuda/source.h"
 #include "compiler/ir/print.h"
+#include "compiler/llvm/llvm.h"
+#include "compiler/llvm/source.h"
+#include "compiler/x86/x86.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/report.h"
 #include "runtime/specializer.h"
@@ -10,7 +13,7 @@
 namespace cj::cli {
 namespace {
 
-/// For the device if there is one, and else for a typical GPU of that `isa`.
+/// For the hardware if it is there, and else for typical hardware of that `isa`.
 Options options_of(const Request& request) {
   try {
     return parse_options(request.options);
@@ -48,11 +51,30 @@ std::string ptx_of(const cuda::Source& source, const Gpu& gpu, Json& report) {
   return text + binary.ptx;
 }
 
+std::string assembly_of(const ir::Program& program, const Options& options) {
+  if (options.backend == Backend::llvm || !is_avx(options.cpu_isa))
+    return llvm::compile(llvm::write_source(program, options.cpu_isa), options.cpu_isa, llvm::Form::assembly);
+  std::string text;
+  for (size_t i = 0; i < program.stages.size(); ++i) {
+    text += fmt::format("{}:\n{}", llvm::function_name(program, i),
+                        llvm::disassemble(x86::compile(program, program.stages[i], options.target)));
+  }
+  return text;
+}
+
+std::string code_of(const std::string& form, const ir::Program& program, const Options& options, Json& report) {
+  const bool is_for_gpu = form == "cuda" || form == "ptx";
+  if (is_for_gpu != options.target.is_gpu())
+    fail(Fault::invalid, "--as {} {}", form, is_for_gpu ? "needs --backend cuda" : "is for a CPU; try --as ptx");
+  if (form == "llvm") return llvm::write_source(program, options.cpu_isa);
+  if (form == "asm") return assembly_of(program, options);
+  const cuda::Source source = cuda::write_source(program);
+  return form == "cuda" ? source.text : ptx_of(source, options.target.gpu, report);
+}
+
 }  // namespace
 
 int show(const Request& request) {
-  if (request.form == "asm" || request.form == "llvm")
-    fail(Fault::unsupported, "--as {} is not supported yet", request.form);
   const std::unique_ptr<const Problem> problem = parse_problem(request.subject);
   const Options options = options_of(request);
   const std::string schedule = choose_schedule(*problem, options);
@@ -66,10 +88,8 @@ int show(const Request& request) {
   std::string text = schedule + '\n';
   if (request.form == "ir" || request.every_pass)
     report["ir"] = text = request.every_pass ? passes : ir::to_string(program);
-  if (request.form == "cuda" || request.form == "ptx") {
-    if (!options.target.is_gpu()) fail(Fault::invalid, "--as {} needs --backend cuda", request.form);
-    const cuda::Source source = cuda::write_source(program);
-    const std::string code = request.form == "cuda" ? source.text : ptx_of(source, options.target.gpu, report);
+  if (request.form != "schedule" && request.form != "ir") {
+    const std::string code = code_of(request.form, program, options, report);
     report[request.form] = code;
     text = passes + code;
   }

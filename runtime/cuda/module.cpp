@@ -7,18 +7,11 @@
 #include <memory_resource>
 #include <mutex>
 
-#include "compiler/library.h"
+#include "runtime/backends.h"
 #include "runtime/disk_cache.h"
 
 namespace cj::cuda {
 namespace {
-
-/// Tells one compiler from another without loading it, which would take longer than all the rest of a hit.
-std::string stamp_of(const std::string& path) {
-  std::error_code ignored;
-  return fmt::format("{} {}", std::filesystem::file_size(path, ignored),
-                     std::filesystem::last_write_time(path, ignored).time_since_epoch().count());
-}
 
 /// Loads each source once, so that a kernel which left the cache and returns takes no more memory.
 Driver::Handle module_of(const std::string& source, const Device& device, int generation, const std::string& label) {
@@ -28,7 +21,7 @@ Driver::Handle module_of(const std::string& source, const Device& device, int ge
   if (const std::scoped_lock lock(mutex); modules->contains(key)) return modules->at(key);
 
   const Driver& api = driver();
-  const Binary binary = cached_binary(source, generation, api.version, label);
+  const Binary binary = cuda_binary(source, generation, api.version / 1000, label);
   Driver::Handle module = nullptr;
   Driver::Result result = api.module_load(&module, binary.cubin.data());
   // A CUBIN serves one major architecture. For a later one, the driver compiles the PTX.
@@ -65,28 +58,6 @@ class StreamScratch {
 
 }  // namespace
 
-Binary cached_binary(const std::string& source, int generation, int driver_version, const std::string& label) {
-  const DiskCache cache = DiskCache::from_environment();
-  const int driver_major = driver_version / 1000;
-  const std::string key = fmt::format("{}\n{}\n{}\n{}", fmt::join(compiler_flags(generation), " "),
-                                      environment(nvrtc_variable), driver_major, source);
-  enum Field { description, compiler_path, compiler_stamp, cubin, ptx, count };
-  if (auto entry = cache.find(key);
-      entry && entry->size() == count && (*entry)[compiler_stamp] == stamp_of((*entry)[compiler_path]))
-    return {std::move((*entry)[cubin]), std::move((*entry)[ptx]), ""};
-
-  const Compiler& nvrtc = compiler(driver_major);
-  if (nvrtc.major > driver_major) {
-    fail(Fault::unsupported,
-         "the CUDA driver is too old: it has CUDA {0}, and NVRTC has {1}; install a driver for CUDA {1}, or name the "
-         "NVRTC of CUDA {0} in {2}",
-         driver_major, nvrtc.major, nvrtc_variable);
-  }
-  Binary binary = compile(source, generation);
-  cache.store(key, {label, nvrtc.path, stamp_of(nvrtc.path), binary.cubin, binary.ptx});
-  return binary;
-}
-
 Module::Module(const ir::Program& program, const Device& device, int generation, const std::string& label)
     : device_(device) {
   Source source = write_source(program);
@@ -96,12 +67,11 @@ Module::Module(const ir::Program& program, const Device& device, int generation,
   const Driver::Handle module = module_of(source.text, device, generation, label);
   for (Launch& launch : source.launches) {
     const auto find = [&](const std::string& name) {
-      constexpr int most_dynamic_shared_bytes = 8, without_asking = 48 << 10;
       Driver::Handle function = nullptr;
       api.check(api.module_get_function(&function, module, name.c_str()), "find a kernel");
-      if (launch.shared_bytes > without_asking)
+      if (launch.must_ask_for_shared_memory())
         api.check(
-            api.function_set_attribute(function, most_dynamic_shared_bytes, static_cast<int>(launch.shared_bytes)),
+            api.function_set_attribute(function, Launch::shared_bytes_attribute, static_cast<int>(launch.shared_bytes)),
             "reserve shared memory");
       return function;
     };

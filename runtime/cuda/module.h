@@ -4,14 +4,10 @@
 
 #include <span>
 
-#include "compiler/cuda/nvrtc.h"
 #include "compiler/cuda/source.h"
 #include "runtime/cuda/device.h"
 
 namespace cj::cuda {
-
-/// From the disk cache, or else from NVRTC. A driver of this version must be able to load it.
-Binary cached_binary(const std::string& source, int generation, int driver_version, const std::string& label);
 
 /// A program's functions on one device. Their code is never unloaded: a stream or a graph may still hold it.
 class Module {

@@ -2,10 +2,10 @@
 #include <bit>
 #include <cmath>
 
-#include "compiler/executable.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/print.h"
 #include "compiler/passes/passes.h"
+#include "runtime/backends.h"
 #include "tests/support.h"
 
 namespace cj::test {
@@ -17,7 +17,7 @@ constexpr int64_t elements = 512;
 
 class Generator {
  public:
-  Generator(int seed, const Target& target) : random_(seed) {
+  Generator(int seed, const Target& target, bool fuses) : random_(seed), fuses_(fuses) {
     type_.scalar = random_.one_in(2) ? Scalar::f32 : Scalar::f64;
     type_.lanes = std::max(target.vector_bytes / bytes_of(type_.scalar) >> random_.among<int>({0, 0, 0, 1, 2, 4}), 1);
   }
@@ -116,6 +116,7 @@ class Generator {
 
   Value computed() {
     const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_ousts)));
+    if (op == Op::multiply_add && !fuses_) return loaded();
     std::array<Value, 4> operands;
     for (int i = 0; i < operand_count(op); ++i) operands[i] = random_.one_in(4) ? loaded() : value();
     if (op == Op::power_of_two) {
@@ -159,7 +160,8 @@ class Generator {
       case 1: return values_.push_back(loaded());
       case 2: return values_.push_back(shuffled());
       case 3: return builder_.assign(a, random_.one_in(3) ? b : computed());
-      case 4: return builder_.accumulate(a, b, random_.one_in(2) ? loaded() : value());
+      case 4:
+        return fuses_ ? builder_.accumulate(a, b, random_.one_in(2) ? loaded() : value()) : builder_.assign(a, a + b);
       case 5: return builder_.store(a, place(output_));
       case 6: return builder_.prefetch(input_ + index() * 1000, static_cast<int>(random_.between(1, 2)));
       default: return values_.push_back(computed());
@@ -167,6 +169,7 @@ class Generator {
   }
 
   Random random_;
+  bool fuses_;  // else a multiply-add rounds twice, unlike the interpreter's
   Builder builder_{2};
   Type type_;
   Address input_, output_, narrow_, integers_;
@@ -176,12 +179,12 @@ class Generator {
 
 /// As bits, with all NaNs alike.
 template <class Number>
-std::vector<std::uint64_t> output_of(const Program& program, Backend backend, const Target& target) {
+std::vector<std::uint64_t> output_of(const Program& program, const Options& options) {
   std::vector<Number> input(elements), output(elements, 1);
   for (int i = 0; i < elements; ++i) input[i] = static_cast<Number>(2 * std::sin(i));
   std::vector<std::uint64_t> scratch(2 * elements, 0x3f0102033e040506);
   const std::array<void*, 3> arguments{input.data(), output.data(), scratch.data()};
-  const auto code = make_executable(program, backend, target);
+  const auto code = cpu_executable(program, options, "random");
   for (int64_t task = 0; task < program.stages[0].tasks; ++task) code->run_task(0, arguments.data(), task);
   std::vector<std::uint64_t> bits(elements);
   std::ranges::transform(output, bits.begin(),
@@ -193,20 +196,18 @@ std::vector<std::uint64_t> output_of(const Program& program, Backend backend, co
 class RandomPrograms : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(RandomPrograms, AgreeWithTheInterpreter) {
-  const Target target = target_of(GetParam());
-  for (int seed = 0; seed < cases(1500, 20000); ++seed) {
-    const Program program = Generator(seed, target).generate();
+  const Options options = parse_options(GetParam()), interpreter{Backend::interpreter};
+  for (int seed = 0; seed < (options.backend == Backend::llvm ? cases(100, 2000) : cases(1500, 20000)); ++seed) {
+    const Program program = Generator(seed, options.target, options.cpu_isa != Isa::x86_64).generate();
     const auto run = program.buffers[0].scalar == Scalar::f32 ? output_of<float> : output_of<double>;
-    const auto expected = run(program, Backend::interpreter, target);
+    const auto expected = run(program, interpreter);
     const Program lowered = passes::lower(program);
-    ASSERT_EQ(run(lowered, Backend::interpreter, target), expected) << "passes, seed " << seed << '\n'
-                                                                    << to_string(program);
-    ASSERT_EQ(run(lowered, Backend::x86, target), expected) << "x86, seed " << seed << '\n' << to_string(lowered);
+    ASSERT_EQ(run(lowered, interpreter), expected) << "passes, seed " << seed << '\n' << to_string(program);
+    ASSERT_EQ(run(lowered, options), expected) << "seed " << seed << '\n' << to_string(lowered);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Native, RandomPrograms, ::testing::ValuesIn(native_isas()),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Native, RandomPrograms, ::testing::ValuesIn(native_options()));
 
 }  // namespace
 }  // namespace cj::test

@@ -80,7 +80,7 @@ TEST(CApi, StatusTellsTheKindOfFailure) {
   };
   const char* valid = "conv input=1x1x4 filters=1 kernel=1";
   EXPECT_EQ(compile(nullptr, nullptr), CJ_INVALID);
-  EXPECT_EQ(compile(valid, "backend=llvm"), CJ_UNSUPPORTED);
+  EXPECT_EQ(compile(valid, "isa=aarch64"), CJ_UNSUPPORTED);
   EXPECT_EQ(compile(valid, "thread=2"), CJ_INVALID);
   EXPECT_STREQ(cj_last_error(), "options: unknown key 'thread'; did you mean 'threads'?");
   EXPECT_EQ(compile(valid, "schedule=plain:terms=8"), CJ_INVALID);

@@ -54,12 +54,17 @@ TEST(Cache, ForgetsAFailure) {
 }
 
 TEST(Options, ChooseTheBestInstructionSetOrExplainWhyNot) {
-  const x86::Host old{.name = "Old"}, narrow{.name = "Narrow", .has_avx2 = true},
-      wide{.name = "Wide", .has_avx2 = true, .has_avx512 = true};
+  const Cpu old{"Old", Isa::x86_64}, narrow{"Narrow", Isa::avx2}, wide{"Wide", Isa::avx512}, arm{"Arm", Isa::aarch64};
   EXPECT_EQ(parse_options("threads=7", narrow).canonical(), "backend=x86 isa=avx2 threads=7");
   EXPECT_EQ(parse_options("", wide).isa, "avx512");
   EXPECT_EQ(parse_options("backend=interpreter", old).backend, Backend::interpreter);
-  EXPECT_THAT(error_of([&] { parse_options("", old); }, Fault::unsupported), HasSubstr("(Old) lacks AVX2"));
+  EXPECT_THAT(error_of([&] { parse_options("backend=x86", old); }, Fault::unsupported), HasSubstr("(Old) lacks AVX2"));
+  EXPECT_EQ(parse_options("threads=1", old).canonical(), "backend=llvm isa=x86-64 threads=1");
+  EXPECT_EQ(parse_options("threads=1 cpu=neoverse-n1", arm).canonical(),
+            "backend=llvm isa=aarch64 cpu=neoverse-n1 threads=1");
+  EXPECT_EQ(parse_options("cpu=zen5", narrow).target.l1_bytes, 48 << 10);
+  EXPECT_THAT(error_of([&] { parse_options("isa=x86-64", arm); }, Fault::unsupported), HasSubstr("(Arm) lacks x86-64"));
+  EXPECT_THAT(error_of([&] { parse_options("backend=x86 isa=x86-64", wide); }), HasSubstr("needs backend=llvm"));
   EXPECT_THAT(error_of([&] { parse_options("isa=avx512", narrow); }, Fault::unsupported), HasSubstr("lacks AVX-512"));
   EXPECT_THAT(error_of([&] { parse_options("threads=0", wide); }), HasSubstr("threads=0 is out of range"));
 }

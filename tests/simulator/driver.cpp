@@ -340,6 +340,27 @@ __attribute__((visibility("default"))) CUresult cuGetProcAddress_v2(const char* 
   *address = found != cj::simulator::exports.end() && found->version == version ? found->address : nullptr;
   return CUDA_SUCCESS;
 }
+
+// A program may also link to these.
+#define LINKED(name, function)                                                    \
+  static decltype(name)* resolve_##function() { return cj::simulator::function; } \
+  __attribute__((visibility("default"), ifunc("resolve_" #function))) decltype(name) name
+LINKED(cuInit, start);
+LINKED(cuDeviceGet, device_get);
+LINKED(cuDevicePrimaryCtxRetain, retain);
+LINKED(cuCtxPushCurrent, push);
+LINKED(cuCtxPopCurrent, pop);
+LINKED(cuCtxGetDevice, context_device);
+LINKED(cuModuleLoadData, module_load);
+LINKED(cuModuleGetFunction, module_function);
+LINKED(cuFuncSetAttribute, set_attribute);
+LINKED(cuLaunchKernel, launch);
+LINKED(cuStreamCreate, stream_create);
+LINKED(cuStreamSynchronize, synchronize);
+LINKED(cuMemAlloc, allocate);
+LINKED(cuMemFree, release);
+LINKED(cuMemcpyHtoD, upload);
+LINKED(cuMemcpyDtoH, download);
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 
 void convjit_simulator_take_counters(cj::simulator::Counters* counters) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "runtime/cli/check.h"
 #include "runtime/specializer.h"
@@ -36,6 +37,12 @@ class Checker {
   void check_all() {
     for (const Candidate& candidate : candidates()) {
       if (!::testing::Test::HasFailure()) check(candidate.schedule);
+    }
+  }
+
+  void check_each_variant() {
+    for (std::set<std::string> seen; const Candidate& candidate : candidates()) {
+      if (seen.emplace(variant_name(candidate.schedule)).second) check(candidate.schedule);
     }
   }
 

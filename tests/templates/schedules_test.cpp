@@ -7,8 +7,6 @@
 namespace cj::test {
 namespace {
 
-std::string variant_of(const std::string& schedule) { return schedule.substr(0, schedule.find(':')); }
-
 class Schedules : public ::testing::TestWithParam<std::tuple<Family, std::string>> {
  protected:
   static Family family() { return std::get<0>(GetParam()); }
@@ -24,7 +22,7 @@ TEST_P(Schedules, EveryCandidateMatchesTheReference) {
     if (seed % 2 == 0) checker.shrink_caches();
     if (seed % 5 < 2) checker.roughen();
     checker.check_all();
-    for (const Candidate& candidate : checker.candidates()) variants.insert(variant_of(candidate.schedule));
+    for (const Candidate& candidate : checker.candidates()) variants.emplace(variant_name(candidate.schedule));
   }
   const std::vector<std::set<std::string>> expected{
       {"depthwise", "direct", "plain", "planar", "winograd"},
@@ -85,16 +83,23 @@ TEST(FarTensors, DepthwiseLayersMatchTheReference) {
   }
 }
 
+TEST(Llvm, OneCandidateOfEachVariantMatchesTheReference) {
+  for (int seed = 0; seed < cases(36, 600) && !HasFailure(); ++seed) {
+    Checker checker(random_problem(families[seed % families.size()], seed, 1e6),
+                    fmt::format("backend=llvm threads={} {}", 1 + seed / 6 % 3, seed / 6 % 2 == 0 ? "isa=x86-64" : ""));
+    if (seed % 5 < 2) checker.roughen();
+    checker.check_each_variant();
+  }
+}
+
 // The interpreter verifies the program and checks each access, also for an instruction set that this processor lacks.
 TEST(Interpreted, OneCandidateOfEachVariantMatchesTheReference) {
   for (int seed = 0; seed < cases(600, 3000) && !HasFailure(); ++seed) {
     Checker checker(
         random_problem(families[seed % families.size()], seed, 1e5),
-        fmt::format("backend=interpreter isa={} threads={}", seed % 5 == 0 ? "avx2" : "avx512", 1 + seed / 6 % 3));
-    std::set<std::string> seen;
-    for (const Candidate& candidate : checker.candidates()) {
-      if (seen.insert(variant_of(candidate.schedule)).second) checker.check(candidate.schedule);
-    }
+        fmt::format("backend=interpreter isa={} threads={}",
+                    std::array{"avx2", "avx512", "aarch64", "avx512", "x86-64"}[seed % 5], 1 + seed / 6 % 3));
+    checker.check_each_variant();
   }
 }
 

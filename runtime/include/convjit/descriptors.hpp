@@ -22,8 +22,23 @@ enum class Math { fast, strict, tf32 };
 enum class Pooling { max, average, lp };
 enum class Indices { none, flat, compact };
 enum class Divisor { valid, padded, kernel };
-enum class Backend { automatic, x86, interpreter, cuda };
-enum class Isa { best, avx2, avx512, sm_75, sm_80, sm_86, sm_87, sm_89, sm_90, sm_100, sm_103, sm_120 };
+enum class Backend { automatic, x86, interpreter, cuda, llvm };
+enum class Isa {
+  best,
+  avx2,
+  avx512,
+  sm_75,
+  sm_80,
+  sm_86,
+  sm_87,
+  sm_89,
+  sm_90,
+  sm_100,
+  sm_103,
+  sm_120,
+  x86_64,
+  aarch64
+};
 
 /// One number for all spatial axes, or one for each.
 struct PerAxis {
@@ -105,6 +120,7 @@ struct Options {
   std::optional<std::int64_t> threads{};
   std::string schedule{};
   std::optional<int> device{};
+  std::string cpu{};
 };
 
 }  // namespace convjit

@@ -119,11 +119,12 @@ inline std::string to_string(const Reorder& reorder) { return "reorder" + detail
 
 inline std::string to_string(const Options& options) {
   using detail::word;
-  return "backend=" + word(options.backend, {"auto", "x86", "interpreter", "cuda"}) +
+  return "backend=" + word(options.backend, {"auto", "x86", "interpreter", "cuda", "llvm"}) +
          (options.isa == Isa::best
               ? ""
               : " isa=" + word(options.isa, {"", "avx2", "avx512", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90",
-                                             "sm_100", "sm_103", "sm_120"})) +
+                                             "sm_100", "sm_103", "sm_120", "x86-64", "aarch64"})) +
+         (options.cpu.empty() ? "" : " cpu=" + options.cpu) +
          (options.threads ? " threads=" + std::to_string(*options.threads) : "") +
          (options.device ? " device=" + std::to_string(*options.device) : "") +
          (options.schedule.empty() ? "" : " schedule=" + options.schedule);

@@ -1,0 +1,106 @@
+#include "compiler/llvm/arithmetic.h"
+
+#include <bit>
+#include <cmath>
+
+namespace cj::llvm {
+namespace {
+
+using ir::Op;
+using ir::Scalar;
+
+Typed repeated(const std::string& element, int lanes, const std::string& literal) {
+  return {vector_type(element, lanes),
+          fmt::format("<{}>", fmt::join(std::vector(lanes, Typed{element, literal}), ", "))};
+}
+
+/// On vectors of one type.
+struct Arithmetic {
+  Typed binary(const char* instruction, const Typed& a, const Typed& b) const {
+    return out.value(a.type, "{} {}, {}", instruction, a, b.name);
+  }
+  Typed intrinsic(const char* name, const std::vector<Typed>& operands) const {
+    return out.call(vector_type(type), fmt::format("llvm.{}.v{}{}", name, type.lanes, name_of(type.scalar)), operands);
+  }
+  Typed compare(const char* predicate, const Typed& a, const Typed& b) const {
+    return out.value(vector_type("i1", type.lanes), "fcmp {} {}, {}", predicate, a, b.name);
+  }
+  Typed select(const Typed& condition, const Typed& then, const Typed& otherwise) const {
+    return out.value(then.type, "select {}, {}, {}", condition, then, otherwise);
+  }
+
+  int fraction_bits() const { return type.scalar == Scalar::f64 ? 52 : 23; }
+  /// From here on, every number is an integer.
+  Typed least_whole() const { return constant(type, std::exp2(fraction_bits())); }
+  /// Adding this leaves a biased exponent in the low bits.
+  Typed exponent_bias() const { return constant(type, type.scalar == Scalar::f64 ? 0x1p52 + 1023 : 0x1p23 + 127); }
+  std::string word() const { return type.scalar == Scalar::f64 ? "i64" : "i32"; }
+  Typed cast(const Typed& value, const std::string& to) const { return out.value(to, "bitcast {} to {}", value, to); }
+  Typed bits(const Typed& value) const { return cast(value, vector_type(word(), type.lanes)); }
+  Typed shifted(const char* direction, const Typed& value) const {
+    return binary(direction, bits(value), repeated(word(), type.lanes, std::to_string(fraction_bits())));
+  }
+
+  Typed power_of_two(const Typed& a) const { return cast(shifted("shl", binary("fadd", a, exponent_bias())), a.type); }
+  Typed exponent(const Typed& a) const {
+    const Typed biased = shifted("lshr", a);
+    return binary("fsub", cast(binary("or", biased, bits(least_whole())), a.type), exponent_bias());
+  }
+  Typed round_by_adding(const Typed& a) const {
+    const Typed size = intrinsic("fabs", {a});
+    const Typed whole = intrinsic("copysign", {binary("fsub", binary("fadd", size, least_whole()), least_whole()), a});
+    return select(compare("olt", size, least_whole()), whole, a);
+  }
+
+  Writer& out;
+  ir::Type type;
+};
+
+}  // namespace
+
+std::string element_type(Scalar scalar) {
+  if (is_half(scalar)) fail(Fault::unsupported, "LLVM code has no {} yet", name_of(scalar));
+  return scalar == Scalar::f32 ? "float" : scalar == Scalar::f64 ? "double" : scalar == Scalar::u8 ? "i8" : "i64";
+}
+
+std::string vector_type(std::string_view element, int lanes) { return fmt::format("<{} x {}>", lanes, element); }
+
+// Both types are spelt with the bits of a double.
+Typed constant(ir::Type type, double number) {
+  const auto bits = std::bit_cast<std::uint64_t>(type.scalar == Scalar::f32 ? static_cast<float>(number) : number);
+  if (bits == 0) return {vector_type(type), "zeroinitializer"};
+  return repeated(element_type(type.scalar), type.lanes, fmt::format("0x{:016X}", bits));
+}
+
+Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed, 4>& operands) {
+  const Arithmetic on{out, type};
+  const auto& [a, b, c, d] = operands;
+  const bool is_sse2 = isa == Isa::x86_64;
+  switch (op) {
+    case Op::copy: return a;
+    case Op::add: return on.binary("fadd", a, b);
+    case Op::subtract: return on.binary("fsub", a, b);
+    case Op::multiply: return on.binary("fmul", a, b);
+    case Op::divide: return on.binary("fdiv", a, b);
+    case Op::min: return on.select(on.compare("olt", a, b), a, b);
+    case Op::max: return on.select(on.compare("ogt", a, b), a, b);
+    case Op::multiply_add:
+      return is_sse2 ? on.binary("fadd", c, on.binary("fmul", a, b)) : on.intrinsic("fma", {a, b, c});
+    case Op::square_root: return on.intrinsic("sqrt", {a});
+    case Op::round: return is_sse2 ? on.round_by_adding(a) : on.intrinsic("rint", {a});
+    case Op::power_of_two: return on.power_of_two(a);
+    case Op::exponent: return on.exponent(a);
+    case Op::select_less: return on.select(on.compare("olt", a, b), c, d);
+    case Op::select_equal: return on.select(on.compare("oeq", a, b), c, d);
+    case Op::select_ousts: break;
+  }
+  const Typed is_greater = on.compare("ogt", a, b);
+  return on.select(on.binary("or", is_greater, on.compare("uno", a, a)), c, d);
+}
+
+Typed shuffle(Writer& out, std::string_view element, const Typed& a, const Typed& b, const std::vector<int>& lanes) {
+  return out.value(vector_type(element, static_cast<int>(lanes.size())), "shufflevector {}, {}, <{} x i32> <i32 {}>", a,
+                   b, lanes.size(), fmt::join(lanes, ", i32 "));
+}
+
+}  // namespace cj::llvm

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(edges LANGUAGES C)
+
+if(NOT TARGET convjit::command)
+  find_package(convjit REQUIRED)
+endif()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(targets aarch64)
+else()
+  set(targets avx512 avx2 x86-64)
+endif()
+convjit_add_library(net PROBLEMS layers.txt TARGETS ${targets} SET layout=nhwc)
+
+add_executable(edges main.c)
+target_link_libraries(edges PRIVATE net)

@@ -1,0 +1,70 @@
+// LLVM as an optional library. Its code is checked with the other back ends'.
+#include "compiler/llvm/llvm.h"
+
+#include "tests/scratch_folder.h"
+#include "tests/shell.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Not;
+
+Outcome convjit(const std::string& prefix, const std::string& words) {
+  return shell(fmt::format("{} '{}' {} 2>&1", prefix, COMMAND_PATH, words));
+}
+
+const std::string layer = " conv input=1x8x9x9 filters=8 kernel=3 act=tanh ", checked_run = "run" + layer + "--check ";
+
+TEST(Llvm, OnlyAMissOfTheDiskCacheLoadsIt) {
+  const ScratchFolder cache;
+  const std::string traced = fmt::format("LD_DEBUG=files CONVJIT_CACHE_DIR='{}'", cache.path.string());
+  EXPECT_THAT(convjit(traced, checked_run).output,
+              AllOf(HasSubstr("passed"), Not(::testing::ContainsRegex("LLVM|cuda|nvrtc"))));
+  EXPECT_THAT(convjit(traced, checked_run + "--backend llvm").output, AllOf(HasSubstr("passed"), HasSubstr("libLLVM")));
+  EXPECT_THAT(convjit(traced, checked_run + "--backend llvm").output,
+              AllOf(HasSubstr("passed"), Not(HasSubstr("libLLVM"))));
+  EXPECT_THAT(convjit(traced, "cache list").output, HasSubstr("conv input=1x8x9x9"));
+}
+
+TEST(Llvm, ItsAbsenceSaysWhatToInstall) {
+  for (const char* library : {"/absent.so", "libm.so.6", "libLLVM-14.so.1"}) {
+    const Outcome outcome = convjit(fmt::format("CONVJIT_LLVM={}", library), checked_run + "--backend llvm");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.output, HasSubstr("install LLVM 15 or later"));
+  }
+}
+
+TEST(Llvm, WorksBesideAnother) {
+  for (const char* others : {"LD_PRELOAD=libLLVM-14.so.1", "LD_PRELOAD=libLLVM.so.19.1 CONVJIT_LLVM=libLLVM-15.so.1"})
+    EXPECT_THAT(convjit(fmt::format("CONVJIT_CACHE_BYTES=0 {}", others), checked_run + "--backend llvm").output,
+                AllOf(HasSubstr("passed"), Not(HasSubstr("ld.so"))));
+}
+
+TEST(Llvm, ServesAProcessorWithoutAvx2) {
+  const std::string old = "CONVJIT_CACHE_BYTES=0 qemu-x86_64 -cpu Nehalem";
+  EXPECT_THAT(convjit(old, "info").output, HasSubstr("backend=llvm isa=x86-64"));
+  EXPECT_THAT(convjit(old, checked_run).output, HasSubstr("passed"));
+}
+
+TEST(Llvm, AMalformedModuleIsAnError) {
+  for (const char* source : {"define", "define i32 @f() {\n %a = add i32 %a, 1\n ret i32 %a\n}",
+                             "define void @f() {\n call void asm \"nonsense\", \"\"()\n ret void\n}"}) {
+    EXPECT_THAT(error_of([&] { llvm::compile(source, Isa::x86_64, llvm::Form::object); }, Fault::internal),
+                HasSubstr("LLVM cannot"));
+  }
+}
+
+TEST(Llvm, ShowsCodeForAnyProcessor) {
+  const auto shown = [](const char* flags) { return convjit("", "show" + layer + flags).output; };
+  EXPECT_THAT(shown("--as llvm --isa avx2"), HasSubstr("@llvm.fma.v8f32"));
+  EXPECT_THAT(shown("--as asm --isa aarch64"), HasSubstr("fmla"));
+  EXPECT_THAT(shown("--as asm --isa x86-64"),
+              AllOf(HasSubstr("mulps"), Not(HasSubstr("call")), Not(HasSubstr("round"))));
+  EXPECT_THAT(shown("--as asm --isa avx512"),
+              AllOf(HasSubstr("vfmadd231ps"), ::testing::ContainsRegex("jl\t0x"), ::testing::EndsWith("retq\n")));
+}
+
+}  // namespace
+}  // namespace cj::test
