@@ -40,7 +40,9 @@ void Builder::with_temporary_memory(const Body& body) {
 
 Address Builder::task_scratch(std::string name, Scalar scalar, int64_t elements) {
   const Stage& stage = program_.stages.back();
-  const int64_t slice = round_up(elements, cache_line_bytes / bytes_of(scalar));
+  // Without a gap, a core's prefetcher runs on into the next slice, and takes lines that another core is writing.
+  const int64_t gap = stage.tasks > 1 ? 4096 / bytes_of(scalar) : 0;
+  const int64_t slice = round_up(checked_add(elements, gap), cache_line_bytes / bytes_of(scalar));
   return scratch(std::move(name), scalar, checked_multiply(slice, stage.tasks)) + Index(stage.task) * slice;
 }
 
