@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+set(parent_has_cxx "${CMAKE_CXX_COMPILER_LOADED}")
 project(convjit VERSION 0.1.0 DESCRIPTION "A JIT compiler for convolution and pooling" LANGUAGES C CXX)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -44,7 +45,11 @@ add_library(convjit::convjit ALIAS convjit)
 set_target_properties(convjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(convjit PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>" PRIVATE .)
 target_compile_definitions(convjit PRIVATE CONVJIT_VERSION="${PROJECT_VERSION}")
-target_compile_features(convjit PUBLIC cxx_std_20)
+if(PROJECT_IS_TOP_LEVEL OR parent_has_cxx)  # CMake cannot ask it of a parent that has only C
+  target_compile_features(convjit PUBLIC cxx_std_20)
+else()
+  target_compile_features(convjit INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
+endif()
 target_link_libraries(convjit PRIVATE ${core_libraries})
 target_link_options(convjit PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/exports.map")
 

@@ -13,12 +13,13 @@ std::string environment(const char* variable) {
   return value ? value : "";
 }
 
-Library::Library(const char* title, const char* variable, const std::vector<std::string>& files, std::string advice)
+Library::Library(const char* title, const char* variable, const std::vector<std::string>& files, std::string advice,
+                 bool apart)
     : title_(title), advice_(std::move(advice)) {
   const std::string named = environment(variable);
   std::string first_cause;
   for (const std::string& file : named.empty() ? files : std::vector{named}) {
-    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | (apart ? RTLD_DEEPBIND : 0));
     if (handle_) return;
     if (first_cause.empty()) first_cause = dlerror();
   }

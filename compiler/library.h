@@ -11,8 +11,9 @@ namespace cj {
 class Library {
  public:
   /// Takes the file that the environment variable names, or else the first of `files` that loads.
-  /// `advice` ends every error.
-  Library(const char* title, const char* variable, const std::vector<std::string>& files, std::string advice);
+  /// `advice` ends every error. A library that is `apart` takes its own symbols before those of the program.
+  Library(const char* title, const char* variable, const std::vector<std::string>& files, std::string advice,
+          bool apart = false);
 
   /// Null if there is none.
   void* find(const char* symbol) const;

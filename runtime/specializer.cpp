@@ -36,7 +36,8 @@ bool rounds_to_tf32(const ir::Program& program) {
 std::string choose_schedule(const Problem& problem, const Options& options) {
   if (const ir::Scalar scalar = problem.arguments().front().scalar;
       ir::is_half(scalar) && (options.backend == Backend::x86 || options.backend == Backend::llvm))
-    fail(Fault::unsupported, "type={} is not supported on a CPU yet; use backend=cuda or backend=interpreter",
+    fail(Fault::unsupported,
+         "type={} is not supported on a CPU yet; use backend=cuda, an sm_ target or the interpreter",
          ir::name_of(scalar));
   return options.schedule.empty() ? problem.candidates(options.target, 1).front().schedule : options.schedule;
 }

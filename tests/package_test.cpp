@@ -120,6 +120,14 @@ add_subdirectory(examples/aot)
   expect_pkg_config_to_work();
 }
 
+TEST_F(Package, AProjectWithOnlyCCanAddIt) {
+  write_file(path("CMakeLists.txt"),
+             "cmake_minimum_required(VERSION 3.22)\nproject(user C)\nadd_subdirectory(\"" SOURCE_DIR
+             "\" convjit)\n"
+             "add_executable(app examples/embedding.c)\ntarget_link_libraries(app PRIVATE convjit::convjit)\n");
+  run("cmake -S . -B built");
+}
+
 TEST_F(Package, WhatDependsOnTheHostCompilesForAArch64) {
   for (const char* file : {"cpu.cpp", "executable.cpp", "x86/emit.cpp"})
     run(fmt::format("aarch64-linux-gnu-g++ -std=c++20 -fsyntax-only -I'{0}' -idirafter /usr/include '{0}/compiler/{1}'",

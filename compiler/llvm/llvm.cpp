@@ -1,5 +1,7 @@
 #include "compiler/llvm/llvm.h"
 
+#include <dlfcn.h>
+
 #include <memory>
 #include <utility>
 
@@ -19,6 +21,26 @@ const char* triple_of(Isa isa) {
 std::vector<std::string> files() {
   return {"libLLVM.so.19.1", "libLLVM.so.21.1", "libLLVM.so.20.1", "libLLVM.so.18.1",
           "libLLVM-17.so",   "libLLVM-16.so",   "libLLVM-15.so"};
+}
+
+/// Of the file that the program takes this symbol from, if any.
+std::string source_of(const char* symbol) {
+  Dl_info found{};
+  return dladdr(dlsym(RTLD_DEFAULT, symbol), &found) != 0 ? found.dli_fname : "";
+}
+
+/// A shared LLVM has versions on its symbols. A static one that the program exports would take the place of ours.
+bool must_stay_apart() {
+  const std::string other = source_of("_ZTVN4llvm2cl6OptionE");
+  if (other.empty() || other.find("libLLVM") != std::string::npos) return false;
+  // Apart, it would free with the C library what the program's allocator gave.
+  if (const std::string allocator = source_of("malloc"); allocator != source_of("__libc_start_main")) {
+    fail(Fault::unsupported,
+         "LLVM cannot be loaded while {} exports another LLVM and {} replaces malloc; hide that LLVM's symbols, as "
+         "with -Wl,--exclude-libs,ALL",
+         other, allocator);
+  }
+  return true;
 }
 
 /// A function of the C API, which finds itself.
@@ -64,7 +86,8 @@ struct Api {
 
   using Lookup = const char* (*)(void*, std::uint64_t, std::uint64_t*, std::uint64_t, const char**);
   const Library library{"LLVM", library_variable, files(),
-                        "install LLVM 15 or later, such as Debian's libllvm19, or name its libLLVM.so in CONVJIT_LLVM"};
+                        "install LLVM 15 or later, such as Debian's libllvm19, or name its libLLVM.so in CONVJIT_LLVM",
+                        must_stay_apart()};
   Function<void(char*)> free_message{library, "LLVMDisposeMessage"};
   Function<Handle()> new_context{library, "LLVMContextCreate"};
   Function<void(Handle)> free_context{library, "LLVMContextDispose"};

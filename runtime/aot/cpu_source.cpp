@@ -14,7 +14,7 @@ using llvm::Writer;
 
 // The names that are not the user's hold a dot, which no C identifier does.
 constexpr const char* task_runner = R"(
-define internal void @run.task(ptr %closure, i64 %task) nounwind {
+define internal void @run.task(ptr %closure, i64 %task) uwtable {
   %both = load {ptr, ptr}, ptr %closure
   %code = extractvalue {ptr, ptr} %both, 0
   %arguments = extractvalue {ptr, ptr} %both, 1

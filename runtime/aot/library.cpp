@@ -95,6 +95,8 @@ std::vector<Member> compile_all(std::vector<Unit>& units, std::string_view sourc
 }  // namespace
 
 Targets parse_targets(const std::vector<std::string>& names, std::string_view options) {
+  constexpr std::array<std::string_view, 2> keys{"cpu", "threads"};
+  const Fields checked(split_words(options), keys);
   const std::string given = cli::with_keys("cpu=generic threads=1", options);
   // In the order of preference.
   std::vector<std::string> known(isa_names.rbegin(), isa_names.rend());

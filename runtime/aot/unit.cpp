@@ -37,11 +37,11 @@ void write_entries(llvm::Writer& out, const Unit& unit, std::string_view last_pa
     return fmt::format("i32 @phase.{}(ptr %arguments, {})", static_cast<int>(entry.phase), last_parameters);
   };
   for (const Entry& entry : entries_of(unit, ""))
-    out.function(fmt::format("internal {} nounwind", phase_function(entry)), [&] { body(entry.phase); });
+    out.function(fmt::format("internal {} uwtable", phase_function(entry)), [&] { body(entry.phase); });
 
   for (const std::string& name : unit.names) {
     for (const Entry& entry : entries_of(unit, name)) {
-      const std::string header = fmt::format("i32 @{}(ptr %a{}, {}) nounwind", entry.name,
+      const std::string header = fmt::format("i32 @{}(ptr %a{}, {}) uwtable", entry.name,
                                              fmt::join(entry.parameters, ", ptr %a"), last_parameters);
       out.function(header, [&] {
         out.line("%arguments = alloca [{} x ptr]", unit.arguments.size());

@@ -125,6 +125,9 @@ class Bench {
 
 }  // namespace
 
-int bench(const Request& request) { return Bench(request).run(); }
+int bench(const Request& request) {
+  setenv("CONVJIT_CACHE_BYTES", "0", 1);  // or a hit would be timed as a compile
+  return Bench(request).run();
+}
 
 }  // namespace cj::cli

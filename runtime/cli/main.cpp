@@ -51,7 +51,8 @@ class CommandLine {
 
     CLI::App& generating = *app_.add_subcommand("aot", "Write a C header and a static library for a list of problems");
     generating.callback([this] { command_ = generate; });
-    generating.add_option("LIST", subject_, "A file with one problem on each line")->required()->expected(1);
+    const auto keep_list = [this](const std::string& path) { subject_ = {path}; };
+    generating.add_option_function<std::string>("LIST", keep_list, "A file with one problem on each line")->required();
     generating.add_option("--name", request_.library, "Gives NAME.h and libNAME.a, and begins every name in them")
         ->required()
         ->check([](const std::string& name) { return aot::objection_to_library_name(name); });

@@ -1,8 +1,8 @@
 # Finds what the build needs, and names all that is missing at once. LLVM and CUDA are not needed to build.
 find_package(OpenMP QUIET COMPONENTS CXX)
-foreach(package fmt CLI11 nlohmann_json)
-  find_package(${package} QUIET)
-endforeach()
+find_package(fmt 9 QUIET)
+find_package(CLI11 2 QUIET)
+find_package(nlohmann_json 3 QUIET)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 
@@ -16,8 +16,8 @@ convjit_needs(OpenMP_CXX_FOUND "OpenMP" "g++ has it, and Clang needs libomp-dev"
 convjit_needs(fmt_FOUND "fmt 9 or later" libfmt-dev)
 convjit_needs(CLI11_FOUND "CLI11 2" libcli11-dev)
 convjit_needs(nlohmann_json_FOUND "nlohmann-json 3" nlohmann-json3-dev)
-convjit_needs(XBYAK_INCLUDE_DIR "Xbyak 6 or later" libxbyak-dev)
-convjit_needs(XXHASH_INCLUDE_DIR "xxHash 0.8" libxxhash-dev)
+convjit_needs(XBYAK_INCLUDE_DIR "Xbyak" libxbyak-dev)
+convjit_needs(XXHASH_INCLUDE_DIR "xxHash" libxxhash-dev)
 if(missing)
   message(FATAL_ERROR "convjit needs these. Install them, or add their prefix to CMAKE_PREFIX_PATH:${missing}")
 endif()

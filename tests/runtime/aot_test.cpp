@@ -103,6 +103,16 @@ int main() {
                                HasSubstr("int one_a(const float* x, float* y, void* scratch, one_parallel_for")));
 }
 
+TEST_F(AotCommand, AnExceptionFromTheParallelForReachesTheCaller) {
+  ASSERT_EQ(generate("a: reorder input=64x64x64", "--name net --target x86-64 --threads 2").status, 0);
+  save("main.cpp", R"(#include "out/net.h"
+alignas(64) float x[1 << 18], y[1 << 18], scratch[1 << 18];
+int main() try {
+  net_a(x, y, scratch, [](void*, int64_t, void (*)(void*, int64_t), void*) { throw 7; }, nullptr);
+} catch (int number) { return number; })");
+  EXPECT_EQ(in_folder("c++ main.cpp out/libnet.a && ./a.out").status, 7);
+}
+
 TEST_F(AotCommand, AnotherHostGivesTheSameBytes) {
   ASSERT_EQ(
       generate("a: conv input=1x64x28x28 filters=64 kernel=3 pad=1", "--name net --target avx512,avx2,x86-64").status,
@@ -141,6 +151,8 @@ TEST_F(AotCommand, ABadLineIsNamedAndChangesNothing) {
 TEST_F(AotCommand, WrongFlagsAreNamed) {
   for (const auto& [flags, message] : {std::pair{"--name 3d --target avx2", "'3d' is not a C identifier"},
                                        {"--name net --target avx", "avx2"},
+                                       {"--name net --target avx2 --isa avx2", "--isa"},
+                                       {"--name net --target avx2 --cpu 'zen4 schedule=x'", "schedule"},
                                        {"--name net --target avx2,aarch64", "cannot share a library"},
                                        {"--name net --target avx2 --cpu zen9", "zen"},
                                        {"--name net --target aarch64 --cpu zen3", "another architecture"}}) {

@@ -42,6 +42,21 @@ TEST(Llvm, WorksBesideAnother) {
                 AllOf(HasSubstr("passed"), Not(HasSubstr("ld.so"))));
 }
 
+// A static LLVM has these tables with no version. Ours would crash on empty ones.
+TEST(Llvm, WorksBesideOneThatTheProgramExports) {
+  const ScratchFolder folder;
+  const auto beside = [&](const char* more) {
+    const std::string other = fmt::format(
+        R"(cd '{}' && (nm -D '{}' | sed -n 's/.* \(_ZTVN4llvm2cl[^@]*\).*/void* \1[64];/p'; echo '{}') |
+           cc -w -shared -fPIC -xc - -o other.so && CONVJIT_CACHE_BYTES=0 LD_PRELOAD=./other.so)",
+        folder.path.string(), llvm::library_path(), more);
+    return convjit(other, checked_run + "--backend llvm").output;
+  };
+  EXPECT_THAT(beside(""), HasSubstr("passed"));
+  EXPECT_THAT(beside("void* __libc_malloc(long); void* malloc(long n) { return __libc_malloc(n); }"),
+              HasSubstr("replaces malloc"));
+}
+
 TEST(Llvm, ServesAProcessorWithoutAvx2) {
   const std::string old = "CONVJIT_CACHE_BYTES=0 qemu-x86_64 -cpu Nehalem";
   EXPECT_THAT(convjit(old, "info").output, HasSubstr("backend=llvm isa=x86-64"));
