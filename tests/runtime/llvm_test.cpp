@@ -47,7 +47,7 @@ TEST(Llvm, WorksBesideOneThatTheProgramExports) {
   const ScratchFolder folder;
   const auto beside = [&](const char* more) {
     const std::string other = fmt::format(
-        R"(cd '{}' && (nm -D '{}' | sed -n 's/.* \(_ZTVN4llvm2cl[^@]*\).*/void* \1[64];/p'; echo '{}') |
+        R"(cd '{}' && (nm -D '{}' | sed -n 's/.* \(_ZTVN4llvm[^@]*\).*/void* \1[64];/p'; echo '{}') |
            cc -w -shared -fPIC -xc - -o other.so && CONVJIT_CACHE_BYTES=0 LD_PRELOAD=./other.so)",
         folder.path.string(), llvm::library_path(), more);
     return convjit(other, checked_run + "--backend llvm").output;
