@@ -342,8 +342,8 @@ __attribute__((visibility("default"))) CUresult cuGetProcAddress_v2(const char* 
 }
 
 // A program may also link to these.
-#define LINKED(name, function)                                                    \
-  static decltype(name)* resolve_##function() { return cj::simulator::function; } \
+#define LINKED(name, function)                                                                     \
+  [[maybe_unused]] static decltype(name)* resolve_##function() { return cj::simulator::function; } \
   __attribute__((visibility("default"), ifunc("resolve_" #function))) decltype(name) name
 LINKED(cuInit, start);
 LINKED(cuDeviceGet, device_get);
