@@ -118,7 +118,8 @@ TEST_F(AotCommand, AnotherHostGivesTheSameBytes) {
       generate("a: conv input=1x64x28x28 filters=64 kernel=3 pad=1", "--name net --target avx512,avx2,x86-64").status,
       0);
   const Outcome outcome = in_folder(
-      "taskset 1 qemu-x86_64 -cpu Nehalem \"$convjit\" aot list.txt -o other --name net --target x86-64,avx2,avx512 && "
+      "taskset -c $(taskset -cp $$ | grep -o '[0-9]*$') qemu-x86_64 -cpu Nehalem \"$convjit\" aot list.txt -o other "
+      "--name net --target x86-64,avx2,avx512 && "
       "diff -r out other");
   EXPECT_EQ(outcome.status, 0) << outcome.output;
 }

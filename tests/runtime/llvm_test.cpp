@@ -1,6 +1,10 @@
 // LLVM as an optional library. Its code is checked with the other back ends'.
 #include "compiler/llvm/llvm.h"
 
+#include "compiler/llvm/link.h"
+#include "compiler/llvm/source.h"
+#include "runtime/files.h"
+#include "tests/compiler/small_program.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
 #include "tests/support.h"
@@ -61,6 +65,33 @@ TEST(Llvm, ServesAProcessorWithoutAvx2) {
   const std::string old = "CONVJIT_CACHE_BYTES=0 qemu-x86_64 -cpu Nehalem";
   EXPECT_THAT(convjit(old, "info").output, HasSubstr("backend=llvm isa=x86-64"));
   EXPECT_THAT(convjit(old, checked_run).output, HasSubstr("passed"));
+}
+
+TEST(Llvm, LinksConstantsForAArch64) {
+  // More than a page of code, and then a constant that must come from memory.
+  const ir::Program program = small_program([](ir::Builder& builder, const ir::Address& data) {
+    for (int i = 1; i < 1000; ++i) builder.store(builder.load(four_floats, data + 4 * i) + i, data + 4 * i);
+    builder.store(builder.load(four_floats, data) + builder.shuffle(builder.constant(four_floats, 1.5),
+                                                                    builder.constant(four_floats, 7.25), {0, 4, 4, 4}),
+                  data);
+  });
+  const std::string source = llvm::write_source(program, Isa::aarch64);
+  ASSERT_THAT(llvm::compile(source, Isa::aarch64, llvm::Form::assembly), HasSubstr("adrp"));
+  const MachineCode code = llvm::link(llvm::compile(source, Isa::aarch64, llvm::Form::object), program);
+  const ScratchFolder folder;
+  write_file(folder.path / "code", code.bytes);
+  write_file(folder.path / "main.c", R"(#include <stdio.h>
+#include <sys/mman.h>
+float data[4096] = {10, 20, 30, 40};
+int main(void) {
+  void* arguments[] = {data};
+  ((void (*)(void**, long))((char*)mmap(0, 1 << 20, PROT_READ | PROT_EXEC, MAP_PRIVATE, 0, 0) + ENTRY))(arguments, 0);
+  printf("%g %g %g %g %g", data[0], data[1], data[2], data[3], data[3999]);
+})");
+  EXPECT_EQ(shell(fmt::format("cd '{}' && aarch64-linux-gnu-gcc -static -DENTRY={} main.c && qemu-aarch64 a.out < code",
+                              folder.path.string(), code.entries[0]))
+                .output,
+            "11.5 27.25 37.25 47.25 999");
 }
 
 TEST(Llvm, AMalformedModuleIsAnError) {

@@ -342,9 +342,11 @@ __attribute__((visibility("default"))) CUresult cuGetProcAddress_v2(const char* 
 }
 
 // A program may also link to these.
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration.
 #define LINKED(name, function)                                                                     \
   [[maybe_unused]] static decltype(name)* resolve_##function() { return cj::simulator::function; } \
   __attribute__((visibility("default"), ifunc("resolve_" #function))) decltype(name) name
+// NOLINTEND(bugprone-macro-parentheses)
 LINKED(cuInit, start);
 LINKED(cuDeviceGet, device_get);
 LINKED(cuDevicePrimaryCtxRetain, retain);
