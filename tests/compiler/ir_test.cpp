@@ -49,7 +49,7 @@ TEST(Builder, ScratchBuffersFollowEachOtherOnCacheLines) {
   builder.stage("stage", Phase::run, 3, [&](const Index&) { builder.task_scratch("own", Scalar::f64, 9); });
   const Program program = std::move(builder).finish();
   EXPECT_EQ(program.buffers[1].byte_offset, 64);
-  EXPECT_EQ(argument_bytes(program, 3), 64 + 3 * 128);
+  EXPECT_EQ(argument_bytes(program, 3), 64 + 3 * (128 + 4096)) << "a page lies between tasks";
 }
 
 std::string broken_rule(const SmallBody& body) {
