@@ -13,8 +13,9 @@ TEST(GeneratedForGpus, RunsOnTheSimulatedDriver) {
        "maxpool input=2x8x9x9 kernel=3 indices=flat layout=nhwc", "avgpool input=0x8x9x9 kernel=3",
        "lppool input=2x8x9x9 kernel=3 pass=backward type=f64"},
       {"sm_80", "sm_90"}, "", "backend=interpreter isa=sm_90");
-  library.link("cc", fmt::format("-DON_GPU '{}' -nodefaultlibs -lc", simulator::library_path()));
-  EXPECT_THAT(library.in_folder("strings libnet.a | grep -e '-arch sm_' | cut -c1-11 | sort -u").output,
+  library.link("cc", fmt::format("-DON_GPU '{}' -Wl,-rpath,'{}' -nodefaultlibs -lc", simulator::library_path(),
+                                 simulator::beside_program("")));
+  EXPECT_THAT(library.in_folder("strings libnet.a | grep -oe '-arch sm_..' | sort -u").output,
               "-arch sm_80\n-arch sm_90\n");
   for (const char* generation : {"80", "89", "90", "120"}) {
     const Outcome outcome = library.run(fmt::format("CONVJIT_NVRTC=/absent.so CONVJIT_SIMULATOR_SM={}", generation));
