@@ -17,5 +17,6 @@ void register_ceilings(const std::string& options);
 void register_compiling(const std::string& options);
 void register_networks(const std::string& options);
 void register_shares(const std::string& options);
+void register_tuned(const std::string& options);
 
 }  // namespace cj::bench

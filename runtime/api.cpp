@@ -3,7 +3,9 @@
 #include <cstdio>
 
 #include "runtime/cache.h"
+#include "runtime/log.h"
 #include "runtime/specializer.h"
+#include "runtime/tuning.h"
 
 struct cj_kernel {
   std::shared_ptr<const cj::Kernel> shared;
@@ -14,6 +16,7 @@ namespace {
 
 // Not a string, so that reporting a lack of memory needs none.
 thread_local std::array<char, 1024> last_error{};
+thread_local std::string last_notes;
 
 cj_status report(cj_status status, const char* message) {
   (void)std::snprintf(last_error.data(), last_error.size(), "%s", message);
@@ -76,17 +79,35 @@ KernelCache& cache() {
 
 KernelCache::Shared compile(std::string_view problem_text, std::string_view options_text) {
   // Neither text can hold a null character, so the joined texts are unambiguous.
-  const auto joined = [](std::string_view first, std::string_view second) {
-    return std::string(first).append(1, '\0').append(second);
+  const auto joined = [](std::string_view first, std::string_view second, std::uint64_t generation) {
+    std::string text;
+    text.reserve(first.size() + second.size() + 2 + sizeof generation);
+    text.append(first).append(1, '\0').append(second).append(1, '\0');
+    return text += std::to_string(generation);
   };
-  const std::string spelling = joined(problem_text, options_text);
-  if (KernelCache::Shared kernel = cache().find(spelling)) return kernel;
+  if (KernelCache::Shared kernel = cache().find(joined(problem_text, options_text, records_generation())))
+    return kernel;
   const std::unique_ptr<const Problem> problem = parse_problem(problem_text);
-  const Options options = parse_options(options_text);
-  const std::string key = joined(problem->canonical(), options.canonical());
+  Options options = parse_options(options_text);
+  const auto [records, generation] = loaded_records();
+  options.records = records;
+  const std::string key = joined(problem->canonical(), options.canonical(), generation);
   // The same words may mean another device in another thread.
-  return cache().find_or_compile(key, options.backend == Backend::cuda ? key : spelling,
-                                 [&] { return specialize(*problem, options); });
+  return cache().find_or_compile(
+      key, options.backend == Backend::cuda ? key : joined(problem_text, options_text, generation),
+      [&] { return specialize(*problem, options); });
+}
+
+/// Keeps what `action` returns for cj_last_notes.
+template <class Action>
+cj_status noting(const Action& action) {
+  return guarded([&] {
+    last_notes.clear();
+    for (const std::string& note : action()) {
+      last_notes += note + '\n';
+      log_if_asked(note);
+    }
+  });
 }
 
 cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* arguments, const cj_execution* how) {
@@ -125,6 +146,9 @@ const char* cj_kernel_problem(const cj_kernel* kernel) {
 }
 const char* cj_kernel_schedule(const cj_kernel* kernel) {
   return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.schedule.c_str(); });
+}
+const char* cj_kernel_origin(const cj_kernel* kernel) {
+  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.origin.c_str(); });
 }
 uint64_t cj_packed_id(const cj_kernel* kernel) {
   return ask<uint64_t>(kernel, 0, [](const Kernel& k) { return k.packed_id; });
@@ -170,6 +194,22 @@ cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_e
 cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {
   return cj::execute(kernel, cj::ir::Phase::run, arguments, how);
 }
+
+cj_status cj_load_records(const char* path) {
+  return cj::noting([&] {
+    if (!path) cj::fail(cj::Fault::invalid, "the path is null");
+    return cj::load_records(path);
+  });
+}
+cj_status cj_tune(const char* problem, const char* options, double seconds, const char* path) {
+  return cj::noting([&] {
+    if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
+    return cj::tune_and_load(cj::parse_problem(problem)->canonical(), cj::parse_options(options ? options : ""),
+                             seconds, path ? path : "");
+  });
+}
+void cj_forget_records() { cj::guarded(cj::forget_records); }
+const char* cj_last_notes() { return cj::last_notes.c_str(); }
 
 cj_status cj_device_allocate(int device, size_t bytes, void** memory) {
   return cj::guarded([&] {

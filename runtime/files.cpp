@@ -1,5 +1,9 @@
 #include "runtime/files.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -61,6 +65,10 @@ class Successor {
 
 }  // namespace
 
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
 std::string read_file(const std::string& path) {
   const File file(std::fopen(path.c_str(), "rbe"));
   if (!file) fail_to("read", path, errno);
@@ -73,10 +81,40 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
+std::vector<std::string_view> lines_of(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::vector<std::string_view> lines = split(text, text.find('\n') == std::string_view::npos ? '\r' : '\n');
+  for (std::string_view& line : lines) {
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());  // files may have been joined
+    if (line.ends_with('\r')) line.remove_suffix(1);
+  }
+  return lines;
+}
+
 void write_files(const std::vector<FileContents>& files) {
   std::deque<Successor> successors;
   for (const auto& [path, bytes] : files) successors.emplace_back(path).write(bytes);
   for (Successor& successor : successors) successor.publish();
+}
+
+void append_lines(const std::string& path, const std::vector<std::string>& lines, Durability durability) {
+  const Descriptor file(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
+  if (file < 0) fail_to("write", path, errno);
+  if (lines.empty()) return;
+  // Where a file system has no locks, the single write below has to do.
+  while (flock(file, LOCK_EX) != 0 && errno == EINTR) {
+  }
+  char last = '\n';
+  if (const off_t size = lseek(file, 0, SEEK_END); size > 0 && pread(file, &last, 1, size - 1) < 0)
+    fail_to("read", path, errno);
+  std::string text = last == '\n' ? "" : "\n";
+  for (const std::string& line : lines) text += line + '\n';
+  for (std::string_view rest = text; !rest.empty();) {
+    const ssize_t written = write(file, rest.data(), rest.size());
+    if (written < 0 && errno != EINTR) fail_to("write", path, errno);
+    rest.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  if (durability == Durability::on_disk && fdatasync(file) != 0 && errno != EINVAL) fail_to("write", path, errno);
 }
 
 }  // namespace cj

@@ -64,8 +64,8 @@ size_t Kernel::index_of(std::string_view name) const {
 }
 
 size_t Kernel::bytes() const {
-  return sizeof(Kernel) + problem.size() + schedule.size() + arguments.size() * sizeof(Argument) +
-         (code ? code->bytes() : module->bytes());
+  return sizeof(Kernel) + problem.size() + schedule.size() + origin.size() + note.size() +
+         arguments.size() * sizeof(Argument) + (code ? code->bytes() : module->bytes());
 }
 
 void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {

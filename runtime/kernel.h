@@ -16,6 +16,7 @@ struct Kernel {
   };
 
   std::string problem, schedule;
+  std::string origin, note;  // as in its Plan
   std::uint64_t packed_id = 0;
   bool rounds_to_tf32 = false;
   std::vector<Argument> arguments;

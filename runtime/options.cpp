@@ -36,6 +36,7 @@ void resolve_gpu(const Fields& fields, bool uses_device, Options& options) {
       isa->reject(fmt::format("is later than the {} of {}", cuda::isa_of(device.gpu.generation), device.name),
                   Fault::unsupported);
     options.device = device.number;
+    options.processor = device.name;
     const Gpu asked = std::exchange(options.target.gpu, device.gpu);
     if (isa) options.target.gpu.generation = asked.generation;
     if (isa) options.target.gpu.has_matrix_units = asked.has_matrix_units;
@@ -58,6 +59,7 @@ void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Opti
          needs.at(static_cast<size_t>(isa)), named ? fmt::format("isa={}", named->value) : "the x86 back end");
   }
   if (model && model->value != "host") options.cpu = model->value;
+  options.processor = processor.name;
   options.isa = name_of(options.cpu_isa = isa);
   options.target = target_for(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
   // LLVM moves loads up, and would spill a tile that takes every register.
@@ -92,12 +94,15 @@ Options resolve(std::string_view text, const Cpu& processor, bool will_run) try 
 
 }  // namespace
 
-std::string Options::canonical() const {
+std::string_view name_of(Backend backend) { return backends[static_cast<size_t>(backend) + 1]; }
+
+std::string Options::destination() const {
   const std::string workers =
       backend == Backend::cuda ? fmt::format("device={}", device) : fmt::format("threads={}", target.threads);
-  return fmt::format("backend={} isa={}{}{} {}{}{}", backends[static_cast<size_t>(backend) + 1], isa,
-                     cpu.empty() ? "" : " cpu=", cpu, workers, schedule.empty() ? "" : " schedule=", schedule);
+  return fmt::format("backend={} isa={}{}{} {}", name_of(backend), isa, cpu.empty() ? "" : " cpu=", cpu, workers);
 }
+
+std::string Options::canonical() const { return destination() + (schedule.empty() ? "" : " schedule=") + schedule; }
 
 Options parse_options(std::string_view text, const Cpu& processor) { return resolve(text, processor, true); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,9 @@
 namespace cj {
 
 enum class Backend { x86, interpreter, cuda, llvm };
+std::string_view name_of(Backend backend);
+
+class Records;
 
 /// How to compile, with every default resolved.
 struct Options {
@@ -17,8 +21,12 @@ struct Options {
   std::string cpu;  // whose caches the target has; empty for the host's
   int device = 0;
   Target target;
-  std::string schedule;  // empty for the cost model's
+  std::string processor;                   // the name of the CPU or GPU, by which records know it
+  std::string schedule;                    // empty for a record's, or else the cost model's
+  std::shared_ptr<const Records> records;  // may be null
 
+  /// With no schedule: where the code is to run.
+  std::string destination() const;
   std::string canonical() const;
 };
 

@@ -4,20 +4,25 @@
 #include <xxhash.h>
 
 #include <chrono>
-#include <cstdio>
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/walk.h"
 #include "runtime/backends.h"
+#include "runtime/log.h"
 
 namespace cj {
 namespace {
 
-void log_if_asked(const Kernel& kernel, std::chrono::duration<double, std::milli> time) {
-  const char* verbose = std::getenv("CONVJIT_VERBOSE");
-  if (!verbose || std::string_view(verbose) != "1") return;
-  (void)std::fprintf(stderr, "convjit: compiled '%s' as %s in %.2f ms\n", kernel.problem.c_str(),
-                     kernel.schedule.c_str(), time.count());
+void require_type(const Problem& problem, const Options& options) {
+  if (const ir::Scalar scalar = problem.arguments().front().scalar;
+      ir::is_half(scalar) && (options.backend == Backend::x86 || options.backend == Backend::llvm))
+    fail(Fault::unsupported,
+         "type={} is not supported on a CPU yet; use backend=cuda, an sm_ target or the interpreter",
+         ir::name_of(scalar));
+}
+
+std::span<const Record> records_of(const Problem& problem, const Options& options) {
+  return options.records ? options.records->of(problem.canonical()) : std::span<const Record>();
 }
 
 bool rounds_to_tf32(const ir::Program& program) {
@@ -33,13 +38,9 @@ bool rounds_to_tf32(const ir::Program& program) {
 
 }  // namespace
 
-std::string choose_schedule(const Problem& problem, const Options& options) {
-  if (const ir::Scalar scalar = problem.arguments().front().scalar;
-      ir::is_half(scalar) && (options.backend == Backend::x86 || options.backend == Backend::llvm))
-    fail(Fault::unsupported,
-         "type={} is not supported on a CPU yet; use backend=cuda, an sm_ target or the interpreter",
-         ir::name_of(scalar));
-  return options.schedule.empty() ? problem.candidates(options.target, 1).front().schedule : options.schedule;
+std::string default_schedule(const Problem& problem, const Options& options) {
+  require_type(problem, options);
+  return problem.candidates(options.target, 1).front().schedule;
 }
 
 ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
@@ -53,6 +54,25 @@ ir::Program lowered_program(const Problem& problem, std::string_view schedule, c
   }
 }
 
+Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe) {
+  require_type(problem, options);
+  std::string note;
+  const auto plan = [&](const std::string& schedule, const std::string& origin, const Record* record = nullptr) {
+    return Plan{schedule, origin, record, note, lowered_program(problem, schedule, options.target, observe)};
+  };
+  if (!options.schedule.empty()) return plan(options.schedule, "option");
+  for (const Record& record : records_of(problem, options)) {
+    try {
+      if (record.hardware == Hardware::of(options))
+        return plan(record.tuned.schedule, "record " + record.place, &record);
+    } catch (const Error& error) {
+      if (note.empty())
+        note = fmt::format("{}: skipped a record that no longer builds ({})", record.place, error.what());
+    }
+  }
+  return plan(default_schedule(problem, options), "model");
+}
+
 void make_room(std::vector<Argument>& arguments, const ir::Program& program) {
   for (int i = 0; Argument & argument : arguments) {
     const int64_t needed = round_up(ir::argument_bytes(program, i++), cache_line_bytes);
@@ -64,8 +84,10 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   const auto start = std::chrono::steady_clock::now();
   auto kernel = std::make_shared<Kernel>();
   kernel->problem = problem.canonical();
-  kernel->schedule = choose_schedule(problem, options);
-  const ir::Program program = lowered_program(problem, kernel->schedule, options.target);
+  const auto [schedule, origin, record, note, program] = plan_for(problem, options);
+  kernel->schedule = schedule;
+  kernel->origin = origin;
+  kernel->note = note;
   const std::string label = fmt::format("{}  {}", options.isa, kernel->problem);
   if (options.backend == Backend::cuda) {
     kernel->module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device),
@@ -83,7 +105,12 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
     if (!buffer.format.empty()) packing += fmt::format("; {} {}", ir::name_of(buffer.scalar), buffer.format);
   }
   kernel->packed_id = XXH3_64bits(packing.data(), packing.size());
-  log_if_asked(*kernel, std::chrono::steady_clock::now() - start);
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  if (!note.empty()) log_if_asked(note);
+  if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
+    log_if_asked(others.front().note_on_hardware());
+  log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, schedule, origin, time.count()));
+  list_if_asked(kernel->problem, options.destination());
   return kernel;
 }
 

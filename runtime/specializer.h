@@ -3,15 +3,25 @@
 
 #include "compiler/passes/passes.h"
 #include "runtime/kernel.h"
-#include "runtime/options.h"
+#include "runtime/records.h"
 
 namespace cj {
 
-/// The one that the options name, or else the cost model's. Throws if the back end lacks the problem's type.
-std::string choose_schedule(const Problem& problem, const Options& options);
+/// The cost model's. Throws if the back end lacks the problem's type.
+std::string default_schedule(const Problem& problem, const Options& options);
 
 ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
                             const passes::Observer& observe = {});
+
+struct Plan {
+  std::string schedule;
+  std::string origin;              // `option`, `model`, or `record FILE:LINE`
+  const Record* record = nullptr;  // one of those of the options
+  std::string note;                // on a record that no longer builds, if any
+  ir::Program program;
+};
+/// With the schedule that the options name, or else the latest record's that builds, or else the cost model's.
+Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe = {});
 
 /// Grows `packed` and `scratch` to what the program needs.
 void make_room(std::vector<Argument>& arguments, const ir::Program& program);

@@ -29,6 +29,7 @@ struct Argument {
   int64_t opaque_bytes = 0;
 
   bool is_tensor() const { return role != Role::packed && role != Role::scratch; }
+  bool is_filter() const { return name == "w" || name == "dw"; }
   bool serves(ir::Phase phase) const {
     return !is_tensor() || (role == Role::constant) == (phase == ir::Phase::prepare);
   }

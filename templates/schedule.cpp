@@ -34,6 +34,7 @@ Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs) 
 
   Settings settings{};
   for (size_t i = 0; i < knobs.size(); ++i) {
+    if (knobs[i].least == 0 && !fields.find(knobs[i].name)) continue;
     const Field field = fields.require(knobs[i].name);
     settings[i] = field.integer(knobs[i].least);
     if (settings[i] > knobs[i].most) field.reject(fmt::format("is out of range: the most is {}", knobs[i].most));

@@ -10,7 +10,8 @@
 
 namespace cj {
 
-/// One of a schedule's integers, with the values that it may take.
+/// One of a schedule's integers, with the values that it may take. One that may be 0 may be left out, and then is.
+/// Tuning records hold schedules, so a new knob must be of that kind, and do at 0 what the variant did without it.
 struct Knob {
   std::string_view name;
   int64_t least = 1;

@@ -32,7 +32,7 @@ void count(benchmark::State& state, const Survey& survey) {
   std::vector<std::pair<cli::ListedProblem, Counters>> results;
   for ([[maybe_unused]] const auto once : state) {
     for (const cli::ListedProblem& listed : all_passes(survey.list, survey.keys, survey.batch)) {
-      const std::string schedule = choose_schedule(*listed.problem, parse_options("backend=cuda"));
+      const std::string schedule = default_schedule(*listed.problem, parse_options("backend=cuda"));
       if ((listed.problem->canonical() + schedule).find(survey.filter) == std::string::npos) continue;
       const Layer layer(listed, "backend=cuda");
       simulator::take_counters();

@@ -61,7 +61,7 @@ std::string description(const Argument& argument) {
   const int axes = static_cast<int>(argument.shape.size()) - first_axis;
   return fmt::format(
       "{}; {} {} {}", use, ir::name_of(argument.scalar), fmt::join(argument.shape, "x"),
-      axes < 1 ? "in a row" : spell_layout({argument.name, argument.name.ends_with('w')}, argument.layout, axes));
+      axes < 1 ? "in a row" : spell_layout({argument.name, argument.is_filter()}, argument.layout, axes));
 }
 
 std::string parameter(const Argument& argument, ir::Phase phase) {

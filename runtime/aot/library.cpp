@@ -30,7 +30,7 @@ std::vector<Unit> named_units(const std::string& library, const std::vector<cli:
   std::map<std::string, size_t> places;  // by problem
   std::map<std::string, int> owners;     // by identifier: a line, or 0
   for (const std::string& identifier : common_identifiers(library)) owners[identifier] = 0;
-  for (const auto& [given, problem, count, line] : lines) {
+  for (const auto& [given, problem, count, line, comment] : lines) {
     const std::string& text = problem->canonical();
     if (!given.empty() && !is_identifier(given)) {
       fail(Fault::invalid, "{}:{}: the name '{}' is not a C identifier; use letters, digits and _, and no digit first",
@@ -55,8 +55,8 @@ std::vector<Unit> named_units(const std::string& library, const std::vector<cli:
 
 Member compile(Unit& unit, const Targets& targets) {
   for (const Options& options : targets.options) {
-    const std::string schedule = choose_schedule(*unit.problem, options);
-    unit.variants.push_back({options, schedule, lowered_program(*unit.problem, schedule, options.target)});
+    Plan plan = plan_for(*unit.problem, options);
+    unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program)});
     make_room(unit.arguments, unit.variants.back().program);
   }
   Member member{
@@ -74,12 +74,9 @@ std::vector<Member> compile_all(std::vector<Unit>& units, std::string_view sourc
   jobs.reserve(units.size());
   for (Unit& unit : units) jobs.emplace_back([&] { return compile(unit, targets); });
   std::atomic<size_t> next = 0;
-  auto work = [&] {
+  for_each_task(std::min(processor_count(), std::ssize(jobs)), [&](int64_t) {
     for (size_t i = 0; (i = next++) < jobs.size();) jobs[i]();
-  };
-  run_in_parallel(
-      nullptr, std::min(processor_count(), std::ssize(jobs)),
-      [](void* closure, int64_t) { (*static_cast<decltype(work)*>(closure))(); }, &work);
+  });
 
   std::vector<Member> members;
   for (size_t i = 0; i < jobs.size(); ++i) {
@@ -122,6 +119,34 @@ Targets parse_targets(const std::vector<std::string>& names, std::string_view op
     targets.options.push_back(
         parse_options_offline(fmt::format("isa={} {}", known[number], is_for_gpu ? "backend=cuda" : given)));
   return targets;
+}
+
+void adopt_records(Targets& targets, const std::shared_ptr<const Records>& records, std::string_view cpu,
+                   std::string_view processor) {
+  for (Options& options : targets.options) {
+    const Hardware wanted = Hardware::of(options);
+    const auto suits = [&](Hardware hardware) {
+      if (!processor.empty() && hardware.processor != processor) return false;
+      if (cpu != "host" || options.target.is_gpu()) hardware.processor = wanted.processor;
+      if (!cpu.empty() && !options.target.is_gpu()) return hardware == wanted;
+      return std::tie(hardware.backend, hardware.isa, hardware.threads) ==
+             std::tie(wanted.backend, wanted.isa, wanted.threads);
+    };
+    const Hardware* chosen = nullptr;
+    for (const auto& [problem, rivals] : records->by_problem()) {
+      for (const Record& record : rivals) {
+        if (!suits(record.hardware)) continue;
+        if (chosen && *chosen != record.hardware) {
+          fail(Fault::invalid, "there are records for both '{}' and '{}'; choose with --cpu or --processor",
+               chosen->describe(), record.hardware.describe());
+        }
+        chosen = &record.hardware;
+      }
+    }
+    if (!chosen) continue;
+    chosen->apply_to(options);
+    options.records = records;
+  }
 }
 
 std::string objection_to_library_name(std::string_view name) {

@@ -13,6 +13,11 @@ struct Targets {
 /// `options` may have `cpu` and `threads`, whose defaults here are the same on every host.
 Targets parse_targets(const std::vector<std::string>& names, std::string_view options);
 
+/// Gives each target the records of one processor, and its caches. `cpu` admits only those with its caches, and
+/// `processor` only those of its name; either may be empty. Throws if several are left.
+void adopt_records(Targets& targets, const std::shared_ptr<const Records>& records, std::string_view cpu,
+                   std::string_view processor);
+
 /// Empty if there is none.
 std::string objection_to_library_name(std::string_view name);
 

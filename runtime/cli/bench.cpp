@@ -1,32 +1,23 @@
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "runtime/cli/check.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/measure.h"
 #include "runtime/cli/problem_list.h"
 #include "runtime/cli/report.h"
-#include "runtime/files.h"
 #include "runtime/specializer.h"
 
 namespace cj::cli {
 namespace {
 
-std::vector<ListedProblem> problems_of(const Request& request) {
-  std::error_code ignored;
-  const bool is_list =
-      std::filesystem::exists(request.subject, ignored) || request.subject.find('=') == std::string::npos;
-  if (is_list) return parse_problem_list(read_file(request.subject), request.subject, request.keys);
-  return {{"", parse_problem(with_keys(request.subject, request.keys))}};
-}
-
 class Bench {
  public:
-  explicit Bench(const Request& request) : request_(request), options_(parse_options(request.options)) {}
+  explicit Bench(const Request& request)
+      : request_(request), options_(with_records(parse_options(request.options), request)) {}
 
   int run() {
-    const std::vector<ListedProblem> problems = problems_of(request_);
+    const std::vector<ListedProblem> problems = list_or_problem(request_.subject, request_.keys);
     for (const ListedProblem& listed : problems) {
       name_width_ = std::max(name_width_, listed.name.size());
       const ir::Scalar scalar = listed.problem->arguments().front().scalar;
@@ -75,12 +66,12 @@ class Bench {
     Options options = options_;
     for (bool is_first = true;
          const Candidate& candidate : problem.candidates(options.target, is_forced ? 1 : request_.candidates)) {
-      // The first leaves the choice to the cost model, whose time is part of compiling.
+      // The first leaves the choice to the records or the cost model, whose time is part of compiling.
       if (!is_first) options.schedule = candidate.schedule;
       Json& result =
           results_.emplace_back(Json{{"name", listed.name}, {"problem", problem.canonical()}, {"count", listed.count}});
-      if (!is_forced) result["estimated_cycles"] = candidate.cycles;
       const double seconds = measure_kernel(listed, options, tensors, result);
+      if (result["schedule"] == candidate.schedule) result["estimated_cycles"] = candidate.cycles;
       if (!std::exchange(is_first, false)) continue;
       seconds_ += static_cast<double>(listed.count) * seconds;
       operations_ += static_cast<double>(listed.count) * problem.operations();
@@ -91,6 +82,7 @@ class Bench {
     std::shared_ptr<const Kernel> kernel;
     const auto compile = [&] { kernel = specialize(*listed.problem, options); };
     const double compiling = is_on_gpu() ? seconds_of(compile) : fastest_seconds(compile, 0);
+    print_note(kernel->note);
     const Trial trial(kernel, tensors);
     std::string error;
     if (request_.check) {
@@ -104,6 +96,7 @@ class Bench {
     const ir::Scalar scalar = kernel->arguments.front().scalar;
     const double share = has_peak(scalar) ? rate / peaks_.at(scalar) : NAN;
     result.update({{"schedule", kernel->schedule},
+                   {"origin", kernel->origin},
                    {"compile_seconds", compiling},
                    {"run_seconds", seconds},
                    {"gflops", rate / 1e9},

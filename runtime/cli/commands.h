@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/options.h"
+
 namespace cj::cli {
 
 struct Request {
@@ -19,14 +21,29 @@ struct Request {
   double seconds = 0.1;
   std::string form = "schedule";
   bool every_pass = false;
-  std::string library, folder;  // to generate
-  std::vector<std::string> targets;
+  std::string library, output;  // to generate or merge
+  std::vector<std::string> targets, files;
+  std::string records;         // the path of a file
+  std::string cpu, processor;  // whose records to generate with
+  double budget = 60;
+  std::int64_t shard = 0, shards = 1;
+  bool again = false;
+  std::string report;
+  std::string driver;  // benchdnn's
 };
+
+std::shared_ptr<const Records> read_records(const Request& request);
+/// Prints notes on those that do not suit the options.
+Options with_records(Options options, const Request& request);
 
 int run(const Request& request);
 int bench(const Request& request);
 int show(const Request& request);
 int generate(const Request& request);
+int tune_list(const Request& request);
+int merge_records(const Request& request);
+int list_records(const Request& request);
+int import_list(const Request& request);
 int info(const Request& request);
 int cache(const Request& request);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
@@ -62,17 +63,29 @@ PeakProbe::PeakProbe(const Options& options, ir::Scalar scalar) : threads_(optio
 }
 
 void PeakProbe::run() {
-  const auto run_task = [](void* closure, int64_t task) {
-    auto& probe = *static_cast<PeakProbe*>(closure);
-    void* results = probe.results_.data();
-    probe.code_->run_task(0, &results, task);
-  };
-  run_in_parallel(nullptr, threads_, run_task, this);
+  void* const results = results_.data();
+  for_each_task(threads_, [&](int64_t task) { code_->run_task(0, &results, task); });
 }
 
 double measure_peak(const Options& options, ir::Scalar scalar) {
   PeakProbe probe(options, scalar);
   return probe.operations() / fastest_seconds([&] { probe.run(); }, 0.2);
+}
+
+double measure_bandwidth(const Options& options) {
+  constexpr size_t bytes = size_t{96} << 20;
+  if (options.backend == Backend::cuda) {
+    const cuda::Device& device = cuda::Device::numbered(options.device);
+    const std::shared_ptr<void> from = cuda::owned_memory(device, bytes), to = cuda::owned_memory(device, bytes);
+    const auto copy = [&] { cuda::enqueue_copy(device, to.get(), from.get(), bytes); };
+    copy();
+    return 2 * bytes / cuda::seconds_on_device(device, copy);
+  }
+  const std::vector<char> from(bytes, 1);
+  std::vector<char> to(bytes);
+  const size_t share = bytes / options.target.threads;
+  const auto copy = [&](int64_t task) { std::memcpy(&to[task * share], &from[task * share], share); };
+  return 2 * bytes / fastest_seconds([&] { for_each_task(options.target.threads, copy); }, 0.05);
 }
 
 }  // namespace cj::cli

@@ -30,5 +30,7 @@ class PeakProbe {
 
 /// Operations in a second.
 double measure_peak(const Options& options, ir::Scalar scalar);
+/// Bytes read and written in a second, by a copy that no cache holds.
+double measure_bandwidth(const Options& options);
 
 }  // namespace cj::cli

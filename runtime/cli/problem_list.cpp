@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
+
+#include "runtime/files.h"
 
 namespace cj::cli {
 namespace {
@@ -15,11 +18,53 @@ std::pair<std::string_view, std::string_view> split_name(std::string_view line) 
   return {line.substr(0, colon), line.substr(colon + 1)};
 }
 
+/// Not where they may be a decimal comma, or set thousands apart.
+bool has_commas_for_x(std::string_view key, std::string_view value) {
+  constexpr auto per_axis = std::to_array<std::string_view>(
+      {"input", "kernel", "stride", "dilation", "pad", "output", "output_pad", "slopes", "axes", "mask"});
+  const auto is_padded = [](std::string_view entry) { return entry.size() > 1 && entry[0] == '0' && entry[1] != ':'; };
+  return (std::ranges::count(per_axis, key) > 0 || key.ends_with(".strides")) &&
+         value.find('x') == std::string_view::npos && std::ranges::none_of(split(value, ','), is_padded);
+}
+
+std::vector<std::string> strict_words(std::string_view typed) {
+  const std::string text = in_lower_case(typed);
+  std::vector<std::string> words;
+  for (const std::string_view word : split_words(text)) {
+    const bool is_value = word.find('=') == std::string_view::npos;
+    const bool continues = !words.empty() && (word.starts_with('=') || (is_value && words.back().ends_with('=')) ||
+                                              (is_value && words.back().ends_with(',')));
+    (continues ? words.back() : words.emplace_back()) += word;
+  }
+  for (std::string& word : words) {
+    const std::string_view key = std::string_view(word).substr(0, word.find('='));
+    if (has_commas_for_x(key, std::string_view(word).substr(std::min(key.size() + 1, word.size()))))
+      std::ranges::replace(word, ',', 'x');
+  }
+  return words;
+}
+
 }  // namespace
 
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = 'A' <= letter && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return lower;
+}
+
+std::string without_controls(std::string_view text) {
+  std::string plain(text);
+  std::ranges::replace_if(plain, [](unsigned char code) { return code < ' ' || code == 0x7f; }, '?');
+  return plain;
+}
+
+void require_text(std::string_view text, std::string_view source) {
+  if (text.find('\0') != std::string_view::npos) fail(Fault::invalid, "{}: it is not UTF-8 text", source);
+}
+
 std::string with_keys(std::string_view problem, std::string_view keys) {
-  std::vector<std::string_view> words = split_words(problem);
-  const std::vector<std::string_view> added = split_words(keys);
+  std::vector<std::string> words = strict_words(problem);
+  const std::vector<std::string> added = strict_words(keys);
   const auto key_of = [](std::string_view word) { return word.substr(0, word.find('=') + 1); };
   std::erase_if(words, [&](std::string_view word) {
     return !key_of(word).empty() && std::ranges::count(added, key_of(word), key_of) > 0;
@@ -29,20 +74,17 @@ std::string with_keys(std::string_view problem, std::string_view keys) {
 }
 
 std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::string_view source, std::string_view keys) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  if (text.find('\0') != std::string_view::npos) fail(Fault::invalid, "{}: it is not UTF-8 text", source);
-  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-
+  require_text(text, source);
+  const auto tidy = [](std::string_view words) { return fmt::to_string(fmt::join(split_words(words), " ")); };
   std::vector<ListedProblem> list;
-  for (int number = 0; std::string_view line : split(text, line_end)) {
+  for (int number = 0; const std::string_view whole : lines_of(text)) {
     ++number;
-    line = line.substr(0, line.find('#'));
+    const std::string_view line = whole.substr(0, whole.find('#'));
     if (split_words(line).empty()) continue;
     const auto [name, spelling] = split_name(line);
     try {
-      list.push_back(
-          {fmt::to_string(fmt::join(split_words(name), " ")), parse_problem(with_keys(spelling, keys)), 1, number});
+      list.push_back({tidy(name), parse_problem(with_keys(spelling, keys)), 1, number,
+                      tidy(whole.substr(std::min(line.size() + 1, whole.size())))});
     } catch (const Error& error) {
       fail(error.fault(), "{}:{}{}{}: {}", source, number, keys.empty() ? "" : ", with ", printable(keys),
            error.what());
@@ -60,6 +102,13 @@ std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string
     is_new ? list.push_back(line) : void(++list[place->second].count);
   }
   return list;
+}
+
+std::vector<ListedProblem> list_or_problem(const std::string& subject, std::string_view keys) {
+  std::error_code ignored;
+  if (std::filesystem::exists(subject, ignored) || subject.find('=') == std::string::npos)
+    return parse_problem_list(read_file(subject), subject, keys);
+  return {{"", parse_problem(with_keys(subject, keys)), 1, 1}};
 }
 
 }  // namespace cj::cli

@@ -9,9 +9,17 @@ struct ListedProblem {
   std::shared_ptr<const Problem> problem;
   int64_t count = 1;  // of the lines that spell it
   int line = 0;       // the number of the first
+  std::string comment;
 };
 
-/// `problem` with each of `keys`, in place of any that it has of the same name.
+std::string in_lower_case(std::string_view text);
+/// With a question mark for each byte that a terminal would obey.
+std::string without_controls(std::string_view text);
+/// Throws if it is binary, or UTF-16.
+void require_text(std::string_view text, std::string_view source);
+
+/// `problem` with each of `keys`, in place of any that it has of the same name. Both may be as people type them: with
+/// capitals, spaces around `=`, and commas for `x`.
 std::string with_keys(std::string_view problem, std::string_view keys);
 
 /// A problem for each line that has one, with `keys`. Errors begin with `source` and the line's number.
@@ -19,5 +27,7 @@ std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::strin
 /// The same, without repeats.
 std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string_view source,
                                               std::string_view keys = "");
+/// `subject` is the path of a list, or one problem.
+std::vector<ListedProblem> list_or_problem(const std::string& subject, std::string_view keys);
 
 }  // namespace cj::cli

@@ -13,4 +13,8 @@ inline void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+inline void print_note(const std::string& note) {
+  if (!note.empty()) fmt::print(stderr, "convjit: {}\n", note);
+}
+
 }  // namespace cj::cli

@@ -6,6 +6,7 @@
 #include "runtime/cli/commands.h"
 #include "runtime/cli/measure.h"
 #include "runtime/cli/npy.h"
+#include "runtime/cli/problem_list.h"
 #include "runtime/cli/report.h"
 #include "runtime/files.h"
 #include "runtime/specializer.h"
@@ -57,8 +58,10 @@ Array load(const Binding& binding) {
 }  // namespace
 
 int run(const Request& request) {
-  const std::unique_ptr<const Problem> problem = parse_problem(request.subject);
-  const std::shared_ptr<const Kernel> kernel = specialize(*problem, parse_options(request.options));
+  const std::unique_ptr<const Problem> problem = parse_problem(with_keys(request.subject, ""));
+  const std::shared_ptr<const Kernel> kernel =
+      specialize(*problem, with_records(parse_options(request.options), request));
+  print_note(kernel->note);
   const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
   const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);
   Arrays tensors = random_tensors(*problem, request.seed);

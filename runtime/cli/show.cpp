@@ -7,6 +7,7 @@
 #include "compiler/llvm/source.h"
 #include "compiler/x86/x86.h"
 #include "runtime/cli/commands.h"
+#include "runtime/cli/problem_list.h"
 #include "runtime/cli/report.h"
 #include "runtime/specializer.h"
 
@@ -72,20 +73,43 @@ std::string code_of(const std::string& form, const ir::Program& program, const O
   return form == "cuda" ? source.text : ptx_of(source, options.target.gpu, report);
 }
 
+/// As comments, so that the first line alone is the schedule.
+std::string reasons_for(const Plan& plan, const Problem& problem, const Options& options, Json& report) {
+  constexpr size_t shown = 6;
+  std::string text =
+      options.schedule.empty() ? "# by the cost model, with no record for this hardware\n" : "# as given\n";
+  if (const Record* record = plan.record) {
+    report["record"] = Json::parse(record->spell());
+    text = fmt::format("# by the record at {}: {:.1f} us, {} {} candidates\n", without_controls(record->place),
+                       record->tuned.seconds * 1e6,
+                       record->has_gained()
+                           ? fmt::format("{:.2f} times as fast as the default, and the best of", record->speedup())
+                           : "the default, which held its own among",
+                       record->candidates);
+  }
+  text += "# the cost model's best, with their estimates in cycles:\n";
+  for (const auto& [schedule, cycles] : problem.candidates(options.target, shown)) {
+    report["candidates"].push_back({{"schedule", schedule}, {"estimated_cycles", cycles}});
+    text += fmt::format("# {:12.0f}  {}\n", cycles, schedule);
+  }
+  return text;
+}
+
 }  // namespace
 
 int show(const Request& request) {
-  const std::unique_ptr<const Problem> problem = parse_problem(request.subject);
-  const Options options = options_of(request);
-  const std::string schedule = choose_schedule(*problem, options);
+  const std::unique_ptr<const Problem> problem = parse_problem(with_keys(request.subject, ""));
+  const Options options = with_records(options_of(request), request);
   std::string passes;
-  const ir::Program program =
-      lowered_program(*problem, schedule, options.target, [&](std::string_view pass, const ir::Program& result) {
-        if (request.every_pass) passes += fmt::format("# after {}\n{}\n", pass, ir::to_string(result));
-      });
+  const Plan plan = plan_for(*problem, options, [&](std::string_view pass, const ir::Program& result) {
+    if (request.every_pass) passes += fmt::format("# after {}\n{}\n", pass, ir::to_string(result));
+  });
+  print_note(plan.note);
+  const ir::Program& program = plan.program;
 
-  Json report{{"problem", problem->canonical()}, {"schedule", schedule}};
-  std::string text = schedule + '\n';
+  Json report{{"problem", problem->canonical()}, {"schedule", plan.schedule}, {"origin", plan.origin}};
+  std::string text =
+      plan.schedule + '\n' + (request.form == "schedule" ? reasons_for(plan, *problem, options, report) : "");
   if (request.form == "ir" || request.every_pass)
     report["ir"] = text = request.every_pass ? passes : ir::to_string(program);
   if (request.form != "schedule" && request.form != "ir") {

@@ -104,8 +104,7 @@ Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, Guarde
     const cuda::Device& device = kernel_->module->device();
     const size_t bytes = kernel_->arguments[i].bytes(),
                  shift = side == GuardedMemory::Side::start ? 0 : kernel_->arguments[i].alignment();
-    device_memory_.emplace_back(cuda::allocate(device, shift + bytes),
-                                [&device](void* memory) { cuda::release(device, memory); });
+    device_memory_.push_back(cuda::owned_memory(device, shift + bytes));
     pointers_[i] = static_cast<std::byte*>(device_memory_[i].get()) + shift;
     cuda::upload(device, pointers_[i], memory_[i].data(), bytes);
   }

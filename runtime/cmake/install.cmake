@@ -1,5 +1,4 @@
 # A package that works wherever it is moved, and CPack's .deb and tarball of it.
-include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/convjit")

@@ -13,6 +13,7 @@ namespace {
 
 enum Attribute {
   multiprocessor_count = 16,
+  l2_cache_size = 38,
   capability_major = 75,
   capability_minor = 76,
   memory_pools_supported = 115
@@ -35,7 +36,7 @@ Device open(int number) {
   std::array<char, 256> name{};
   api.check(api.device_get_name(name.data(), name.size() - 1, handle), "describe a device");
   Device device{number, name.data(), target_for(10 * ask(capability_major) + ask(capability_minor)).gpu,
-                ask(memory_pools_supported) != 0};
+                ask(memory_pools_supported) != 0, ask(l2_cache_size)};
   device.gpu.multiprocessors = ask(multiprocessor_count);
   api.check(api.primary_context_retain(&device.context, handle), "open a device");
   return device;
@@ -88,6 +89,10 @@ void release(const Device& device, void* memory) noexcept {
   driver().context_pop(&left);
 }
 
+std::shared_ptr<void> owned_memory(const Device& device, size_t bytes) {
+  return {allocate(device, bytes), [&device](void* memory) { release(device, memory); }};
+}
+
 void upload(const Device& device, void* memory, const void* host, size_t bytes) {
   if (!has_bytes(memory, host, bytes)) return;
   const Entered entered(device);
@@ -100,6 +105,32 @@ void download(const Device& device, void* host, const void* memory, size_t bytes
   if (!has_bytes(memory, host, bytes)) return;
   const Entered entered(device);
   driver().check(driver().copy_to_host(host, std::bit_cast<Driver::Pointer>(memory), bytes), "copy from the device");
+}
+
+void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  const Entered entered(device);
+  driver().check(
+      driver().copy_on_stream(std::bit_cast<Driver::Pointer>(to), std::bit_cast<Driver::Pointer>(from), bytes, nullptr),
+      "copy on the device");
+}
+
+double seconds_on_device(const Device& device, const std::function<void()>& enqueue) {
+  const Driver& api = driver();
+  const Entered entered(device);
+  const auto new_event = [&] {
+    Driver::Handle event = nullptr;
+    api.check(api.event_create(&event, 0), "make an event");
+    return std::shared_ptr<void>(event, api.event_destroy);
+  };
+  const std::shared_ptr<void> start = new_event(), end = new_event();
+  api.check(api.event_record(start.get(), nullptr), "record an event");
+  enqueue();
+  api.check(api.event_record(end.get(), nullptr), "record an event");
+  api.check(api.stream_synchronize(nullptr), "run a kernel");
+  float milliseconds = 0;
+  api.check(api.event_milliseconds(&milliseconds, start.get(), end.get()), "read an event");
+  return milliseconds / 1e3;
 }
 
 }  // namespace cj::cuda

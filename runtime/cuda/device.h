@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -18,6 +19,7 @@ struct Device {
   std::string name;
   Gpu gpu;
   bool has_memory_pools;
+  std::int64_t l2_bytes;
   Driver::Handle context;
 };
 
@@ -33,8 +35,15 @@ class Entered {
 /// Null for no bytes.
 void* allocate(const Device& device, size_t bytes);
 void release(const Device& device, void* memory) noexcept;
+/// The same, released with its last owner.
+std::shared_ptr<void> owned_memory(const Device& device, size_t bytes);
 // These two come after what the default stream has, and return when the bytes are there.
 void upload(const Device& device, void* memory, const void* host, size_t bytes);
 void download(const Device& device, void* host, const void* memory, size_t bytes);
+/// On the default stream, without waiting.
+void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes);
+
+/// How long the device takes over what `enqueue` puts on the default stream.
+double seconds_on_device(const Device& device, const std::function<void()>& enqueue);
 
 }  // namespace cj::cuda

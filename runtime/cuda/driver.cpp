@@ -50,6 +50,11 @@ Driver load() {
   bind(api.free_on_stream, "cuMemFreeAsync", 11020);
   bind(api.copy_to_device, "cuMemcpyHtoD", 3020);
   bind(api.copy_to_host, "cuMemcpyDtoH", 3020);
+  bind(api.copy_on_stream, "cuMemcpyDtoDAsync", 3020);
+  bind(api.event_create, "cuEventCreate", 2000);
+  bind(api.event_destroy, "cuEventDestroy", 4000);
+  bind(api.event_record, "cuEventRecord", 2000);
+  bind(api.event_milliseconds, "cuEventElapsedTime", 2000);
 
   Driver::Result result = initialize(0);
   if (result == 0) result = count_devices(&api.devices);

@@ -38,6 +38,11 @@ struct Driver {
   Result (*free_on_stream)(Pointer, Handle stream);
   Result (*copy_to_device)(Pointer, const void*, std::size_t);
   Result (*copy_to_host)(void*, Pointer, std::size_t);
+  Result (*copy_on_stream)(Pointer to, Pointer from, std::size_t, Handle stream);
+  Result (*event_create)(Handle*, unsigned flags);
+  Result (*event_destroy)(Handle);
+  Result (*event_record)(Handle, Handle stream);
+  Result (*event_milliseconds)(float*, Handle start, Handle end);
 };
 
 /// Throws an error that says what to install, if there is no driver or no device.

@@ -50,20 +50,21 @@ Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pix
   return box;
 }
 
-Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels) {
+Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels,
+              Outer outer) {
   const Extents& y = conv.y.extents;
-  return {{{conv.groups, groups},
-           {conv.filters(), filters},
-           {y[dim::batch], 1},
-           {y[dim::depth], pixels.depth},
-           {y[dim::height], pixels.rows},
-           {y[dim::width], pixels.columns}},
-          target.threads};
+  const Grid::Cut group{conv.groups, groups}, filter{conv.filters(), filters}, image{y[dim::batch], 1},
+      plane{y[dim::depth], pixels.depth}, row{y[dim::height], pixels.rows}, column{y[dim::width], pixels.columns};
+  if (outer == Outer::filters) return {{group, filter, image, plane, row, column}, target.threads};
+  return {{image, plane, row, column, group, filter}, target.threads};
 }
 
-void for_each_box(Builder& builder, const Grid& grid, const Index& task,
+void for_each_box(Builder& builder, const Grid& grid, Outer outer, const Index& task,
                   const std::function<void(const Span&, const Box&)>& body) {
-  grid.for_each_box(builder, task, [&](const Grid::Spans& at) { body(at[0], Box(at[2], at[1], at[3], at[4], at[5])); });
+  grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
+    if (outer == Outer::filters) return body(at[0], Box(at[2], at[1], at[3], at[4], at[5]));
+    body(at[4], Box(at[0], at[5], at[1], at[2], at[3]));
+  });
 }
 
 void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& patch, int64_t distance) {

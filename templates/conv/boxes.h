@@ -18,11 +18,15 @@ std::vector<Pixels> pixel_boxes(const Convolution& conv, Pixels unit, int64_t gr
 /// A box that lies within y.
 Extents box_extents(const Convolution& conv, int64_t channels, const Pixels& pixels, int64_t images = 1);
 
-/// Cuts groups, their filters and pixels, which vary fastest.
-Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels);
+/// Which vary slowest from box to box: those stay in the caches, and those the tasks share out.
+enum class Outer { filters, pixels };
+
+/// Cuts groups, their filters and pixels.
+Grid box_grid(const Convolution& conv, const Target& target, int64_t groups, int64_t filters, const Pixels& pixels,
+              Outer outer);
 
 /// Calls `body` with a span of groups, and a box whose channels are filters within each of those.
-void for_each_box(Builder& builder, const Grid& grid, const Index& task,
+void for_each_box(Builder& builder, const Grid& grid, Outer outer, const Index& task,
                   const std::function<void(const Span&, const Box&)>& body);
 
 /// Whether the tensors outgrow what a core can count on in the last cache.

@@ -12,7 +12,7 @@ namespace {
 
 void expect_no_spill(const Problem& problem, int generation) {
   const Options options = parse_options_offline("backend=cuda isa=" + cuda::isa_of(generation));
-  const std::string schedule = choose_schedule(problem, options);
+  const std::string schedule = default_schedule(problem, options);
   SCOPED_TRACE(problem.canonical() + "  " + options.isa + " " + schedule);
   const cuda::Source source = cuda::write_source(lowered_program(problem, schedule, options.target));
   EXPECT_THAT(source.text, ::testing::Not(::testing::AnyOf(HasSubstr("#include"), HasSubstr("atomic"))));
@@ -52,7 +52,7 @@ TEST(GpuArchitectures, LargeTensorsGetLongIndices) {
   const auto source_of = [](const char* text) {
     const std::unique_ptr<const Problem> problem = parse_problem(text);
     const Options options = parse_options_offline("backend=cuda");
-    return cuda::write_source(lowered_program(*problem, choose_schedule(*problem, options), options.target)).text;
+    return cuda::write_source(lowered_program(*problem, default_schedule(*problem, options), options.target)).text;
   };
   EXPECT_THAT(source_of("maxpool input=64x64x1024x1024 kernel=2"), HasSubstr("LL * i"));
   EXPECT_THAT(source_of("maxpool input=16x64x1024x1024 kernel=2"), ::testing::Not(HasSubstr("LL * i")));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -42,6 +43,7 @@ struct State {
   std::deque<Work> graphs;
   std::optional<CUstream> capturing;  // into the last graph
   std::deque<char> stream_handles;
+  std::list<std::optional<std::int64_t>> events;  // the clock when each was reached
   std::optional<Fault> lasting_fault;
   Counters counters{};
 };
@@ -135,6 +137,7 @@ CUresult device_attribute(int* value, CUdevice_attribute attribute, CUdevice dev
     *value = std::map<int, int>{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, all.generation / 10},
                                 {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, all.generation % 10},
                                 {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+                                {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 1 << 16},
                                 {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device == 0 ? 1 : 0}}
                  .at(attribute);
   });
@@ -281,6 +284,37 @@ CUresult download(void* to, CUdeviceptr from, size_t bytes) {
   });
 }
 
+CUresult copy_on_stream(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return guarded<Needs::context>([&](State& all) {
+    queue_of(stream).emplace_back([=, &all] {
+      std::memcpy(all.memory.locate(to, bytes), all.memory.locate(from, bytes), bytes);
+      all.counters.sector_bytes += static_cast<std::int64_t>(2 * bytes);
+    });
+  });
+}
+
+std::optional<std::int64_t>& clock_of(CUevent event) { return *reinterpret_cast<std::optional<std::int64_t>*>(event); }
+CUresult event_create(CUevent* event, unsigned) {
+  return guarded<Needs::context>([&](State& all) { *event = reinterpret_cast<CUevent>(&all.events.emplace_back()); });
+}
+CUresult event_destroy(CUevent event) {
+  return guarded<Needs::context>(
+      [&](State& all) { all.events.remove_if([&](const auto& clock) { return &clock == &clock_of(event); }); });
+}
+/// The clock is no time: it counts the bytes that have passed through global memory.
+CUresult event_record(CUevent event, CUstream stream) {
+  return guarded<Needs::context>([&](State& all) {
+    clock_of(event).reset();
+    queue_of(stream).emplace_back([event, &all] { clock_of(event) = all.counters.sector_bytes; });
+  });
+}
+CUresult event_milliseconds(float* milliseconds, CUevent start, CUevent end) {
+  return guarded<Needs::context>([&](State&) {
+    require(clock_of(start) && clock_of(end), CUDA_ERROR_NOT_READY, "an event has not been reached");
+    *milliseconds = 1e-6F * static_cast<float>(clock_of(end).value_or(0) - clock_of(start).value_or(0));
+  });
+}
+
 struct Export {
   std::string_view name;
   int version;
@@ -316,6 +350,11 @@ const std::array exports{
     EXPORT(cuMemFreeAsync, 11020, release_on_stream),
     EXPORT(cuMemcpyHtoD, 3020, upload),
     EXPORT(cuMemcpyDtoH, 3020, download),
+    EXPORT(cuMemcpyDtoDAsync, 3020, copy_on_stream),
+    EXPORT(cuEventCreate, 2000, event_create),
+    EXPORT(cuEventDestroy, 4000, event_destroy),
+    EXPORT(cuEventRecord, 2000, event_record),
+    EXPORT(cuEventElapsedTime, 2000, event_milliseconds),
 };
 
 }  // namespace

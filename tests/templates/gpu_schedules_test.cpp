@@ -57,7 +57,7 @@ TEST(GpuChoices, LargeLayersAndStridesKeepTheMatrixProduct) {
                               "conv input=256x1024x28x28 filters=1024 kernel=3 pad=1 layout=nhwc",
                               "conv input=256x512x56x56 filters=512 kernel=3 pad=1 type=f16 pass=backward_filter",
                               "conv_transpose input=8x256x32x32 filters=256 kernel=16 stride=16 layout=nhwc"}) {
-    EXPECT_THAT(choose_schedule(*parse_problem(problem), parse_options_offline("backend=cuda")),
+    EXPECT_THAT(default_schedule(*parse_problem(problem), parse_options_offline("backend=cuda")),
                 ::testing::StartsWith("gemm"))
         << problem;
   }

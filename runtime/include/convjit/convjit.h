@@ -38,6 +38,8 @@ void cj_release(cj_kernel* kernel);
 /* The canonical spelling. */
 const char* cj_kernel_problem(const cj_kernel* kernel);
 const char* cj_kernel_schedule(const cj_kernel* kernel);
+/* Where the schedule is from: "option", "model" or "record FILE:LINE". */
+const char* cj_kernel_origin(const cj_kernel* kernel);
 /* Kernels with the same id can use each other's `packed`. */
 uint64_t cj_packed_id(const cj_kernel* kernel);
 /* The number of the GPU whose memory it takes, or -1 for the CPU. */
@@ -92,6 +94,18 @@ typedef struct cj_execution {
 /* Fills `packed` from the constant arguments. */
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
 cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
+
+/* Tuning records serve later calls of cj_compile. A kernel that exists never changes, so its `packed` stays valid
+   with it; one that is compiled afterwards may have another cj_packed_id. */
+
+/* Adds a file's records to those that are loaded, which at first are those of CONVJIT_DB. */
+cj_status cj_load_records(const char* path);
+/* Searches for up to `seconds` in another process, and loads the record. Unless `path` is NULL, the record is
+   appended to that file, and one that the file has already is loaded with no search. */
+cj_status cj_tune(const char* problem, const char* options, double seconds, const char* path);
+void cj_forget_records(void);
+/* What this thread's latest cj_load_records or cj_tune skipped, one note to a line. It lasts until the next. */
+const char* cj_last_notes(void);
 
 /* GPU memory, for callers with no allocator of their own. The copies return when the bytes are there.
    They follow the default stream: wait for a non-blocking one first. */

@@ -3,6 +3,7 @@
 
 #include <convjit/convjit.h>
 
+#include <chrono>
 #include <concepts>
 #include <convjit/spelling.hpp>
 #include <cstddef>
@@ -26,6 +27,22 @@ class Error : public std::runtime_error {
 namespace detail {
 inline void check(cj_status status) {
   if (status != CJ_SUCCESS) throw Error(status, cj_last_error());
+}
+
+/// The text of a problem, of options or of a path, as the C API takes it.
+template <class Given>
+std::string text_of(const Given& given) {
+  if constexpr (std::is_pointer_v<Given>) {
+    if (!given) throw Error(CJ_INVALID, "the text is null");
+  }
+  std::string text;
+  if constexpr (std::convertible_to<Given, std::string_view>) {
+    text = std::string_view(given);
+  } else {
+    text = to_string(given);
+  }
+  if (text.find('\0') != std::string::npos) throw Error(CJ_INVALID, "the text holds a null character");
+  return text;
 }
 }  // namespace detail
 
@@ -95,13 +112,8 @@ class Kernel {
   // A template, so that a list of designated initializers can only mean a `Conv`.
   template <std::convertible_to<std::string_view> Text>
   explicit Kernel(const Text& text, const std::string& options = "") {
-    if constexpr (std::is_pointer_v<Text>) {
-      if (!text) throw Error(CJ_INVALID, "the problem is null");
-    }
-    const std::string problem{std::string_view(text)};
-    if ((problem + options).find('\0') != std::string::npos) throw Error(CJ_INVALID, "the text holds a null character");
     cj_kernel* compiled = nullptr;
-    check(cj_compile(problem.c_str(), options.c_str(), &compiled));
+    check(cj_compile(detail::text_of(text).c_str(), detail::text_of(options).c_str(), &compiled));
     handle_ = {compiled, cj_release};
   }
   template <std::convertible_to<std::string_view> Text, std::same_as<Options> Typed = Options>
@@ -116,6 +128,7 @@ class Kernel {
   const cj_kernel* handle() const { return handle_.get(); }
   std::string_view problem() const { return text(cj_kernel_problem(handle())); }
   std::string_view schedule() const { return text(cj_kernel_schedule(handle())); }
+  std::string_view origin() const { return text(cj_kernel_origin(handle())); }
   std::uint64_t packed_id() const { return cj_packed_id(handle()); }
 
   /// -1 for the CPU.
@@ -189,5 +202,23 @@ class Kernel {
 
   std::shared_ptr<cj_kernel> handle_;
 };
+
+// These two return notes on what they skipped, one to a line. Kernels that are made afterwards use the records.
+
+inline std::string load_records(const std::string& path) {
+  detail::check(cj_load_records(detail::text_of(path).c_str()));
+  return cj_last_notes();
+}
+
+/// The problem and the options are text or descriptors. With a path, the record is also appended to that file.
+template <class Problem = Conv, class Settings = Options>
+std::string tune(const Problem& problem, std::chrono::duration<double> budget, const Settings& options = {},
+                 const std::string& path = "") {
+  detail::check(cj_tune(detail::text_of(problem).c_str(), detail::text_of(options).c_str(), budget.count(),
+                        path.empty() ? nullptr : detail::text_of(path).c_str()));
+  return cj_last_notes();
+}
+
+inline void forget_records() { cj_forget_records(); }
 
 }  // namespace convjit

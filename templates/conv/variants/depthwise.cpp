@@ -17,7 +17,7 @@ class Writer : Depthwise {
     builder.stage("depthwise", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
       const Output output(site, type_, dim::channel, box_);
       const auto stager = choice_.staged ? std::make_optional<Stager>(site, dim::channel, box_) : std::nullopt;
-      for_each_box(builder, grid_, task, [&](const Span& groups, const Box& pixels) {
+      for_each_box(builder, grid_, Outer(choice_.order), task, [&](const Span& groups, const Box& pixels) {
         const Box box = pixels.with(dim::channel, groups);
         const Tensor x = stager ? stager->stage(box) : site.x;
         tiles(builder, box[dim::depth], 1, [&](const Span& plane) {

@@ -17,7 +17,7 @@ class Writer : Direct {
     builder.stage("direct", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
       const Output output(site, type_, dim::channel, outputs_, chunks_);
       const auto stager = choice_.staged ? std::make_optional<Stager>(site, dim::channel, inputs_) : std::nullopt;
-      for_each_box(builder, grid_, task, [&](const Span& group, const Box& box) {
+      for_each_box(builder, grid_, Outer(choice_.order), task, [&](const Span& group, const Box& box) {
         const Index first_channel = group.begin * conv_.channels();
         const Tensor x = stager ? stager->stage(box.with(dim::channel, {first_channel, conv_.channels()})) : site.x;
         tiles(builder, box[dim::channel], shape_.width, [&](const Span& filters) {
@@ -111,8 +111,8 @@ class Writer : Direct {
   /// Each tile of a box fetches its share of the filter's next part.
   std::vector<Lookahead> lookaheads(const Pass& pass, const Box& tile, const Index& tap) const {
     std::vector<Lookahead> all;
-    if (streams_inputs()) all.push_back(next_inputs(pass, tile));
-    if (!streams_filter()) return all;
+    if (choice_.fetch_x) all.push_back(next_inputs(pass, tile));
+    if (!choice_.fetch_w) return all;
     Index pixel;
     int64_t pixels = 1;
     for (int d = first_axis; d < rank; ++d) {

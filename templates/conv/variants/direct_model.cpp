@@ -64,7 +64,7 @@ class Model : Direct {
         .staging = choice_.staged ? blocks_ * (Stager::cycles(conv_, target_, dim::channel, inputs_) +
                                                fetch_cycles(target_, 2 * x_bytes_, block_bytes_))
                                   : 0,
-        .reading = (streams_inputs() ? 0.6 : 1.8) * blocks_ *
+        .reading = (choice_.fetch_x ? 0.6 : 1.8) * blocks_ *
                    fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
         .finishing =
             filters / real(outputs_[dim::channel]) * Output::cycles(conv_, target_, type_, dim::channel, outputs_),
@@ -128,6 +128,17 @@ class Model : Direct {
 
 }  // namespace
 
+// Prefetching costs time too, so it is kept for what is mostly read from afar.
+Choice Direct::with_usual_prefetches() const {
+  Choice choice = choice_;
+  const double bytes = real(filters_ * conv_.channels() * conv_.taps()) * conv_.element_bytes();
+  const bool is_reused = real(conv_.pixels()) * real(conv_.channels()) > 4 * volume(inputs_);
+  choice.fetch_w = (is_reused ? bytes : volume(conv_.w.extents) * conv_.element_bytes()) > 0.5 * real(target_.l2_bytes);
+  // A tile reads several pixels of a pointwise layer at once, which the hardware does not see as one stream.
+  choice.fetch_x = can_fetch_inputs() && conv_.bytes() > 8 * real(target_.l2_bytes);
+  return choice;
+}
+
 std::vector<Choice> Direct::propose(const Convolution& conv, const Target& target) {
   const int64_t lanes = vector_for(target, conv.scalar, conv.filters()).lanes;
   const int64_t all_vectors = ceil_divide(conv.filters(), lanes);
@@ -151,6 +162,7 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
       }
     }
   }
+  for (Choice& choice : choices) choice = Direct(conv, target, choice).with_usual_prefetches();
   return choices;
 }
 
@@ -159,6 +171,7 @@ Estimate Direct::estimate() const {
   if (!conv_.is_accurate(shape_.chunk * conv_.taps() + chunks_)) return decline("a sum is too long to be accurate");
   if (!choice_.staged && conv_.x.block > 1) return decline("a blocked input has to be staged");
   if (const char* objection = choice_.staged ? Stager::objection(conv_, inputs_) : nullptr) return decline(objection);
+  if (choice_.fetch_x && !can_fetch_inputs()) return decline("only a row of dense pixels can be prefetched");
   return {Model(*this).cycles()};
 }
 

@@ -17,7 +17,7 @@ class Writer : Planar {
     builder.stage("planar", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
       const Output output(site, type_, dim::width, outputs_);
       const auto stager = choice_.staged ? std::make_optional<Stager>(site, dim::width, inputs_) : std::nullopt;
-      for_each_box(builder, grid_, task, [&](const Span& groups, const Box& box) {
+      for_each_box(builder, grid_, Outer(choice_.order), task, [&](const Span& groups, const Box& box) {
         Box read = box.with(dim::channel, {groups.begin * conv_.channels(), groups.size * conv_.channels()});
         read.extents = in_whole_vectors(read.extents);
         const Tensor x = stager ? stager->stage(read) : site.x;
@@ -55,7 +55,7 @@ class Writer : Planar {
   };
 
   std::optional<Address> ahead(const Site& site, const Box& box, const Span& panel) const {
-    if (!prefetches()) return std::nullopt;
+    if (!choice_.fetch_x) return std::nullopt;
     const Index number = site.builder.divide(panel.begin - box.origin[dim::channel], choice_.filters);
     return site.x.at(
         moved(box.with(dim::channel, {0}).origin, dim::width, number * prefetch_share() + inputs_[dim::width]));
@@ -90,7 +90,7 @@ class Writer : Planar {
     const auto start_of = [&](int64_t filter, int64_t line) {
       return moved(moved(tile.origin, dim::channel, filter), dim::height, line);
     };
-    for (int64_t row = 0; streams_outputs() && row < filters * lines; ++row) {
+    for (int64_t row = 0; choice_.fetch_y && row < filters * lines; ++row) {
       const int64_t line = cache_line_bytes / conv_.element_bytes();
       for (int64_t i = 0; i < columns; i += line)
         builder.prefetch(pass.y.at(start_of(row / lines, row % lines)) + (i + 8 * line), 2);

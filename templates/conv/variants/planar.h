@@ -13,12 +13,14 @@ class Planar {
   static constexpr std::array knobs{
       Knob{"filters", 1, 30},     Knob{"lines", 1, 30}, Knob{"vectors", 1, 30}, Knob{"groups"},
       Knob{"panels", 1, 1 << 30}, Knob{"depth"},        Knob{"rows"},           Knob{"columns"},
-      Knob{"staged", 0, 1}};
+      Knob{"staged", 0, 1},       Knob{"order", 0, 1},  Knob{"fetch_x", 0, 1},  Knob{"fetch_y", 0, 1}};
   struct Choice {
     int64_t filters, lines, vectors;  // of a register tile, whose lines share the rows that they read
     int64_t groups, panels;           // in a box
     Pixels box;
     int64_t staged;
+    int64_t order;             // an Outer
+    int64_t fetch_x, fetch_y;  // whether tiles prefetch them
   };
 
   Planar(const Convolution& conv, const Target& target, const Choice& choice)
@@ -29,7 +31,7 @@ class Planar {
         shape_{conv.groups, conv.filters(), choice.filters, conv.channels()},
         groups_(std::min(choice.groups, conv.groups)),
         filters_(std::min(choice.panels * choice.filters, conv.filters())),
-        grid_(box_grid(conv, target, groups_, filters_, choice.box)),
+        grid_(box_grid(conv, target, groups_, filters_, choice.box, Outer(choice.order))),
         inputs_(in_whole_vectors(box_extents(conv, groups_ * conv.channels(), choice.box))),
         outputs_(box_extents(conv, groups_ * filters_, choice.box)) {}
 
@@ -48,19 +50,13 @@ class Planar {
     return box;
   }
 
-  /// With few filters, x is soon used up, and in more streams than the hardware follows.
-  bool prefetches() const {
-    constexpr int64_t most_panels = 12;
-    return conv_.taps() == 1 && can_read_in_place(conv_) && conv_.bytes() > real(target_.l2_bytes) &&
-           volume(inputs_) <= real(inputs_[dim::channel] * choice_.vectors * type_.lanes) &&
-           filters_ <= most_panels * choice_.filters;
+  /// Whether each channel of a box is one tile's piece of a row.
+  bool can_fetch_inputs() const {
+    return conv_.taps() == 1 && can_read_in_place(conv_) &&
+           volume(inputs_) <= real(inputs_[dim::channel] * choice_.vectors * type_.lanes);
   }
-
-  /// Likewise y, if it is far away and written in many planes at once.
-  bool streams_outputs() const {
-    return conv_.y.block == 1 && conv_.y.strides[dim::width] == 1 && conv_.filters() > 8 &&
-           volume(conv_.y.extents) * conv_.element_bytes() > 8 * real(target_.l2_bytes);
-  }
+  bool can_fetch_outputs() const { return conv_.y.block == 1 && conv_.y.strides[dim::width] == 1; }
+  Choice with_usual_prefetches() const;
 
   const Convolution& conv_;
   const Target& target_;

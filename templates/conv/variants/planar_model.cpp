@@ -67,12 +67,12 @@ class Model : Planar {
                           .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
                                                           fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
                                                     : 0,
-                          .reading = (prefetches()     ? (choice_.staged || overreach > 1 ? 0.4 : 0.16)
+                          .reading = (choice_.fetch_x  ? (choice_.staged || overreach > 1 ? 0.4 : 0.16)
                                       : choice_.staged ? 1.1
                                                        : 1.6) *
                                      fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
                           .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
-                          .writing = (streams_outputs() ? 0.7 : 1.5) *
+                          .writing = (choice_.fetch_y ? 0.7 : 1.5) *
                                      write_box_cycles(conv_, target_, outputs_, all_bytes) *
                                      (1 + 0.75 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
     return parts.total(Output::is_buffered(conv_, dim::width));
@@ -107,6 +107,18 @@ class Model : Planar {
 
 }  // namespace
 
+Choice Planar::with_usual_prefetches() const {
+  constexpr int64_t most_panels = 12;
+  Choice choice = choice_;
+  // With few filters, x is soon used up, and in more streams than the hardware follows.
+  choice.fetch_x =
+      can_fetch_inputs() && conv_.bytes() > real(target_.l2_bytes) && filters_ <= most_panels * choice_.filters;
+  // Likewise y, if it is far away and written in many planes at once.
+  choice.fetch_y = can_fetch_outputs() && conv_.filters() > 8 &&
+                   volume(conv_.y.extents) * conv_.element_bytes() > 8 * real(target_.l2_bytes);
+  return choice;
+}
+
 std::vector<Choice> Planar::propose(const Convolution& conv, const Target& target) {
   const int64_t lanes = vector_for(target, conv.scalar, conv.y.extents[dim::width]).lanes;
   // Where groups lie side by side in memory, a box takes enough of them to use whole lines.
@@ -132,7 +144,7 @@ std::vector<Choice> Planar::propose(const Convolution& conv, const Target& targe
         choice.box = box;
         for (choice.staged = can_read_in_place(conv) && panels <= most_panels_in_place ? 0 : 1; choice.staged < 2;
              ++choice.staged)
-          choices.push_back(choice);
+          choices.push_back(Planar(conv, target, choice).with_usual_prefetches());
       }
       if (target.threads == 1 && in_cache == all_panels) break;
     }
@@ -149,6 +161,8 @@ Estimate Planar::estimate() const {
           choice_.staged ? Stager::objection(conv_, box_extents(conv_, inputs_[dim::channel], choice_.box)) : nullptr) {
     return decline(objection);
   }
+  if (choice_.fetch_x && !can_fetch_inputs()) return decline("only a pointwise box of one tile can be prefetched");
+  if (choice_.fetch_y && !can_fetch_outputs()) return decline("only rows of y can be prefetched");
   return {Model(*this).cycles()};
 }
 

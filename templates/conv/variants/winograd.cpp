@@ -24,7 +24,7 @@ class Writer : Winograd {
                           {builder, "products", patches_, count_, block_},
                           patches_.half_way(builder, target_)};
       const Output output(site, out_type_, dim::channel, with_channels(out_type_.lanes));
-      for_each_box(builder, grid_, task, [&](const Span& group, const Box& box) {
+      for_each_box(builder, grid_, Outer::filters, task, [&](const Span& group, const Box& box) {
         transform_inputs(box.with(dim::channel, {group.begin * conv_.channels(), conv_.channels()}));
         tiles(builder, box[dim::channel], block_, [&](const Span& filters) {
           multiply(builder, memory, group.begin * blocks() + builder.divide(filters.begin, block_),
@@ -96,7 +96,7 @@ class Writer : Winograd {
           const Lookahead next{panel + channels * width_ + tile.begin * (channels * width_ / patches),
                                ceil_divide(width_ * tile.size, patches)};
           reduce(builder, conv_.scalar, channels, tile.size * vectors,
-                 streams_filter() ? std::vector{next} : std::vector<Lookahead>{}, [&](const Index& channel) {
+                 choice_.fetch_w ? std::vector{next} : std::vector<Lookahead>{}, [&](const Index& channel) {
                    const std::vector<Value> weights = sums.load_vectors(panel + channel * width_);
                    for (int64_t i = 0; i < tile.size; ++i)
                      sums.add_products(i, memory.inputs.at(point, tile.begin + i, channel), weights);

@@ -11,13 +11,14 @@ namespace cj::conv {
 class Winograd {
  public:
   static constexpr std::array knobs{
-      Knob{"down", 1, 7},         Knob{"across", 1, 7}, Knob{"tile", 1, 30}, Knob{"vectors", 1, 8},
-      Knob{"panels", 1, 1 << 30}, Knob{"depth"},        Knob{"rows"},        Knob{"columns"}};
+      Knob{"down", 1, 7}, Knob{"across", 1, 7}, Knob{"tile", 1, 30}, Knob{"vectors", 1, 8}, Knob{"panels", 1, 1 << 30},
+      Knob{"depth"},      Knob{"rows"},         Knob{"columns"},     Knob{"fetch_w", 0, 1}};
   struct Choice {
     int64_t down, across;   // outputs of one transform, which make a patch
     int64_t tile, vectors;  // patches and vectors of filters in a register tile
     int64_t panels;         // whose products are transformed back together
     Pixels box;
+    int64_t fetch_w;  // whether tiles prefetch the filter
   };
 
   Winograd(const Convolution& conv, const Target& target, const Choice& choice)
@@ -30,7 +31,7 @@ class Winograd {
         block_(width_ * std::min(choice.panels, ceil_divide(conv.filters(), width_))),
         box_(patches_.whole(box_extents(conv, 1, choice.box))),
         count_(patches_.count(box_)),
-        grid_(box_grid(conv, target, 1, filters_per_task(), {box_[dim::depth], box_[dim::height], box_[dim::width]})) {}
+        grid_(grid_for(filters_per_task())) {}
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target);
   Estimate estimate() const;
@@ -41,11 +42,7 @@ class Winograd {
 
   int64_t blocks() const { return ceil_divide(conv_.filters(), block_); }
 
-  bool streams_filter() const {
-    const double elements =
-        real(points()) * (real(conv_.channels()) * real(conv_.filters()) + real(count_ * (conv_.channels() + block_)));
-    return elements * conv_.element_bytes() > real(target_.l2_bytes);
-  }
+  Choice with_usual_prefetches() const;
 
   /// The part of the filter that is transposed at once, on its way to being transformed.
   Layout piece_layout() const {
@@ -61,11 +58,14 @@ class Winograd {
     return box;
   }
 
+  Grid grid_for(int64_t filters) const {
+    return box_grid(conv_, target_, 1, filters, {box_[dim::depth], box_[dim::height], box_[dim::width]},
+                    Outer::filters);
+  }
+
   /// Tasks share the filters, and each transforms the same inputs, only if there are too few pixels to share.
   int64_t filters_per_task() const {
-    const int64_t boxes =
-        box_grid(conv_, target_, 1, conv_.filters(), {box_[dim::depth], box_[dim::height], box_[dim::width]}).boxes();
-    return ceil_divide(blocks(), ceil_divide(target_.threads, boxes)) * block_;
+    return ceil_divide(blocks(), ceil_divide(target_.threads, grid_for(conv_.filters()).boxes())) * block_;
   }
 
   const Convolution& conv_;

@@ -57,7 +57,7 @@ class Model : Winograd {
     const double at_one_point =
         real(conv_.channels()) * contraction_cycles(count_, choice_.tile, out_vectors_, choice_.vectors) +
         tiles_ * panels_ * tile_cycles + real(count_ * out_vectors_) * 0.54;
-    return real(points()) * at_one_point + (streams_filter() ? 0.19 * filter_bytes_ / cache_line_bytes : 0);
+    return real(points()) * at_one_point + (choice_.fetch_w ? 0.19 * filter_bytes_ / cache_line_bytes : 0);
   }
 
   /// At one point, each tile reads a panel again, and each panel the inputs.
@@ -89,6 +89,14 @@ class Model : Winograd {
 
 }  // namespace
 
+Choice Winograd::with_usual_prefetches() const {
+  Choice choice = choice_;
+  const double elements =
+      real(points()) * (real(conv_.channels()) * real(conv_.filters()) + real(count_ * (conv_.channels() + block_)));
+  choice.fetch_w = elements * conv_.element_bytes() > real(target_.l2_bytes);
+  return choice;
+}
+
 std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& target) {
   const int64_t lanes = vector_for(target, conv.scalar, conv.filters()).lanes;
   const int64_t all_vectors = ceil_divide(conv.filters(), lanes);
@@ -106,6 +114,7 @@ std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& tar
       }
     }
   }
+  for (Choice& choice : choices) choice = Winograd(conv, target, choice).with_usual_prefetches();
   return choices;
 }
 

@@ -1,0 +1,176 @@
+#include "runtime/cli/page.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "templates/cost.h"
+
+namespace cj::cli {
+namespace {
+
+using tune::Job;
+
+constexpr std::string_view head = R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>
+:root { color-scheme: light dark; --default: #9aa3ad; --tuned: #1f77d0; --line: #8884 }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 960px; margin: 2em auto; padding: 0 1em }
+h1, td:first-child, code { overflow-wrap: anywhere }
+h1 { font-size: 1.6em }
+svg { width: 100%; font-size: 13px; fill: currentColor }
+.grid { stroke: var(--line) }
+.roof { stroke: currentColor; stroke-width: 2; fill: none }
+.default { background: var(--default); fill: none; stroke: var(--default); stroke-width: 2 }
+.tuned { background: var(--tuned); fill: var(--tuned); fill-opacity: .8 }
+.key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
+.bar { height: 8px; min-width: 1px; margin: 2px 0 }
+table { border-collapse: collapse; width: 100%; table-layout: fixed; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .4em; border-bottom: 1px solid var(--line); text-align: right; vertical-align: top }
+:is(th, td):nth-child(-n+2) { text-align: left; width: 28% }
+code { display: block; font-size: 12px; margin-top: .4em }
+</style>
+)";
+constexpr std::string_view legend = R"(<span class="key default"></span>default, <span class="key tuned"></span>tuned)";
+
+std::string escaped(std::string_view text) {
+  std::string html;
+  for (const char letter : without_controls(text))
+    html += std::string_view("&<>\"'").find(letter) == std::string_view::npos ? std::string(1, letter)
+                                                                              : fmt::format("&#{};", int{letter});
+  return html;
+}
+
+/// Whole powers of ten around some numbers, laid between two coordinates.
+struct Scale {
+  Scale(const std::vector<double>& numbers, double from, double to)
+      : least(static_cast<int>(std::floor(std::log10(std::ranges::min(numbers))))),
+        most(static_cast<int>(std::floor(std::log10(std::ranges::max(numbers) * 1.1))) + 1),
+        from(from),
+        to(to) {}
+  double operator()(double number) const { return from + (to - from) * (std::log10(number) - least) / (most - least); }
+
+  int least, most;
+  double from, to;
+};
+
+struct Dot {
+  std::string label;
+  double intensity, untuned, tuned;  // operations for each byte, and GFLOP/s
+};
+
+std::string grid_of(const Scale& x, const Scale& y) {
+  std::string svg;
+  for (int power = x.least; power <= x.most; ++power) {
+    const double number = std::pow(10, power);
+    svg += fmt::format(
+        R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4:g}</text>)",
+        x(number), y.from, y.to, y.from + 18, number);
+  }
+  for (int power = y.least; power <= y.most; ++power) {
+    const double number = std::pow(10, power);
+    svg += fmt::format(
+        R"(<path class="grid" d="M{1} {0:.1f}H{2}"/><text x="{3}" y="{0:.1f}" dy="4" text-anchor="end">{4:g}</text>)",
+        y(number), x.from, x.to, x.from - 8, number);
+  }
+  return svg + fmt::format(R"svg(<text x="{}" y="{}" text-anchor="middle">operations for each byte of the tensors</text>
+<text transform="translate(14 {}) rotate(-90)" text-anchor="middle">GFLOP/s</text>)svg",
+                           (x.from + x.to) / 2, y.from + 42, (y.from + y.to) / 2);
+}
+
+/// The slope of memory, and then the peak of arithmetic if it is known.
+std::string roof_of(const Scale& x, const Scale& y, double bandwidth, double peak) {
+  const double left = std::max(std::pow(10, x.least), std::pow(10, y.least) / bandwidth);
+  const double ridge = std::min(std::pow(10, x.most), (peak > 0 ? peak : std::pow(10, y.most)) / bandwidth);
+  return fmt::format(R"(<path class="roof" d="M{:.1f} {:.1f}L{:.1f} {:.1f}{}"/>)", x(left), y(left * bandwidth),
+                     x(ridge), y(ridge * bandwidth), peak > 0 ? fmt::format("H{}", x.to) : "");
+}
+
+std::string roofline(const tune::Results& results) {
+  const double peak = results.ceilings.operations / 1e9, bandwidth = results.ceilings.bytes / 1e9;
+  std::vector<Dot> dots;
+  std::vector<double> intensities, rates;
+  for (const Job& job : results.jobs) {
+    const double operations = job.listed.problem->operations();
+    if (!job.record || operations == 0) continue;
+    const Dot& dot = dots.emplace_back(Dot{escaped(job.label()), operations / tune::tensor_bytes(*job.listed.problem),
+                                           operations / job.record->untuned.seconds / 1e9,
+                                           operations / job.record->tuned.seconds / 1e9});
+    intensities.push_back(dot.intensity);
+    rates.insert(rates.end(), {dot.untuned, dot.tuned});
+  }
+  if (dots.empty()) return "";
+  if (peak > 0) intensities.push_back(peak / bandwidth);
+  if (peak > 0) rates.push_back(peak);
+  const Scale x(intensities, 70, 930), y(rates, 370, 15);
+  std::string html = R"(<h2>Roofline</h2><svg viewBox="0 0 960 425" role="img" aria-label="roofline">)" + grid_of(x, y);
+  if (bandwidth > 0) html += roof_of(x, y, bandwidth, peak);
+  for (const auto& [label, intensity, untuned, tuned] : dots) {
+    html += fmt::format(R"(
+<g><title>{0}: {1:.1f} to {2:.1f} GFLOP/s</title><circle class="default" cx="{3:.1f}" cy="{4:.1f}" r="6"/><circle class="tuned" cx="{3:.1f}" cy="{5:.1f}" r="4"/></g>)",
+                        label, untuned, tuned, x(intensity), y(untuned), y(tuned));
+  }
+  html += fmt::format("</svg>\n<p>Each point is a layer: {}. Point at one for its name.", legend);
+  if (bandwidth > 0) html += fmt::format(" The slope is a copy in main memory, at {:.0f} GB/s.", bandwidth);
+  if (peak > 0) html += fmt::format(" The level is the multiply-add peak, {:.0f} GFLOP/s.", peak);
+  return html +
+         " Operations are counted by the definition, so Winograd's method can lie above the roof, as can a layer "
+         "whose tensors stay in the caches.</p>\n";
+}
+
+std::string bars(const std::vector<Job>& jobs) {
+  double longest = 0;
+  for (const Job& job : jobs)
+    longest = std::max(longest, job.record ? real(job.listed.count) * job.record->untuned.seconds : 0);
+  std::string html =
+      fmt::format(R"(<h2>Layers</h2><p>Bars are times with repeats: {}. Open a name for its schedules.</p>
+<table><tr><th>name<th>time<th>count<th>default µs<th>tuned µs<th>spread<th>speed-up)",
+                  legend);
+  for (const Job& job : jobs) {
+    html += fmt::format("\n<tr><td><details><summary>{}</summary><code>{}</code>", escaped(job.label()),
+                        escaped(job.listed.problem->canonical()));
+    if (!job.record) {
+      html +=
+          fmt::format(R"(</details><td colspan="6">not tuned: {})", job.failure ? escaped(job.failure->what()) : "");
+      continue;
+    }
+    const Timing &untuned = job.record->untuned, &tuned = job.record->tuned;
+    const double width = 100 * real(job.listed.count) / longest;
+    html +=
+        fmt::format(R"(<code>default: {}</code><code>tuned: {}</code></details>
+<td><div class="bar default" style="width:{:.1f}%"></div><div class="bar tuned" style="width:{:.1f}%"></div>
+<td>{}<td>{:.1f}<td>{:.1f}<td>{:.1f}%<td>{})",
+                    escaped(untuned.schedule), escaped(tuned.schedule), width * untuned.seconds, width * tuned.seconds,
+                    job.listed.count, untuned.seconds * 1e6, tuned.seconds * 1e6, 100 * tuned.spread,
+                    job.record->has_gained() ? fmt::format("<b>{:.2f}</b>", job.record->speedup()) : "–");
+  }
+  return html + "\n</table>\n";
+}
+
+}  // namespace
+
+Totals totals_of(const std::vector<Job>& jobs) {
+  Totals totals;
+  for (const Job& job : jobs) {
+    if (!job.record) continue;
+    totals.untuned += real(job.listed.count) * job.record->untuned.seconds;
+    totals.tuned += real(job.listed.count) * job.record->tuned.seconds;
+  }
+  return totals;
+}
+
+std::string report_page(const std::string& list_name, const std::string& hardware, const tune::Results& results) {
+  std::string html = fmt::format("{0}<title>Tuning of {1}</title>\n<h1>Tuning of {1}</h1>\n<p>{2}</p>\n", head,
+                                 escaped(list_name), escaped(hardware));
+  if (const auto [untuned, tuned] = totals_of(results.jobs); tuned > 0) {
+    html += fmt::format(
+        "<p>With repeats and cold filters, the layers take {:.3f} ms by default and {:.3f} ms tuned: "
+        "<b>{:.2f} times as fast</b>.</p>\n",
+        untuned * 1e3, tuned * 1e3, untuned / tuned);
+  }
+  return html + roofline(results) + bars(results.jobs) + "</html>\n";
+}
+
+}  // namespace cj::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/tune/session.h"
+
+namespace cj::cli {
+
+/// A session's progress on standard error: a bar on a terminal, and else a line for each problem.
+class Progress : public tune::Observer {
+ public:
+  Progress();
+  ~Progress() override;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void progress(const tune::Job& job, size_t done, size_t count, double seconds_left) override;
+  void finished(const tune::Job& job, size_t done, size_t count) override;
+  void note(const std::string& text) override;
+
+  std::vector<std::string> notes;
+
+ private:
+  void print(const std::string& line) const;
+
+  bool is_on_terminal_;
+  double start_ = tune::now(), drawn_ = 0;
+};
+
+}  // namespace cj::cli

@@ -1,0 +1,30 @@
+#include "runtime/log.h"
+
+#include <cstdio>
+#include <mutex>
+#include <set>
+
+#include "compiler/library.h"
+#include "runtime/files.h"
+
+namespace cj {
+
+void log_if_asked(const std::string& message) {
+  if (environment("CONVJIT_VERBOSE") == "1") (void)std::fprintf(stderr, "convjit: %s\n", message.c_str());
+}
+
+void list_if_asked(const std::string& problem, const std::string& options) try {
+  const std::string path = environment("CONVJIT_RECORD");
+  if (path.empty()) return;
+  static std::mutex mutex;
+  static auto* const listed = new std::set<std::pair<std::string, std::string>>;  // exit handlers may still compile
+  const std::string line = fmt::format("{}  # {}", problem, options);
+  const std::scoped_lock lock(mutex);
+  if (listed->contains({path, line})) return;
+  append_lines(path, {line}, Durability::cached);
+  listed->emplace(path, line);
+} catch (const Error& error) {
+  fail(error.fault(), "CONVJIT_RECORD: {}", error.what());
+}
+
+}  // namespace cj

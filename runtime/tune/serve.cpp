@@ -1,0 +1,57 @@
+// The worker's side. A request is a verb and its operands, and a reply is a value or a fault with its message.
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "runtime/cli/measure.h"
+#include "runtime/tune/worker.h"
+#include "templates/fields.h"
+
+namespace cj::tune {
+namespace {
+
+std::string answer(const std::vector<std::string_view>& words, std::optional<Rig>& rig, const Compile& compile) {
+  const std::string verb(words.at(0)), operand(words.at(1));
+  if (verb == "ceilings") {
+    const Options options = parse_options(operand);
+    const auto scalar = static_cast<ir::Scalar>(std::stoi(std::string(words.at(2))));
+    return fmt::format("{} {}", options.target.is_gpu() ? 0 : cli::measure_peak(options, scalar),
+                       cli::measure_bandwidth(options));
+  }
+  if (verb == "open") {
+    rig.reset();
+    rig.emplace(parse_problem(words.at(2)), parse_options(operand), std::stod(std::string(words.at(3))), compile);
+    return "";
+  }
+  if (!rig) fail(Fault::internal, "no problem is open");
+  if (verb == "fingerprint") return rig->fingerprint(operand);
+  if (verb == "check") return rig->is_right(operand) ? "right" : "wrong";
+  if (verb == "cold") return fmt::to_string(rig->seconds(operand, Warmth::cold));
+  if (verb == "warm") return fmt::to_string(rig->seconds(operand, Warmth::warm));
+  verb == "load" ? rig->load(operand) : rig->move();
+  return "";
+}
+
+}  // namespace
+
+void serve(const Compile& compile) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // or a candidate that hangs would outlive a session that is killed
+  const rlimit no_core_files{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  std::optional<Rig> rig;
+  for (std::string request; std::getline(std::cin, request);) {
+    std::string reply;
+    try {
+      reply = "=" + answer(split(request, '\t'), rig, compile);
+    } catch (const Error& error) {
+      reply = fmt::format("!{}{}", static_cast<int>(error.fault()), error.what());
+    }
+    std::ranges::replace(reply, '\n', ' ');
+    std::cout << reply << '\n' << std::flush;
+  }
+}
+
+}  // namespace cj::tune

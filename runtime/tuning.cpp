@@ -1,0 +1,125 @@
+#include "runtime/tuning.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "compiler/library.h"
+#include "runtime/log.h"
+#include "runtime/process.h"
+#include "templates/fields.h"
+
+namespace cj {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::atomic<std::uint64_t> generation = 0;
+
+struct Store {
+  std::mutex mutex;
+  std::shared_ptr<const Records> records;  // null until first asked for
+};
+
+Store& store() {
+  static auto* const only = new Store;  // exit handlers may still compile
+  return *only;
+}
+
+/// With the lock held.
+const std::shared_ptr<const Records>& current() try {
+  if (store().records) return store().records;
+  auto records = std::make_shared<Records>();
+  if (const std::string path = environment(records_variable); !path.empty()) records->add(read_file(path), path);
+  for (const std::string& note : records->notes()) log_if_asked(note);
+  return store().records = records;
+} catch (const Error& error) {
+  fail(error.fault(), "{}: {}", records_variable, error.what());
+}
+
+std::vector<std::string> load(std::string_view text, const std::string& source) {
+  const std::scoped_lock lock(store().mutex);
+  // A copy, since other threads may be compiling with the old ones.
+  auto records = std::make_shared<Records>(*current());
+  const auto earlier_notes = std::ssize(records->notes());
+  if (!records->add(text, source).empty()) {
+    store().records = records;
+    ++generation;
+  }
+  return {records->notes().begin() + earlier_notes, records->notes().end()};
+}
+
+/// The one that was built or installed with this library, or else any on the path.
+std::string command_path() {
+  if (std::string named = environment("CONVJIT_COMMAND"); !named.empty()) return named;
+  Dl_info library{};
+  if (dladdr(&generation, &library) == 0 || !library.dli_fname) return "convjit";
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(library.dli_fname, ignored).parent_path();
+  for (const char* relative : {"convjit", CONVJIT_COMMAND_FROM_LIBRARY}) {
+    if (!folder.empty() && fs::is_regular_file(folder / relative, ignored)) return folder / relative;
+  }
+  return "convjit";
+}
+
+nlohmann::json answer_of(const std::vector<std::string>& words) {
+  std::optional<Child> tuner;
+  try {
+    tuner.emplace(words);
+  } catch (const Error& error) {
+    fail(error.fault(), "tuning needs the convjit command: {}; install it, or name it in CONVJIT_COMMAND",
+         error.what());
+  }
+  std::string text;
+  while (!tuner->has_ended()) text += tuner->receive(60).value_or("");
+  nlohmann::json answer = nlohmann::json::parse(text, nullptr, false);
+  if (!answer.contains("results")) fail(Fault::invalid, "the tuner failed: {}", tuner->last_words());
+  if (answer.value("version", "") != CONVJIT_VERSION)
+    fail(Fault::unsupported, "'{}' is not of this library's release, {}", words.front(), CONVJIT_VERSION);
+  return answer;
+}
+
+}  // namespace
+
+std::uint64_t records_generation() { return generation; }
+
+LoadedRecords loaded_records() {
+  const std::scoped_lock lock(store().mutex);
+  return {current(), generation};
+}
+
+std::vector<std::string> load_records(const std::string& path) { return load(read_file(path), path); }
+
+void forget_records() {
+  auto none = std::make_shared<const Records>();
+  const std::scoped_lock lock(store().mutex);
+  store().records = std::move(none);
+  ++generation;
+}
+
+std::vector<std::string> tune_and_load(const std::string& problem, const Options& options, double seconds,
+                                       const std::string& path) {
+  if (!options.schedule.empty()) fail(Fault::invalid, "options: a schedule leaves nothing to tune");
+  if (!(0 < seconds && seconds < 1e9)) fail(Fault::invalid, "a budget of {} seconds is out of range", seconds);
+  loaded_records();  // so that a failure to read them comes before the work
+  std::vector<std::string> words{command_path(),
+                                 "tune",
+                                 problem,
+                                 "--json",
+                                 fmt::format("--budget={}", seconds),
+                                 "--db=" + (path.empty() ? "/dev/null" : path)};
+  const std::string keys = options.canonical();
+  for (const std::string_view key : split_words(keys)) words.push_back(fmt::format("--{}", key));
+
+  const nlohmann::json answer = answer_of(words);
+  const nlohmann::json& result = answer.at("results").at(0);
+  if (!result.contains("record"))
+    fail(static_cast<Fault>(result.at("fault").get<int>()), "{}", result.at("cause").get<std::string>());
+  load(result.at("record").dump(), "cj_tune");
+  return answer.at("notes");
+}
+
+}  // namespace cj
