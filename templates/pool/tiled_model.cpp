@@ -24,7 +24,7 @@ std::vector<int64_t> patch_sizes(const Pooling& pool, int d) {
   if (!bins.unrolls(pool.is_backward) || pool.is_scaled()) return {1};
   const int64_t unit = pool.is_backward ? bins.axis.stride : 1;
   std::vector<int64_t> sizes{unit};
-  for (int64_t size = 2 * unit; bins.overlap() > 1 && size <= 4; size *= 2) sizes.push_back(size);
+  for (int64_t size = 2 * unit; bins.overlap() > 1 && size <= 4; size += unit) sizes.push_back(size);
   return sizes;
 }
 
@@ -117,7 +117,7 @@ std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
     const bool is_native = large.block == 1 && large.is_contiguous(along);
     const int64_t lanes = vector_for(target, pool.working_scalar(target), all[along]).lanes;
     for (const int64_t planes : is_native ? std::vector{all[along], balanced_size(all[along], 32 * line, 16)}
-                                          : std::vector<int64_t>{std::max<int64_t>(lanes, 8), 16, 64}) {
+                                          : std::vector<int64_t>{std::max<int64_t>(lanes, 8), 16, 32, 64}) {
       for (const int64_t lines : patch_sizes(pool, dim::height)) {
         for (const int64_t tile : patch_sizes(pool, dim::width)) {
           Choice choice{along == dim::batch ? 1 : 0, lines, tile, 8, std::min(planes, all[along])};

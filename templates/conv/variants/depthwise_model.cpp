@@ -17,6 +17,19 @@ int64_t registers(const Convolution& conv, const Choice& choice) {
   return choice.lines * choice.tile + held + 2;  // an input, and a mask for it
 }
 
+/// With as many taps in registers as is usual, and with fewer if that makes room for more columns.
+std::vector<Choice> patches(const Convolution& conv, const Target& target, int64_t lines) {
+  std::vector<Choice> choices;
+  for (const int64_t taps : {target.vector_registers / 4 + 3, target.vector_registers / 4 + 1}) {
+    Choice choice{.lines = lines, .tile = 0, .taps = balanced_size(conv.window[dim::width].kernel, taps)};
+    const int64_t room = (target.vector_registers - registers(conv, choice)) / lines;
+    if (room < 2) continue;
+    choice.tile = balanced_size(conv.y.extents[dim::width], std::min<int64_t>(room, 14 / lines));
+    if (choices.empty() || choice.tile > choices.back().tile) choices.push_back(choice);
+  }
+  return choices;
+}
+
 class Model : Depthwise {
  public:
   explicit Model(const Depthwise& plan) : Depthwise(plan) {}
@@ -72,23 +85,19 @@ std::vector<Choice> Depthwise::propose(const Convolution& conv, const Target& ta
   const int64_t in_line = cache_line_bytes / target.vector_bytes;
   std::vector<Choice> choices;
   for (int64_t lines = 1; lines <= std::min<int64_t>(conv.y.extents[dim::height], 2); ++lines) {
-    Choice choice{.lines = lines,
-                  .tile = 0,
-                  .taps = balanced_size(conv.window[dim::width].kernel, target.vector_registers / 4 + 3)};
-    const int64_t room = (target.vector_registers - registers(conv, choice)) / lines;
-    if (room < 2) continue;
-    choice.tile = balanced_size(conv.y.extents[dim::width], std::min<int64_t>(room, 14 / lines));
-    for (const int64_t vectors :
-         {all_vectors, balanced_size(all_vectors, is_native ? 8 * in_line : in_line, in_line)}) {
-      choice.vectors = std::min(vectors, all_vectors);
-      const int64_t sharing = ceil_divide(all_vectors, vectors) % target.threads == 0 ? 1 : target.threads;
-      for (const Pixels& box : pixel_boxes(conv, {1, lines, 4 * choice.tile}, 3, 1 << 16, sharing)) {
-        choice.box = box;
-        const bool stays_near =
-            Stager::bytes(conv, box_extents(conv, choice.vectors * lanes, box)) <= real(target.l2_bytes) ||
-            box.rows <= lines;
-        for (choice.staged = is_native ? 0 : 1; choice.staged < (stays_near ? 2 : 1); ++choice.staged)
-          choices.push_back(choice);
+    for (Choice choice : patches(conv, target, lines)) {
+      for (const int64_t vectors : is_native ? std::vector{all_vectors, 8 * in_line, 4 * in_line, 2 * in_line}
+                                             : std::vector<int64_t>{all_vectors, in_line, 1}) {
+        choice.vectors = std::min(balanced_size(all_vectors, vectors, std::min(vectors, in_line)), all_vectors);
+        const int64_t sharing = ceil_divide(all_vectors, choice.vectors) % target.threads == 0 ? 1 : target.threads;
+        for (const Pixels& box : pixel_boxes(conv, {1, lines, 4 * choice.tile}, 3, 1 << 16, sharing)) {
+          choice.box = box;
+          const bool stays_near =
+              Stager::bytes(conv, box_extents(conv, choice.vectors * lanes, box)) <= real(target.l2_bytes) ||
+              box.rows <= lines;
+          for (choice.staged = is_native ? 0 : 1; choice.staged < (stays_near ? 2 : 1); ++choice.staged)
+            choices.push_back(choice);
+        }
       }
     }
   }

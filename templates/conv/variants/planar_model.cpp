@@ -19,14 +19,19 @@ std::vector<Choice> register_tiles(const Convolution& conv, const Target& target
   std::vector<Choice> shapes;
   const int64_t most_vectors = conv.filters() > 2 ? target.vector_registers / 8 + 1 : 8;
   for (int64_t vectors = 1; vectors <= std::min(all_vectors, most_vectors); ++vectors) {
-    if (balanced_size(all_vectors, vectors) != vectors || (vectors == 1 && all_vectors > 1)) continue;
+    if (balanced_size(all_vectors, vectors) != vectors) continue;
     const int64_t rows = std::min<int64_t>(max_tile_rows(target, vectors), 14);
-    if (rows > 0) shapes.push_back({.filters = balanced_size(conv.filters(), rows), .lines = 1, .vectors = vectors});
+    // Fewer rows may leave no thin panel over.
+    for (int64_t height = rows; height > 0 && 3 * height >= 2 * rows && (vectors > 1 || all_vectors == 1); --height) {
+      if (height < rows && conv.filters() % height != 0) continue;
+      shapes.push_back({.filters = balanced_size(conv.filters(), height), .lines = 1, .vectors = vectors});
+      if (conv.filters() % shapes.back().filters == 0) break;
+    }
     // With few filters, only sharing rows among lines keeps the loads few enough.
     const int64_t kernel = conv.window[dim::height].kernel;
     const int64_t filters = balanced_size(conv.filters(), 2);
     const int64_t lines = std::min<int64_t>((target.vector_registers - 1 - filters * kernel) / (filters * vectors), 14);
-    if (kernel > 1 && lines > 1 && conv.filters() <= 4) {
+    if (kernel > 1 && lines > 1 && conv.filters() <= (vectors > 1 || all_vectors == 1 ? 4 : 1)) {
       shapes.push_back(
           {.filters = filters, .lines = balanced_size(conv.y.extents[dim::height], lines), .vectors = vectors});
     }
