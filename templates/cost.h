@@ -26,6 +26,11 @@ double issue_cycles(double arithmetic, double loads, double stores = 0);
 /// One step of a register tile, in which no product waits for another.
 double step_cycles(double products, double loads);
 
+/// A tile of so many sums and few steps runs beside the next, so it waits neither for its sums nor for its stores.
+inline constexpr int64_t light_tile_sums = 8;
+/// Whether a tile of so many steps has few enough. The effect has been measured only with 16 registers.
+inline bool is_shallow(const Target& target, int64_t steps) { return steps <= 64 && target.vector_registers <= 16; }
+
 /// One step for each of the tiles that cover a matrix of `rows` by `vectors`.
 double contraction_cycles(int64_t rows, int64_t tile_rows, int64_t vectors, int64_t tile_vectors);
 

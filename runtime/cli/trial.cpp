@@ -81,7 +81,7 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
 Arrays random_tensors(const Problem& problem, std::uint64_t seed, size_t period) {
   Arrays tensors = random_tensors(problem.arguments(), seed, period);
   const auto* pooling = dynamic_cast<const pool::PoolingProblem*>(&problem);
-  if (!pooling || !pooling->pool.is_backward || pooling->pool.indices != pool::Indices::flat) return tensors;
+  if (!pooling || !pooling->pool.is_backward || pooling->pool.indices == pool::Indices::none) return tensors;
   pool::Pooling forward = pooling->pool;
   forward.is_backward = false;
   tensors["indices"] = pool_windows(forward, {{"x", tensors["dx"]}})["indices"].values;

@@ -31,7 +31,7 @@ class GuardedMemory {
 /// Standard normal numbers for every tensor, the old values of outputs too. Indices are uniform.
 /// Each tensor repeats after `period` elements.
 Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed, size_t period = SIZE_MAX);
-/// With flat indices that lie in their own windows.
+/// With indices that lie in their own windows.
 Arrays random_tensors(const Problem& problem, std::uint64_t seed, size_t period = SIZE_MAX);
 
 /// A kernel with memory for its arguments, ready to run. Every byte that holds no element starts as NaN.

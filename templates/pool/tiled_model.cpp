@@ -25,7 +25,20 @@ std::vector<int64_t> patch_sizes(const Pooling& pool, int d) {
   const int64_t unit = pool.is_backward ? bins.axis.stride : 1;
   std::vector<int64_t> sizes{unit};
   for (int64_t size = 2 * unit; bins.overlap() > 1 && size <= 4; size += unit) sizes.push_back(size);
+  // Even windows that share nothing share the cost of the loops.
+  if (sizes.size() == 1 && !pool.is_backward) sizes.push_back(3);
+  // In place, so many rows would be too many streams.
+  if (d == dim::height && sizes.size() == 4 && !pool.large.is_contiguous(dim::channel))
+    sizes.push_back(balanced_size(bins.axis.output, 8));
   return sizes;
+}
+
+bool suits_images(const Pooling& pool, int64_t line) {
+  const int64_t images = pool.inputs[dim::batch];
+  if (images > 1 && (pool.inputs[dim::channel] < line || pool.large.strides[dim::batch] == 1)) return true;
+  // Planes of several images are streams that hardware can follow, but indices lie by channel.
+  return images >= 8 && pool.large.strides[dim::width] == 1 && !pool.is_backward && pool.indices == Indices::none &&
+         pool.bins[dim::height].overlap() > 1;
 }
 
 class Model : Tiled {
@@ -37,21 +50,20 @@ class Model : Tiled {
     const double all_bytes = (volume(pool_.inputs) + volume(pool_.outputs)) * bytes / real(grid_.tasks());
     const double box_bytes = (volume(pool_.is_backward ? box_ : read_) + volume(windows_)) * bytes;
     double alone = 0, meanwhile = 0;
-    const auto move = [&](const std::optional<Layout>& layout, const Extents& box, bool is_written) {
-      if (!layout) return;
+    const auto move = [&](const Layout& layout, const Extents& box, bool is_written) {
       Extents run = box;
-      if (!stages(*layout)) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
-      const double waiting = 0.58 * fetch_cycles(target_, touched_bytes(*layout, box, bytes), all_bytes) *
-                             scatter_factor(run_bytes(*layout, run, bytes)) * crowding(*layout, box);
+      if (!stages(layout)) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
+      const double waiting = 0.29 * fetch_cycles(target_, touched_bytes(layout, box, bytes), all_bytes) *
+                             scatter_factor(run_bytes(layout, run, bytes)) * crowding(layout, box);
       const Layout buffer = Port::buffer_layout(along_, type_, box);
       const double copying =
-          copy_cycles(target_, pool_.scalar, is_written ? buffer : *layout, box, is_written ? *layout : buffer);
-      (stages(*layout) ? alone : meanwhile) +=
-          stages(*layout)
-              ? overlapped(0.64 * copying + fetch_cycles(target_, 2.5 * volume(box) * bytes, 2 * box_bytes), waiting)
+          copy_cycles(target_, pool_.scalar, is_written ? buffer : layout, box, is_written ? layout : buffer);
+      (stages(layout) ? alone : meanwhile) +=
+          stages(layout)
+              ? overlapped(1.1 * copying + fetch_cycles(target_, 4.4 * volume(box) * bytes, 2 * box_bytes), waiting)
               : waiting;
     };
-    move(pool_.saved_x, read_, false);
+    if (pool_.saved_x) move(*pool_.saved_x, read_, false);
     move(pool_.small, windows_, !pool_.is_backward);
     move(pool_.large, pool_.is_backward ? box_ : read_, pool_.is_backward);
 
@@ -59,15 +71,21 @@ class Model : Tiled {
                              (has_first_sweep() ? sweep_cycles(windows_, false, 1, 1) : 0);
     const double boxes =
         0.7 * volume(pool_.is_backward ? pool_.inputs : pool_.outputs) / volume(box_) + 0.3 * real(grid_.boxes());
-    return boxes * grid_.largest_share() * (48.0 + alone + overlapped(computing, meanwhile));
+    return boxes * grid_.largest_share() * (36.0 + alone + overlapped(computing, meanwhile));
   }
 
  private:
   /// Each plane of a box that ends within its planes is a stream, and hardware follows only so many.
   double crowding(const Layout& layout, const Extents& box) const {
+    // In place, so is each row that a patch reads.
+    if (!stages(layout) && &layout == &pool_.large && !pool_.is_backward)
+      return 1 + 0.34 * real(std::max<int64_t>(pool_.bins[dim::height].input_reach(choice_.lines) - 7, 0));
+    // It follows one in each page, so short planes side by side get in each other's way.
+    const int64_t plane_bytes = layout.step(along_) * ir::bytes_of(pool_.scalar);
+    if (stages(layout) && !pool_.is_backward && 4 * cache_line_bytes < plane_bytes && plane_bytes < 4096) return 4;
     const bool is_whole =
         std::ranges::equal(std::span(box).subspan(first_axis), std::span(layout.extents).subspan(first_axis));
-    return stages(layout) && !is_whole && box[along_] > 32 ? 1.5 : 1;
+    return stages(layout) && !is_whole ? 1 + 0.0083 * real(std::min<int64_t>(box[along_], 64)) : 1;
   }
 
   double sweep_cycles(const Extents& box, bool toward_outputs, int64_t lines, int64_t tile) const {
@@ -88,18 +106,23 @@ class Model : Tiled {
     const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4.5 : target_.masks_lanes ? 2 : 3;
     const double arithmetic =
         planes * combining * (is_flat ? row_uses * column_uses : rows * column_uses + row_uses * real(tile)) +
-        (is_flat ? 1.9 * loads : 0);
+        (is_flat ? 5 * loads : 0);
+    // A wide patch of one vector has few chains of operations to overlap, and in place it uses half of each line.
+    const double stalls =
+        (pool_.kind == Kind::max || !stages(pool_.large)) && choice_.vectors == 1 && tile > (is_flat ? 2 : 1) ? 1.13
+                                                                                                              : 1;
     const double vectors = real(ceil_divide(box[along_], type_.lanes)),
                  passes = real(ceil_divide(box[along_], choice_.vectors * type_.lanes));
     const double patches =
         real(box[dim::depth] * ceil_divide(box[dim::height], lines)) * real(ceil_divide(box[dim::width], tile));
-    const double overhead = 4.5 + planes * rows * (unrolls_columns() ? 2 : looped_ ? 6 + 1.5 * columns : 0.83);
+    const double overhead = 3.4 + planes * rows * (unrolls_columns() ? 2 : looped_ ? 6 + 1.3 * columns : 0.48);
     const double rereading =
         fetch_cycles(target_, loads * type_.lanes * ir::bytes_of(pool_.scalar),
                      (rows + real(lines)) * volume(read_) / real(read_[dim::height] * read_[dim::depth]) *
                          ir::bytes_of(pool_.scalar));
-    return patches * (vectors * overlapped(issue_cycles(arithmetic, loads, real(lines * tile)), 0.42 * rereading) +
-                      passes * overhead);
+    return patches *
+           (vectors * overlapped(issue_cycles(stalls * arithmetic, loads, real(lines * tile)), 0.18 * rereading) +
+            passes * overhead);
   }
 
   const bool looped_ = !unrolls(dim::width, pool_.is_backward);
@@ -113,14 +136,15 @@ std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
   const int64_t line = cache_line_bytes / ir::bytes_of(pool.scalar);
   std::vector<Choice> choices;
   for (const int along : {dim::channel, dim::batch}) {
-    if (along == dim::batch && (all[along] == 1 || (all[dim::channel] >= line && large.strides[along] != 1))) continue;
+    if (along == dim::batch && !suits_images(pool, line)) continue;
     const bool is_native = large.block == 1 && large.is_contiguous(along);
     const int64_t lanes = vector_for(target, pool.working_scalar(target), all[along]).lanes;
     for (const int64_t planes : is_native ? std::vector{all[along], balanced_size(all[along], 32 * line, 16)}
                                           : std::vector<int64_t>{std::max<int64_t>(lanes, 8), 16, 32, 64}) {
       for (const int64_t lines : patch_sizes(pool, dim::height)) {
         for (const int64_t tile : patch_sizes(pool, dim::width)) {
-          Choice choice{along == dim::batch ? 1 : 0, lines, tile, 8, std::min(planes, all[along])};
+          Choice choice{along == dim::batch ? 1 : 0, lines, tile, pool.is_backward ? 8 : 12,
+                        std::min(planes, all[along])};
           while (choice.vectors > 1 && registers(pool, choice) > target.vector_registers) --choice.vectors;
           choice.vectors = balanced_size(ceil_divide(choice.planes, lanes), choice.vectors);
           const int64_t columns = balanced_size(all[dim::width], 1024);

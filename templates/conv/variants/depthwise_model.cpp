@@ -20,7 +20,7 @@ int64_t registers(const Convolution& conv, const Choice& choice) {
 /// With as many taps in registers as is usual, and with fewer if that makes room for more columns.
 std::vector<Choice> patches(const Convolution& conv, const Target& target, int64_t lines) {
   std::vector<Choice> choices;
-  for (const int64_t taps : {target.vector_registers / 4 + 3, target.vector_registers / 4 + 1}) {
+  for (const int64_t taps : {target.vector_registers / 4 + 3, target.vector_registers / 4 + 1, 3}) {
     Choice choice{.lines = lines, .tile = 0, .taps = balanced_size(conv.window[dim::width].kernel, taps)};
     const int64_t room = (target.vector_registers - registers(conv, choice)) / lines;
     if (room < 2) continue;
@@ -61,14 +61,21 @@ class Model : Depthwise {
     const double all_bytes = conv_.bytes() / real(grid_.tasks());
     const double x_bytes = Stager::bytes(conv_, box_), y_bytes = volume(box_) * bytes;
     const double strip_bytes =
-        (x_bytes / real(conv_.reach(box_)[dim::height]) * rows + y_bytes / strips) / real(box_[dim::depth]);
+        (x_bytes / real(conv_.reach(box_)[dim::height]) * rows + y_bytes / strips) / real(box_[dim::depth]) +
+        real(conv_.taps() * box_[dim::channel]) * bytes;
+    // The pixels that a patch reads in place may compete for a few sets of the nearest cache.
+    const double sets = choice_.staged ? 1 : usable_sets(target_, conv_.x.strides[dim::width] * bytes);
+    const bool is_crowded =
+        rows * inputs(across, columns, across.kernel) > sets * real(target_.l1_bytes / cache_line_bytes);
+    const double streams = conv_.x.step(dim::channel) == 1 ? 0 : real(box_[dim::channel]);
     const BoxCycles parts{
-        .computing = patches * (step_cycles(products, loads + lines * real(conv_.taps())) + 1.2 * rows + tile_cycles),
-        .fetching = fetch_cycles(target_, patches * loads * type_.lanes * bytes, strip_bytes),
+        .computing = patches * (step_cycles(products, loads + lines * real(conv_.taps())) + 1.2 * rows + tile_cycles +
+                                (is_crowded ? 0.7 * loads : 0)),
+        .fetching = 1.3 * fetch_cycles(target_, patches * loads * type_.lanes * bytes, strip_bytes),
         .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::channel, box_) +
-                                        fetch_cycles(target_, 3 * x_bytes, x_bytes + 2 * y_bytes)
+                                        fetch_cycles(target_, x_bytes, x_bytes + 2 * y_bytes)
                                   : 0,
-        .reading = 0.44 * fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(box_), all_bytes),
+        .reading = 0.29 * (1 + 0.1 * streams) * fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(box_), all_bytes),
         .finishing = Output::cycles(conv_, target_, type_, dim::channel, box_),
         .writing = write_box_cycles(conv_, target_, box_, all_bytes)};
     return parts.total(Output::is_buffered(conv_, dim::channel));

@@ -10,6 +10,21 @@ namespace {
 
 using Choice = Direct::Choice;
 
+/// Columns and vectors.
+std::vector<std::pair<int64_t, int64_t>> register_tiles(const Convolution& conv, const Target& target,
+                                                        int64_t all_vectors) {
+  const int64_t width = conv.y.extents[dim::width];
+  std::vector<std::pair<int64_t, int64_t>> shapes;
+  for (int64_t vectors = std::min<int64_t>(all_vectors, 2);
+       vectors <= std::min<int64_t>(all_vectors, target.vector_registers / 8 + 1); ++vectors) {
+    if (balanced_size(all_vectors, vectors) == vectors)
+      shapes.emplace_back(balanced_size(width, std::min<int64_t>(max_tile_rows(target, vectors), 14)), vectors);
+  }
+  if (all_vectors > 1 && width > light_tile_sums && is_shallow(target, conv.channels() * conv.taps()))
+    shapes.emplace_back(light_tile_sums / 2, 2);
+  return shapes;
+}
+
 std::vector<int64_t> panel_counts(const Target& target, int64_t all, int64_t panel_bytes) {
   const int64_t in_cache = std::max<int64_t>(target.l2_bytes / 3 / panel_bytes, 1);
   const int64_t shared = ceil_divide(all, target.threads);
@@ -64,7 +79,7 @@ class Model : Direct {
         .staging = choice_.staged ? blocks_ * (Stager::cycles(conv_, target_, dim::channel, inputs_) +
                                                fetch_cycles(target_, 2 * x_bytes_, block_bytes_))
                                   : 0,
-        .reading = (choice_.fetch_x ? 0.6 : 1.8) * blocks_ *
+        .reading = (choice_.fetch_x ? 0.6 : 2.1) * blocks_ *
                    fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
         .finishing =
             filters / real(outputs_[dim::channel]) * Output::cycles(conv_, target_, type_, dim::channel, outputs_),
@@ -77,8 +92,11 @@ class Model : Direct {
     const double steps =
         real(conv_.channels() * conv_.taps()) * conv_.density() / (skips_columns() ? 1 : across.density());
     double step = contraction_cycles(inputs_[dim::width], choice_.tile, vectors_, choice_.vectors) * runs_;
+    if (choice_.tile * choice_.vectors == light_tile_sums && is_shallow(target_, shape_.chunk * conv_.taps()) &&
+        chunks_ == 1)
+      step *= issue_cycles(light_tile_sums, loads_) / step_cycles(light_tile_sums, loads_);
     if (!choice_.staged && !conv_.x.is_contiguous(dim::channel)) {  // each step goes to another line
-      step += tiles_ * panels_ * (0.35 + page_cycles(shape_.chunk, conv_.x.strides[dim::channel] * bytes_));
+      step += tiles_ * panels_ * (0.27 + page_cycles(shape_.chunk, conv_.x.strides[dim::channel] * bytes_));
     }
     if (!choice_.staged && across.is_padded() &&
         inputs_[dim::width] < across.output) {  // outer tiles keep their guards
@@ -86,7 +104,7 @@ class Model : Direct {
     }
     const double sums = runs_ * real(inputs_[dim::width] * vectors_);
     const double overhead =
-        tiles_ * panels_ * (1.5 * tile_cycles + real(conv_.taps())) + sums * (chunks_ > 1 ? 1.1 : 0.2);
+        tiles_ * panels_ * (1.5 * tile_cycles + real(conv_.taps())) + sums * (chunks_ > 1 ? 3.8 : 0.2);
     return steps * step + real(chunks_) * overhead;
   }
 
@@ -100,11 +118,11 @@ class Model : Direct {
     const double boxes = std::max(1.0, real(conv_.pixels()) * real(conv_.channels()) / volume(inputs_) * own_share);
     const double chunks = real(chunks_);
 
-    const double w_once = 1.2 * fetch_cycles(target_, w_bytes_ / boxes, all_bytes);
+    const double w_once = 1.4 * fetch_cycles(target_, w_bytes_ / boxes, all_bytes);
     const double w_each_box = fetch_cycles(target_, w_bytes_, block_bytes_);
     const double w_each_tile = stream_cycles(target_, w_bytes_ * (tiles_ - 1), part_bytes + 2 * tile_bytes);
     const double x_each_panel =
-        2.2 * fetch_cycles(target_, x_bytes_ * (panels_ - blocks_), w_bytes_ / panels_ + x_bytes_ + y_bytes_);
+        1.2 * fetch_cycles(target_, x_bytes_ * (panels_ - blocks_), w_bytes_ / panels_ + x_bytes_ + y_bytes_);
     const double x_each_tile = fetch_cycles(target_, tile_bytes * tiles_ * chunks * panels_ * crowding,
                                             part_bytes + tile_bytes * crowding * crowding);
     const double sums_each_chunk =
@@ -113,6 +131,7 @@ class Model : Direct {
   }
 
   const int bytes_ = conv_.element_bytes();
+  const double loads_ = real(choice_.tile + choice_.vectors);  // in a step
   // Of a box.
   const double runs_ = real(inputs_[dim::depth] * inputs_[dim::height]);
   const double tiles_ = runs_ * real(ceil_divide(inputs_[dim::width], choice_.tile));
@@ -145,10 +164,7 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
   const int64_t width = conv.y.extents[dim::width];
   const bool is_native = conv.x.block == 1 && conv.x.is_contiguous(dim::channel);
   std::vector<Choice> choices;
-  for (int64_t vectors = std::min<int64_t>(all_vectors, 2);
-       vectors <= std::min<int64_t>(all_vectors, target.vector_registers / 8 + 1); ++vectors) {
-    if (balanced_size(all_vectors, vectors) != vectors) continue;
-    const int64_t tile = balanced_size(width, std::min<int64_t>(max_tile_rows(target, vectors), 14));
+  for (const auto& [tile, vectors] : register_tiles(conv, target, all_vectors)) {
     const int64_t all_panels = ceil_divide(all_vectors, vectors);
     const int64_t channel_bytes = conv.taps() * vectors * lanes * conv.element_bytes();  // in a panel
     for (const int64_t panels : panel_counts(target, all_panels, channel_bytes * conv.channels())) {

@@ -20,9 +20,10 @@ std::vector<Choice> register_tiles(const Convolution& conv, const Target& target
   const int64_t most_vectors = conv.filters() > 2 ? target.vector_registers / 8 + 1 : 8;
   for (int64_t vectors = 1; vectors <= std::min(all_vectors, most_vectors); ++vectors) {
     if (balanced_size(all_vectors, vectors) != vectors) continue;
+    const bool is_wide = vectors > 1 || all_vectors == 1;
     const int64_t rows = std::min<int64_t>(max_tile_rows(target, vectors), 14);
     // Fewer rows may leave no thin panel over.
-    for (int64_t height = rows; height > 0 && 3 * height >= 2 * rows && (vectors > 1 || all_vectors == 1); --height) {
+    for (int64_t height = rows; is_wide && height > 0 && 3 * height >= 2 * rows; --height) {
       if (height < rows && conv.filters() % height != 0) continue;
       shapes.push_back({.filters = balanced_size(conv.filters(), height), .lines = 1, .vectors = vectors});
       if (conv.filters() % shapes.back().filters == 0) break;
@@ -31,11 +32,13 @@ std::vector<Choice> register_tiles(const Convolution& conv, const Target& target
     const int64_t kernel = conv.window[dim::height].kernel;
     const int64_t filters = balanced_size(conv.filters(), 2);
     const int64_t lines = std::min<int64_t>((target.vector_registers - 1 - filters * kernel) / (filters * vectors), 14);
-    if (kernel > 1 && lines > 1 && conv.filters() <= (vectors > 1 || all_vectors == 1 ? 4 : 1)) {
+    if (kernel > 1 && lines > 1 && (is_wide ? conv.filters() <= 4 : conv.filters() * conv.channels() == 1)) {
       shapes.push_back(
           {.filters = filters, .lines = balanced_size(conv.y.extents[dim::height], lines), .vectors = vectors});
     }
   }
+  if (all_vectors > 1 && conv.filters() >= light_tile_sums / 2 && is_shallow(target, conv.channels() * conv.taps()))
+    shapes.push_back({.filters = light_tile_sums / 2, .lines = 1, .vectors = 2});
   return shapes;
 }
 
@@ -62,7 +65,7 @@ class Model : Planar {
     const int64_t row_bytes = choice_.vectors * type_.lanes * bytes_;
     const double overreach = real(round_up(row_bytes, cache_line_bytes)) / real(row_bytes);
     const double x_each_panel = stream_cycles(target_, x_bytes_ * (panels_ - 1), panel_bytes) *
-                                (choice_.staged ? 1 : 1.1) * (across_ > 1 ? 4.1 * overreach : 1);
+                                (choice_.staged ? 1 : 1.1) * (across_ > 1 ? 5.6 * overreach : 1);
     const double tile_bytes = real(conv_.channels() * type_.lanes) * vectors_ * bytes_;
     const double x_each_tap =
         conv_.taps() == 1 ? 0 : fetch_cycles(target_, tile_bytes * real(conv_.taps()) * tiles_, tile_bytes);
@@ -72,30 +75,44 @@ class Model : Planar {
                           .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
                                                           fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
                                                     : 0,
-                          .reading = (choice_.fetch_x  ? (choice_.staged || overreach > 1 ? 0.4 : 0.16)
-                                      : choice_.staged ? 1.1
-                                                       : 1.6) *
+                          .reading = (choice_.fetch_x  ? (choice_.staged || overreach > 1 ? 0.85 : 0.16)
+                                      : choice_.staged ? 1.3
+                                                       : 1.2) *
                                      fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
                           .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
-                          .writing = (choice_.fetch_y ? 0.7 : 1.5) *
+                          .writing = (choice_.fetch_y ? 0.62 : 1.5) *
                                      write_box_cycles(conv_, target_, outputs_, all_bytes) *
                                      (1 + 0.75 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
     return parts.total(Output::is_buffered(conv_, dim::width));
   }
 
+  /// Whether the planes of x that a tile reads in place compete for a few sets of the nearest cache.
+  bool is_crowded() const {
+    const double sets = usable_sets(target_, conv_.x.strides[dim::channel] * bytes_);
+    return real(conv_.channels()) > sets * real(target_.l1_bytes / cache_line_bytes) && conv_.taps() > 1;
+  }
+
   double computing() const {
     const Axis& down = conv_.window[dim::height];
-    const double taps = real(down.kernel), lines = real(inputs_[dim::height]) / strips_,
-                 filters = real(filters_) / panels_;
-    const double sums = vectors_ * lines * filters;
+    const double taps = real(down.kernel), lines = real(inputs_[dim::height]) / strips_;
     // A vector that is not aligned is slow whenever it crosses a line.
     const bool is_aligned =
         conv_.window[dim::width].kernel == 1 && (choice_.staged || conv_.x.strides[dim::channel] % type_.lanes == 0);
-    const double load = is_aligned ? 1 : 1 + 5.4 * type_.lanes * bytes_ / cache_line_bytes;
+    const double load = is_aligned ? 1 : 1 + 3.1 * type_.lanes * bytes_ / cache_line_bytes;
     const double rows_read = std::min((lines - 1) * real(down.stride) + taps, lines * taps);
-    double step = step_cycles(sums, rows_read / taps * vectors_ * load + filters);
-    if (!choice_.staged) step += page_cycles(conv_.channels(), conv_.x.strides[dim::channel] * bytes_);
-    return tiles_ * (real(conv_.channels() * conv_.taps()) * step + tile_cycles + 0.2 * sums + filters * lines);
+    const auto tile = [&](int64_t count) {
+      const double filters = real(count), sums = vectors_ * lines * filters;
+      const double loads = rows_read / taps * vectors_ * load + filters;
+      const bool is_light = count * choice_.lines * choice_.vectors == light_tile_sums && count > 2 &&
+                            is_shallow(target_, conv_.channels() * conv_.taps());
+      double step = (is_light ? issue_cycles(light_tile_sums, loads) : step_cycles(sums, loads)) + 0.038 * filters;
+      if (!choice_.staged)
+        step += page_cycles(conv_.channels(), conv_.x.strides[dim::channel] * bytes_) +
+                (is_crowded() ? 0.26 * vectors_ : 0);
+      return count == 0 ? 0 : real(conv_.channels() * conv_.taps()) * step + tile_cycles + 0.2 * sums + filters * lines;
+    };
+    const int64_t full_panels = filters_ / choice_.filters;
+    return tiles_ / panels_ * (real(full_panels) * tile(choice_.filters) + tile(filters_ % choice_.filters));
   }
 
   const int bytes_ = conv_.element_bytes();
@@ -113,7 +130,7 @@ class Model : Planar {
 }  // namespace
 
 Choice Planar::with_usual_prefetches() const {
-  constexpr int64_t most_panels = 12;
+  constexpr int64_t most_panels = 16;
   Choice choice = choice_;
   // With few filters, x is soon used up, and in more streams than the hardware follows.
   choice.fetch_x =

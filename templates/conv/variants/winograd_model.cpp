@@ -46,10 +46,10 @@ class Model : Winograd {
     const double reading_filter =
         short_boxes *
         fetch_cycles(target_, filter_bytes_, grid_.boxes() > grid_.tasks() ? own_bytes + passing_bytes : all_bytes);
-    const double fetching = reading_filter + moving_products +
+    const double fetching = reading_filter + 2 * moving_products +
                             stream_cycles(target_, input_bytes_ * blocks, block_bytes) + rereading(blocks);
     return InputTransform::cycles(conv_, target_, patches_, &Algorithm::input, with_channels(conv_.channels()),
-                                  all_bytes, own_bytes + 0.51 * passing_bytes) +
+                                  all_bytes, own_bytes + 0.44 * passing_bytes) +
            overlapped(multiplying(), fetching) + going_out(all_bytes, 2.8 * moving_products);
   }
 
@@ -57,7 +57,7 @@ class Model : Winograd {
     const double at_one_point =
         real(conv_.channels()) * contraction_cycles(count_, choice_.tile, out_vectors_, choice_.vectors) +
         tiles_ * panels_ * tile_cycles + real(count_ * out_vectors_) * 0.54;
-    return real(points()) * at_one_point + (choice_.fetch_w ? 0.19 * filter_bytes_ / cache_line_bytes : 0);
+    return real(points()) * at_one_point + (choice_.fetch_w ? 0.13 * filter_bytes_ / cache_line_bytes : 0);
   }
 
   /// At one point, each tile reads a panel again, and each panel the inputs.
