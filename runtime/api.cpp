@@ -204,8 +204,8 @@ cj_status cj_load_records(const char* path) {
 cj_status cj_tune(const char* problem, const char* options, double seconds, const char* path) {
   return cj::noting([&] {
     if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
-    return cj::tune_and_load(cj::parse_problem(problem)->canonical(), cj::parse_options(options ? options : ""),
-                             seconds, path ? path : "");
+    return cj::tune_and_load(*cj::parse_problem(problem), cj::parse_options(options ? options : ""), seconds,
+                             path ? path : "");
   });
 }
 void cj_forget_records() { cj::guarded(cj::forget_records); }

@@ -97,6 +97,12 @@ void Hardware::apply_to(Options& options) const {
   target.threads = threads;
 }
 
+Options Hardware::options() const {
+  Options options = parse_options_offline(fmt::format("backend={} isa={}", backend, isa));
+  apply_to(options);
+  return options;
+}
+
 std::string Hardware::describe() const {
   const std::string rest = multiprocessors > 0 ? fmt::format("{} multiprocessors", multiprocessors)
                                                : fmt::format("{} KiB L2, threads={}", l2_bytes >> 10, threads);

@@ -21,6 +21,8 @@ struct Hardware {
   static Hardware of(const Options& options);
   /// For options of its back end and instruction set, on a host that may lack it.
   void apply_to(Options& options) const;
+  /// For code that will not run.
+  Options options() const;
   std::string describe() const;
   bool operator==(const Hardware&) const = default;
 };

@@ -10,7 +10,7 @@
 #include "compiler/library.h"
 #include "runtime/log.h"
 #include "runtime/process.h"
-#include "templates/fields.h"
+#include "runtime/specializer.h"
 
 namespace cj {
 namespace {
@@ -100,14 +100,16 @@ void forget_records() {
   ++generation;
 }
 
-std::vector<std::string> tune_and_load(const std::string& problem, const Options& options, double seconds,
+std::vector<std::string> tune_and_load(const Problem& problem, const Options& options, double seconds,
                                        const std::string& path) {
   if (!options.schedule.empty()) fail(Fault::invalid, "options: a schedule leaves nothing to tune");
   if (!(0 < seconds && seconds < 1e9)) fail(Fault::invalid, "a budget of {} seconds is out of range", seconds);
-  loaded_records();  // so that a failure to read them comes before the work
+  // So that their failures come before the work.
+  default_schedule(problem, options);
+  loaded_records();
   std::vector<std::string> words{command_path(),
                                  "tune",
-                                 problem,
+                                 problem.canonical(),
                                  "--json",
                                  fmt::format("--budget={}", seconds),
                                  "--db=" + (path.empty() ? "/dev/null" : path)};

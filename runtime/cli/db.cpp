@@ -16,9 +16,7 @@ void print_notes(const std::vector<std::string>& notes) {
 
 /// Whether it builds for the hardware that it names, which need not be here.
 bool builds(const Record& record) try {
-  Options options =
-      parse_options_offline(fmt::format("backend={} isa={}", record.hardware.backend, record.hardware.isa));
-  record.hardware.apply_to(options);
+  Options options = record.hardware.options();
   options.schedule = record.tuned.schedule;
   plan_for(*parse_problem(record.problem), options);
   return true;

@@ -1,22 +1,27 @@
-# convjit_add_library(NAME PROBLEMS list.txt TARGETS avx2 ... [CPU name] [THREADS n] [SET key=value ...])
+# convjit_add_library(NAME PROBLEMS list.txt TARGETS avx2 ... [CPU name] [THREADS n] [SET key=value ...]
+#                     [DB tuning.jsonl] [PROCESSOR name])
 #
 # Makes `convjit aot` a step of the build. What links NAME can include NAME.h. A build for another architecture
 # sets CONVJIT_COMMAND to a convjit that its host can run.
 function(convjit_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROBLEMS;CPU;THREADS" "TARGETS;SET")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROBLEMS;CPU;THREADS;DB;PROCESSOR" "TARGETS;SET")
   if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_PROBLEMS OR NOT DEFINED arg_TARGETS)
     message(FATAL_ERROR
-      "usage: convjit_add_library(NAME PROBLEMS list.txt TARGETS avx2 ... [CPU name] [THREADS n] [SET key=value ...])")
+      "usage: convjit_add_library(NAME PROBLEMS list.txt TARGETS avx2 ... [CPU name] [THREADS n] [SET key=value ...] "
+      "[DB tuning.jsonl] [PROCESSOR name])")
   endif()
   set(command convjit::command)
   if(CONVJIT_COMMAND)
     set(command "${CONVJIT_COMMAND}")
   endif()
   cmake_path(ABSOLUTE_PATH arg_PROBLEMS)
+  if(DEFINED arg_DB)
+    cmake_path(ABSOLUTE_PATH arg_DB)
+  endif()
   list(JOIN arg_TARGETS "," targets)
   list(JOIN arg_SET " " arg_SET)
   set(flags "")
-  foreach(key CPU THREADS SET)
+  foreach(key CPU THREADS SET DB PROCESSOR)
     string(TOLOWER ${key} flag)
     if(NOT "${arg_${key}}" STREQUAL "")
       list(APPEND flags --${flag} "${arg_${key}}")
@@ -27,7 +32,7 @@ function(convjit_add_library name)
   add_custom_command(
     OUTPUT "${folder}/${name}.h" "${folder}/lib${name}.a"
     COMMAND ${command} aot "${arg_PROBLEMS}" --name ${name} --target ${targets} ${flags} -o "${folder}"
-    DEPENDS "${arg_PROBLEMS}" ${command}
+    DEPENDS "${arg_PROBLEMS}" ${arg_DB} ${command}
     VERBATIM)
   add_library(${name} INTERFACE "${folder}/${name}.h" "${folder}/lib${name}.a")
   target_include_directories(${name} INTERFACE "${folder}")

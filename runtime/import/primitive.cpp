@@ -108,10 +108,11 @@ std::string problem_text(const Primitive& primitive) {
   const bool is_forward = primitive.pass < Pass::backward_data;
   const std::string_view layout = layout_of(primitive.source_tag);
   const bool has_own_tag = !primitive.destination_tag.empty() && primitive.destination_tag != "any";
-  return fmt::format("{} {}{} layout={} {}.layout={}{}",
+  const std::string_view other = has_own_tag ? layout_of(primitive.destination_tag) : layout;
+  return fmt::format("{} {}{} layout={}{}{}",
                      primitive.kind == Kind::pooling ? pooling_text(primitive) : convolution_text(primitive),
                      shape_keys(primitive.shape, primitive.kind), type_key(primitive.types), layout,
-                     is_forward ? "y" : "dy", has_own_tag ? layout_of(primitive.destination_tag) : layout,
+                     other == layout ? "" : fmt::format(" {}.layout={}", is_forward ? "y" : "dy", other),
                      is_forward ? post_op_keys(primitive) : "");
 }
 

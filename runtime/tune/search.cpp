@@ -97,7 +97,7 @@ class Search {
         for (const std::string& schedule : field) runs[schedule].push_back(meter_.seconds(schedule, Warmth::cold));
       }
       std::ranges::stable_sort(entrants, {}, score);
-      entrants.resize((entrants.size() + 1) / 2);
+      entrants.resize(std::max((entrants.size() + 1) / 2, std::min(entrants.size(), leader_count)));
     }
     std::ranges::stable_sort(field, {}, score);
     leaders_.clear();

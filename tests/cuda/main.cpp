@@ -9,6 +9,7 @@ int main(int count, char** words) try {
   if (!std::getenv("CONVJIT_TEST_GPU")) cj::simulator::select();
   const cj::test::ScratchFolder cache;
   setenv("CONVJIT_CACHE_DIR", cache.path.c_str(), 1);
+  for (const char* variable : {"CONVJIT_DB", "CONVJIT_RECORD"}) unsetenv(variable);
   return RUN_ALL_TESTS();
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());

@@ -106,6 +106,16 @@ class SimulatedApi : public ::testing::Test {
   }
 };
 
+TEST(GpuTuning, TimesByEventsAndItsRecordIsUsed) {
+  constexpr const char* pooling = "avgpool input=1x8x8x8 kernel=2 layout=nhwc";
+  const ScratchFolder folder;
+  EXPECT_EQ(convjit::tune(pooling, std::chrono::seconds(60), "backend=cuda", folder.path / "db"), "");
+  EXPECT_THAT(std::string(convjit::Kernel(pooling, "backend=cuda").origin()), HasSubstr("record"));
+  EXPECT_THAT(read_file(folder.path / "db"),
+              ::testing::AllOf(HasSubstr("multiprocessors"), ::testing::Not(HasSubstr(R"("candidates":1,)"))));
+  convjit::forget_records();
+}
+
 TEST_F(SimulatedApi, ALaunchOnAStreamNeitherAllocatesNorWaits) {
   const convjit::Kernel kernel(problem, options);
   convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({}), scratch(kernel.bytes("scratch"));

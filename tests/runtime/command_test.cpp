@@ -1,38 +1,15 @@
-#include <filesystem>
-#include <nlohmann/json.hpp>
+#include "tests/command.h"
 
 #include "runtime/cli/npy.h"
-#include "runtime/files.h"
-#include "tests/scratch_folder.h"
-#include "tests/shell.h"
-#include "tests/support.h"
 
 namespace cj::test {
 namespace {
 
-class Command : public ::testing::Test {
- protected:
-  Outcome convjit(const std::string& arguments) const {
-    return shell("cd '" + folder_.path.string() + "' && '" COMMAND_PATH "' 2>&1 " + arguments);
-  }
-  std::string path(const std::string& name) const { return folder_.path / name; }
-  void save(const std::string& name, const cli::Npy& array) const {
-    write_file(path(name), cli::spell_npy(array, ir::Scalar::f64));
-  }
-
-  void expect_failure(const std::string& arguments, int status, const std::string& message) const {
-    const Outcome outcome = convjit(arguments);
-    EXPECT_EQ(outcome.status, status) << arguments;
-    EXPECT_THAT(outcome.output, HasSubstr(message));
-  }
-
- private:
-  ScratchFolder folder_;
-};
+void save(const std::string& path, const cli::Npy& array) { write_file(path, cli::spell_npy(array, ir::Scalar::f64)); }
 
 TEST_F(Command, RunsOnFilesInLogicalOrderWhateverTheLayout) {
-  save("x.npy", {{1, 2, 3}, {1, 2, 3, 10, 20, 30}});
-  save("w.npy", {{2, 2, 1}, {1, 1, 0, -1}});
+  save(path("x.npy"), {{1, 2, 3}, {1, 2, 3, 10, 20, 30}});
+  save(path("w.npy"), {{2, 2, 1}, {1, 1, 0, -1}});
   const Outcome outcome =
       convjit("run conv input=1x2x3 filters=2 kernel=1 layout=nhwc --in x=x.npy --in w=w.npy --out y=y.npy --check");
   ASSERT_EQ(outcome.status, 0) << outcome.output;
@@ -43,7 +20,7 @@ TEST_F(Command, RunsOnFilesInLogicalOrderWhateverTheLayout) {
 }
 
 TEST_F(Command, TheCheckFailsWhenTheResultIsOff) {
-  save("x.npy", {{1, 1, 1}, {1e30}});  // its square overflows f32
+  save(path("x.npy"), {{1, 1, 1}, {1e30}});  // its square overflows f32
   expect_failure("run conv input=1x1x1 filters=1 kernel=1 --in x=x.npy --in w=x.npy --check", 1, "FAILED");
 }
 
@@ -63,8 +40,8 @@ TEST_F(Command, BenchReportsEachDistinctProblemOfAList) {
 TEST_F(Command, TheScheduleThatShowPrintsCanBeForced) {
   const std::string problem = " 'conv input=1x8x9x9 filters=8 kernel=3' ";
   const std::string schedule = nlohmann::json::parse(convjit("show --json" + problem).output).at("schedule");
-  EXPECT_EQ(convjit("show" + problem).output, schedule + "\n");
-  const Outcome forced = convjit("show --as ir --schedule " + schedule + problem);
+  EXPECT_THAT(convjit("show" + problem).output, ::testing::StartsWith(schedule + "\n#"));
+  const Outcome forced = convjit("show --as ir --schedule \"$(convjit show" + problem + ")\"" + problem);
   EXPECT_THAT(forced.output, HasSubstr("buffer x:"));
   EXPECT_EQ(forced.output, convjit("show --as ir" + problem).output);
 }
@@ -86,7 +63,7 @@ TEST_F(Command, InfoResolvesOptions) {
 
 TEST_F(Command, FailuresNameTheirCause) {
   const std::string run = "run conv input=1x2x3 filters=2 kernel=1 ";
-  save("x.npy", {{1, 3, 2}, {1, 2, 3, 4, 5, 6}});
+  save(path("x.npy"), {{1, 3, 2}, {1, 2, 3, 4, 5, 6}});
   expect_failure(run + "--in x=x.npy --out y=x.npy", 1, "x.npy: its shape is (1, 3, 2), but that of x is (1, 2, 3)");
   EXPECT_EQ(cli::parse_npy(read_file(path("x.npy"))).values.back(), 6);
   expect_failure(run + "--in x=absent.npy", 1, "cannot read 'absent.npy': No such file");

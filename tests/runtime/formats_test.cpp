@@ -72,6 +72,19 @@ TEST(ProblemList, CountsRepeatsAndKeepsNames) {
   EXPECT_EQ(list[1].problem->canonical(), "conv input=1x1x9 filters=3 kernel=2 pad=1:0 type=f64");
 }
 
+TEST(ProblemList, IsReadAsPeopleTypeIt) {
+  const auto read = [](const std::string& line) { return cli::parse_problem_list("\r\n" + line, "list").at(0); };
+  const cli::ListedProblem listed =
+      read("Stem :\tCONV Input = 1X3X9X9\tfilters =4 kernel= 3,5 Stride=2, 1 pad=0:2,2 Layout=NHWC W.Constant=1 ");
+  EXPECT_EQ(listed.name, "Stem");
+  EXPECT_EQ(listed.problem->canonical(),
+            "conv input=1x3x9x9 filters=4 kernel=3x5 stride=2x1 pad=0:2x2 layout=nhwc w.constant=1");
+  for (const std::string keys :
+       {"input=1x3x1,024 kernel=1", "input=1,3,1,024 kernel=1", "input=1x3x9 kernel=1, pad=0",
+        "input=1x3x9 kernel=1 accumulate=0,5", "input=1x3x9x9 kernel=3 5", "input=1x3x9 kernel = pad=1"})
+    EXPECT_THAT(error_of([&] { read("maxpool " + keys); }), ::testing::StartsWith("list:2: maxpool: ")) << keys;
+}
+
 TEST(ProblemList, ErrorsGiveTheLine) {
   EXPECT_EQ(error_of([] { cli::parse_problem_list("\n# one\nconv input=1x1x9\n", "net.txt"); }),
             "net.txt:3: conv: the key 'filters' is missing");
