@@ -1,6 +1,7 @@
 #include <convjit/convjit.h>
 
 #include <cstdio>
+#include <cstring>
 
 #include "runtime/cache.h"
 #include "runtime/log.h"
@@ -16,11 +17,17 @@ namespace {
 
 // Not a string, so that reporting a lack of memory needs none.
 thread_local std::array<char, 1024> last_error{};
-thread_local std::string last_notes;
+// Nor this, so that exit handlers may still compile.
+thread_local std::array<char, 4096> last_notes{};
 
 cj_status report(cj_status status, const char* message) {
   (void)std::snprintf(last_error.data(), last_error.size(), "%s", message);
   return status;
+}
+
+void note(const std::string& text) {
+  const size_t length = std::strlen(last_notes.data());
+  if (!text.empty()) (void)std::snprintf(&last_notes[length], last_notes.size() - length, "%s\n", text.c_str());
 }
 
 cj_status status_of(Fault fault) {
@@ -102,10 +109,10 @@ KernelCache::Shared compile(std::string_view problem_text, std::string_view opti
 template <class Action>
 cj_status noting(const Action& action) {
   return guarded([&] {
-    last_notes.clear();
-    for (const std::string& note : action()) {
-      last_notes += note + '\n';
-      log_if_asked(note);
+    last_notes[0] = '\0';
+    for (const std::string& text : action()) {
+      note(text);
+      log_if_asked(text);
     }
   });
 }
@@ -135,7 +142,11 @@ cj_status cj_compile(const char* problem, const char* options, cj_kernel** kerne
     if (!kernel) cj::fail(cj::Fault::invalid, "the place for the kernel is null");
     *kernel = nullptr;
     if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
-    *kernel = new cj_kernel{cj::compile(problem, options ? options : "")};
+    cj::KernelCache::Shared compiled = cj::compile(problem, options ? options : "");
+    cj::last_notes[0] = '\0';
+    cj::note(compiled->note);
+    cj::note(compiled->note_on_hardware);
+    *kernel = new cj_kernel{std::move(compiled)};
   });
 }
 
@@ -209,7 +220,7 @@ cj_status cj_tune(const char* problem, const char* options, double seconds, cons
   });
 }
 void cj_forget_records() { cj::guarded(cj::forget_records); }
-const char* cj_last_notes() { return cj::last_notes.c_str(); }
+const char* cj_last_notes() { return cj::last_notes.data(); }
 
 cj_status cj_device_allocate(int device, size_t bytes, void** memory) {
   return cj::guarded([&] {

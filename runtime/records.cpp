@@ -41,7 +41,8 @@ Record record_in(const Json& json) {
                 json.at("runs"),
                 json.at("candidates"),
                 json.at("date"),
-                json.at("convjit")};
+                json.at("convjit"),
+                json.at("round").get<std::int32_t>()};
   const Hardware& read = record.hardware;
   const auto is_size = [](std::int64_t number) { return 0 < number && number < std::int64_t{1} << 32; };
   const bool has_caches = is_size(read.l1_ways) && is_size(read.l1_bytes / read.l1_ways) && is_size(read.l2_bytes);
@@ -123,6 +124,7 @@ std::string Record::spell() const {
                   {"default", json_of(untuned)},
                   {"runs", runs},
                   {"candidates", candidates},
+                  {"round", round},
                   {"date", date},
                   {"convjit", release}};
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -158,7 +160,7 @@ std::vector<std::string> Records::add(std::string_view text, const std::string& 
         record.place = place;
         // Not by the order of lines, so that files can be joined in any order.
         const auto is_later = [](const Record& a, const Record& b) {
-          return std::tie(a.date, a.tuned.schedule) > std::tie(b.date, b.tuned.schedule);
+          return std::tie(a.round, a.date, a.tuned.schedule) > std::tie(b.round, b.date, b.tuned.schedule);
         };
         std::vector<Record>& rivals = by_problem_[record.problem];
         rivals.insert(std::ranges::upper_bound(rivals, record, is_later), std::move(record));
@@ -195,6 +197,15 @@ std::vector<std::string> Records::notes_for(const std::vector<Hardware>& used) c
   std::vector<std::string> notes = notes_;
   foreign.report_to(notes);
   return notes;
+}
+
+size_t append_missing(const std::string& path, const std::vector<std::string>& lines) {
+  append_lines(path, {}, Durability::cached);
+  Records present;
+  present.add(read_file(path), path);
+  const std::vector<std::string> missing = present.add(fmt::to_string(fmt::join(lines, "\n")), path);
+  append_lines(path, missing, Durability::on_disk);
+  return missing.size();
 }
 
 }  // namespace cj

@@ -39,7 +39,8 @@ struct Record {
   Timing tuned, untuned;  // alike if nothing beat the cost model's schedule
   std::int64_t runs = 0, candidates = 0;
   std::string date, release;
-  std::string place;  // the file and line that it was read from
+  std::int64_t round = 1;  // more than that of any record that it was meant to replace, whatever the clocks say
+  std::string place;       // the file and line that it was read from
 
   bool has_gained() const { return tuned.schedule != untuned.schedule; }
   double speedup() const { return untuned.seconds / tuned.seconds; }
@@ -72,5 +73,8 @@ class Records {
   std::set<std::string, std::less<>> lines_;
   std::vector<std::string> notes_, notes_on_damage_;
 };
+
+/// Appends the records that a file lacks, and returns how many. Throws if it is another kind of file.
+size_t append_missing(const std::string& path, const std::vector<std::string>& lines);
 
 }  // namespace cj

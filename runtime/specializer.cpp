@@ -73,6 +73,10 @@ Plan plan_for(const Problem& problem, const Options& options, const passes::Obse
   return plan(default_schedule(problem, options), "model");
 }
 
+bool is_settled(const Plan& plan, const Problem& problem, const Options& options) {
+  return plan.record && plan.record->untuned.schedule == default_schedule(problem, options);
+}
+
 void make_room(std::vector<Argument>& arguments, const ir::Program& program) {
   for (int i = 0; Argument & argument : arguments) {
     const int64_t needed = round_up(ir::argument_bytes(program, i++), cache_line_bytes);
@@ -106,9 +110,9 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   }
   kernel->packed_id = XXH3_64bits(packing.data(), packing.size());
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  if (!note.empty()) log_if_asked(note);
   if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
-    log_if_asked(others.front().note_on_hardware());
+    kernel->note_on_hardware = others.front().note_on_hardware();
+  if (const std::string skipped = note + kernel->note_on_hardware; !skipped.empty()) log_if_asked(skipped);
   log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, schedule, origin, time.count()));
   list_if_asked(kernel->problem, options.destination());
   return kernel;

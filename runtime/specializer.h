@@ -23,6 +23,9 @@ struct Plan {
 /// With the schedule that the options name, or else the latest record's that builds, or else the cost model's.
 Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe = {});
 
+/// Whether the plan has a record that was measured against the default of this release.
+bool is_settled(const Plan& plan, const Problem& problem, const Options& options);
+
 /// Grows `packed` and `scratch` to what the program needs.
 void make_room(std::vector<Argument>& arguments, const ir::Program& program);
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <cmath>
 #include <filesystem>
 #include <mutex>
 #include <nlohmann/json.hpp>
@@ -100,13 +101,17 @@ void forget_records() {
   ++generation;
 }
 
-std::vector<std::string> tune_and_load(const Problem& problem, const Options& options, double seconds,
+std::vector<std::string> tune_and_load(const Problem& problem, Options options, double seconds,
                                        const std::string& path) {
   if (!options.schedule.empty()) fail(Fault::invalid, "options: a schedule leaves nothing to tune");
-  if (!(0 < seconds && seconds < 1e9)) fail(Fault::invalid, "a budget of {} seconds is out of range", seconds);
-  // So that their failures come before the work.
-  default_schedule(problem, options);
-  loaded_records();
+  if (!std::isfinite(seconds) || seconds <= 0 || seconds >= 1e9)
+    fail(Fault::invalid, "a budget of {} seconds is out of range", seconds);
+  if (!path.empty()) append_lines(path, {}, Durability::cached);  // which CONVJIT_DB may name too
+  options.records = loaded_records().records;
+  if (const Plan plan = plan_for(problem, options); is_settled(plan, problem, options)) {
+    if (!path.empty()) append_missing(path, {plan.record->spell()});
+    return {};
+  }
   std::vector<std::string> words{command_path(),
                                  "tune",
                                  problem.canonical(),
@@ -120,7 +125,7 @@ std::vector<std::string> tune_and_load(const Problem& problem, const Options& op
   const nlohmann::json& result = answer.at("results").at(0);
   if (!result.contains("record"))
     fail(static_cast<Fault>(result.at("fault").get<int>()), "{}", result.at("cause").get<std::string>());
-  load(result.at("record").dump(), "cj_tune");
+  path.empty() ? load(result.at("record").dump(), "cj_tune") : load_records(path);
   return answer.at("notes");
 }
 

@@ -9,9 +9,7 @@ int main(int count, char** words) try {
     return 0;
   }
   ::testing::InitGoogleTest(&count, words);
-  const cj::test::ScratchFolder cache;  // so that the user's own files are neither read nor filled
-  setenv("CONVJIT_CACHE_DIR", cache.path.c_str(), 1);
-  for (const char* variable : {"CONVJIT_DB", "CONVJIT_RECORD"}) unsetenv(variable);
+  const cj::test::Isolation isolation;
   return RUN_ALL_TESTS();
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());

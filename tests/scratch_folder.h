@@ -22,4 +22,12 @@ struct ScratchFolder {
   std::filesystem::path path;
 };
 
+/// Keeps tests from reading or filling the user's own files.
+struct Isolation : ScratchFolder {
+  Isolation() {
+    setenv("CONVJIT_CACHE_DIR", path.c_str(), 1);
+    for (const char* variable : {"CONVJIT_DB", "CONVJIT_RECORD"}) unsetenv(variable);
+  }
+};
+
 }  // namespace cj::test

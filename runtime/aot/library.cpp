@@ -30,7 +30,7 @@ std::vector<Unit> named_units(const std::string& library, const std::vector<cli:
   std::map<std::string, size_t> places;  // by problem
   std::map<std::string, int> owners;     // by identifier: a line, or 0
   for (const std::string& identifier : common_identifiers(library)) owners[identifier] = 0;
-  for (const auto& [given, problem, count, line, comment] : lines) {
+  for (const auto& [given, problem, count, line, comments] : lines) {
     const std::string& text = problem->canonical();
     if (!given.empty() && !is_identifier(given)) {
       fail(Fault::invalid, "{}:{}: the name '{}' is not a C identifier; use letters, digits and _, and no digit first",
@@ -123,6 +123,13 @@ Targets parse_targets(const std::vector<std::string>& names, std::string_view op
 
 void adopt_records(Targets& targets, const std::shared_ptr<const Records>& records, std::string_view cpu,
                    std::string_view processor) {
+  const auto has_name = [&](const auto& entry) {
+    return std::ranges::any_of(entry.second,
+                               [&](const Record& record) { return record.hardware.processor == processor; });
+  };
+  if (!processor.empty() && std::ranges::none_of(records->by_problem(), has_name))
+    fail(Fault::invalid, "no record is of the processor '{}'; 'convjit db list' prints their names",
+         printable(processor));
   for (Options& options : targets.options) {
     const Hardware wanted = Hardware::of(options);
     const auto suits = [&](Hardware hardware) {

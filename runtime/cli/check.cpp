@@ -27,6 +27,21 @@ Verdict compare(const Kernel& kernel, const Trial& trial, const Outputs& expecte
   return verdict;
 }
 
+bool keeps_gaps(const Kernel& kernel, const Trial& trial) {
+  for (size_t i = 0; i < kernel.arguments.size(); ++i) {
+    const Argument& output = kernel.arguments[i];
+    if (output.role != Role::output || output.index_bound > 0 || output.layout.span() == element_count(output.shape))
+      continue;
+    const int size = ir::bytes_of(output.scalar);
+    const auto filler = static_cast<std::byte>(output.layout.block > 1 ? 0 : 0xff);
+    const std::byte* const memory = trial.fetch(i);
+    std::vector<std::byte> rest(memory, memory + output.bytes());
+    for_each_offset(output.layout, [&](int64_t offset) { std::fill_n(rest.begin() + offset * size, size, filler); });
+    if (std::ranges::count(rest, filler) != std::ssize(rest)) return false;
+  }
+  return true;
+}
+
 Verdict run_and_check(const Kernel& kernel, const Trial& trial) {
   const Arrays tensors = trial.read_all();
   trial.run();

@@ -17,6 +17,8 @@ struct Verdict {
 };
 /// By the worst output. Indices must be exact.
 Verdict compare(const Kernel& kernel, const Trial& trial, const Outputs& expected);
+/// Whether the gaps in views are as they were, and spare lanes zero.
+bool keeps_gaps(const Kernel& kernel, const Trial& trial);
 /// Runs a fresh trial once, and compares its outputs with the reference.
 Verdict run_and_check(const Kernel& kernel, const Trial& trial);
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "runtime/cli/commands.h"
 #include "runtime/cli/report.h"
@@ -40,8 +39,6 @@ Options with_records(Options options, const Request& request) {
 
 int merge_records(const Request& request) {
   Records records;
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(request.output, ignored)) records.add(read_file(request.output), request.output);
   std::vector<std::string> lines;
   for (const std::string& path : request.files)
     std::ranges::move(records.add(read_file(path), path), std::back_inserter(lines));
@@ -50,9 +47,9 @@ int merge_records(const Request& request) {
     for (const std::string& line : lines) fmt::print("{}\n", line);
     return 0;
   }
-  append_lines(request.output, lines, Durability::on_disk);
-  request.json ? print_json({{"path", request.output}, {"added", lines.size()}})
-               : fmt::print("added {} record{} to {}\n", lines.size(), lines.size() == 1 ? "" : "s", request.output);
+  const size_t added = append_missing(request.output, lines);
+  request.json ? print_json({{"path", request.output}, {"added", added}})
+               : fmt::print("added {} record{} to {}\n", added, added == 1 ? "" : "s", request.output);
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <map>
 
@@ -20,7 +21,7 @@ double seconds_in(const std::string& text) {
   const std::map<std::string_view, double> units{{"ms", 1e-3}, {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
   double number = 0;
   const auto unit = units.find(std::from_chars(text.c_str(), text.c_str() + text.size(), number).ptr);
-  if (unit == units.end() || !(0 < number && number < 1e9))
+  if (unit == units.end() || std::isnan(number) || number <= 0 || number >= 1e9)
     throw CLI::ValidationError("--budget", "expected a time such as 90s, 5m or 1.5h");
   return number * unit->second;
 }
@@ -122,7 +123,7 @@ class CommandLine {
     CLI::App& listing = add(parser, "list", "Print the records of files", list_records);
     CLI::App& merging = add(parser, "merge", "Join the records of files", merge_records);
     for (CLI::App* command : {&listing, &merging})
-      command->add_option("FILE", request_.files, "Files of records")->required();
+      command->add_option("FILE", request_.files, "Files of records")->required()->envname(records_variable);
     merging.add_option("-o,--output", request_.output, "Append those that this file lacks; by default, print them all");
   }
 

@@ -43,16 +43,24 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
-/// Whole powers of ten around some numbers, laid between two coordinates.
+/// A logarithmic axis around some numbers, laid between two coordinates.
 struct Scale {
-  Scale(const std::vector<double>& numbers, double from, double to)
-      : least(static_cast<int>(std::floor(std::log10(std::ranges::min(numbers))))),
-        most(static_cast<int>(std::floor(std::log10(std::ranges::max(numbers) * 1.1))) + 1),
-        from(from),
-        to(to) {}
-  double operator()(double number) const { return from + (to - from) * (std::log10(number) - least) / (most - least); }
+  Scale(const std::vector<double>& numbers, double from, double to) : from(from), to(to) {
+    const auto [least, most] = std::ranges::minmax(numbers);
+    for (int power = static_cast<int>(std::floor(std::log10(least))) - 1; ticks.empty() || ticks.back() < 1.1 * most;
+         ++power) {
+      for (const int digit : {1, 2, 5}) {
+        const double tick = digit * std::pow(10, power);
+        if (1.1 * tick < least) ticks.clear();
+        if (ticks.empty() || ticks.back() < 1.1 * most) ticks.push_back(tick);
+      }
+    }
+  }
+  double operator()(double number) const {
+    return from + (to - from) * std::log(number / ticks.front()) / std::log(ticks.back() / ticks.front());
+  }
 
-  int least, most;
+  std::vector<double> ticks;
   double from, to;
 };
 
@@ -63,14 +71,12 @@ struct Dot {
 
 std::string grid_of(const Scale& x, const Scale& y) {
   std::string svg;
-  for (int power = x.least; power <= x.most; ++power) {
-    const double number = std::pow(10, power);
+  for (const double number : x.ticks) {
     svg += fmt::format(
         R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4:g}</text>)",
         x(number), y.from, y.to, y.from + 18, number);
   }
-  for (int power = y.least; power <= y.most; ++power) {
-    const double number = std::pow(10, power);
+  for (const double number : y.ticks) {
     svg += fmt::format(
         R"(<path class="grid" d="M{1} {0:.1f}H{2}"/><text x="{3}" y="{0:.1f}" dy="4" text-anchor="end">{4:g}</text>)",
         y(number), x.from, x.to, x.from - 8, number);
@@ -82,8 +88,9 @@ std::string grid_of(const Scale& x, const Scale& y) {
 
 /// The slope of memory, and then the peak of arithmetic if it is known.
 std::string roof_of(const Scale& x, const Scale& y, double bandwidth, double peak) {
-  const double left = std::max(std::pow(10, x.least), std::pow(10, y.least) / bandwidth);
-  const double ridge = std::min(std::pow(10, x.most), (peak > 0 ? peak : std::pow(10, y.most)) / bandwidth);
+  const double left = std::max(x.ticks.front(), y.ticks.front() / bandwidth);
+  const double ridge = std::min(x.ticks.back(), (peak > 0 ? peak : y.ticks.back()) / bandwidth);
+  if (left > ridge) return "";  // it passes the plot by
   return fmt::format(R"(<path class="roof" d="M{:.1f} {:.1f}L{:.1f} {:.1f}{}"/>)", x(left), y(left * bandwidth),
                      x(ridge), y(ridge * bandwidth), peak > 0 ? fmt::format("H{}", x.to) : "");
 }

@@ -22,9 +22,11 @@ std::pair<std::string_view, std::string_view> split_name(std::string_view line) 
 bool has_commas_for_x(std::string_view key, std::string_view value) {
   constexpr auto per_axis = std::to_array<std::string_view>(
       {"input", "kernel", "stride", "dilation", "pad", "output", "output_pad", "slopes", "axes", "mask"});
-  const auto is_padded = [](std::string_view entry) { return entry.size() > 1 && entry[0] == '0' && entry[1] != ':'; };
+  const auto is_odd = [](std::string_view entry) {
+    return entry.empty() || (entry.size() > 1 && entry[0] == '0' && entry[1] != ':');
+  };
   return (std::ranges::count(per_axis, key) > 0 || key.ends_with(".strides")) &&
-         value.find('x') == std::string_view::npos && std::ranges::none_of(split(value, ','), is_padded);
+         value.find('x') == std::string_view::npos && std::ranges::none_of(split(value, ','), is_odd);
 }
 
 std::vector<std::string> strict_words(std::string_view typed) {
@@ -32,8 +34,9 @@ std::vector<std::string> strict_words(std::string_view typed) {
   std::vector<std::string> words;
   for (const std::string_view word : split_words(text)) {
     const bool is_value = word.find('=') == std::string_view::npos;
-    const bool continues = !words.empty() && (word.starts_with('=') || (is_value && words.back().ends_with('=')) ||
-                                              (is_value && words.back().ends_with(',')));
+    const bool continues =
+        !words.empty() && (word.starts_with('=') || word.starts_with(',') ||
+                           (is_value && words.back().ends_with('=')) || (is_value && words.back().ends_with(',')));
     (continues ? words.back() : words.emplace_back()) += word;
   }
   for (std::string& word : words) {
@@ -59,7 +62,8 @@ std::string without_controls(std::string_view text) {
 }
 
 void require_text(std::string_view text, std::string_view source) {
-  if (text.find('\0') != std::string_view::npos) fail(Fault::invalid, "{}: it is not UTF-8 text", source);
+  if (const size_t null = text.find('\0'); null != std::string_view::npos)
+    fail(Fault::invalid, "{}:{}: it is not UTF-8 text", source, lines_of(text.substr(0, null)).size());
 }
 
 std::string with_keys(std::string_view problem, std::string_view keys) {
@@ -73,6 +77,13 @@ std::string with_keys(std::string_view problem, std::string_view keys) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
+std::shared_ptr<const Problem> parse_line(std::string_view spelling, std::string_view source, int number,
+                                          std::string_view keys) try {
+  return parse_problem(with_keys(spelling, keys));
+} catch (const Error& error) {
+  fail(error.fault(), "{}:{}{}{}: {}", source, number, keys.empty() ? "" : ", with ", printable(keys), error.what());
+}
+
 std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::string_view source, std::string_view keys) {
   require_text(text, source);
   const auto tidy = [](std::string_view words) { return fmt::to_string(fmt::join(split_words(words), " ")); };
@@ -82,13 +93,8 @@ std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::strin
     const std::string_view line = whole.substr(0, whole.find('#'));
     if (split_words(line).empty()) continue;
     const auto [name, spelling] = split_name(line);
-    try {
-      list.push_back({tidy(name), parse_problem(with_keys(spelling, keys)), 1, number,
-                      tidy(whole.substr(std::min(line.size() + 1, whole.size())))});
-    } catch (const Error& error) {
-      fail(error.fault(), "{}:{}{}{}: {}", source, number, keys.empty() ? "" : ", with ", printable(keys),
-           error.what());
-    }
+    const std::string comment = tidy(whole.substr(std::min(line.size() + 1, whole.size())));
+    list.push_back({tidy(name), parse_line(spelling, source, number, keys), 1, number, {comment}});
   }
   if (list.empty()) fail(Fault::invalid, "{}: it lists no problem", source);
   return list;
@@ -100,6 +106,7 @@ std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string
   for (const ListedProblem& line : parse_problem_lines(text, source, keys)) {
     const auto [place, is_new] = places.try_emplace(line.problem->canonical(), list.size());
     is_new ? list.push_back(line) : void(++list[place->second].count);
+    list[place->second].comments.insert(*line.comments.begin());
   }
   return list;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "templates/problem.h"
 
 namespace cj::cli {
@@ -9,7 +11,7 @@ struct ListedProblem {
   std::shared_ptr<const Problem> problem;
   int64_t count = 1;  // of the lines that spell it
   int line = 0;       // the number of the first
-  std::string comment;
+  std::set<std::string> comments;
 };
 
 std::string in_lower_case(std::string_view text);
@@ -22,7 +24,10 @@ void require_text(std::string_view text, std::string_view source);
 /// capitals, spaces around `=`, and commas for `x`.
 std::string with_keys(std::string_view problem, std::string_view keys);
 
-/// A problem for each line that has one, with `keys`. Errors begin with `source` and the line's number.
+/// With `keys`. Errors begin with `source` and the line's number.
+std::shared_ptr<const Problem> parse_line(std::string_view spelling, std::string_view source, int number,
+                                          std::string_view keys);
+/// The same for each line that has a problem.
 std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::string_view source, std::string_view keys);
 /// The same, without repeats.
 std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string_view source,

@@ -77,7 +77,7 @@ std::string code_of(const std::string& form, const ir::Program& program, const O
 std::string reasons_for(const Plan& plan, const Problem& problem, const Options& options, Json& report) {
   constexpr size_t shown = 6;
   std::string text =
-      options.schedule.empty() ? "# by the cost model, with no record for this hardware\n" : "# as given\n";
+      options.schedule.empty() ? "# by the cost model, with no record that serves these options\n" : "# as given\n";
   if (const Record* record = plan.record) {
     report["record"] = Json::parse(record->spell());
     text = fmt::format("# by the record at {}: {:.1f} us, {} {} candidates\n", without_controls(record->place),

@@ -13,13 +13,14 @@ using tune::Job;
 
 /// A program that compiles with other options would not use the records.
 void compare_options(const std::vector<ListedProblem>& list, const Options& options, Progress& progress) {
-  const auto differs = [&](const ListedProblem& listed) {
-    return listed.comment.starts_with("backend=") && listed.comment != options.destination();
-  };
-  if (const auto found = std::ranges::find_if(list, differs); found != list.end()) {
-    progress.note(
-        fmt::format("line {} was recorded with '{}', but these records will serve '{}'; pass the former as flags",
-                    found->line, printable(found->comment), options.destination()));
+  for (const ListedProblem& listed : list) {
+    for (const std::string& comment : listed.comments) {
+      if (!comment.starts_with("backend=") || comment == options.destination()) continue;
+      return progress.note(
+          fmt::format("the problem of line {} was recorded with '{}', but these records will serve '{}'; "
+                      "pass the former as flags",
+                      listed.line, printable(comment), options.destination()));
+    }
   }
 }
 

@@ -33,6 +33,8 @@ void apply(std::string_view option, std::string_view value, Primitive& primitive
   if (option == "dtag") primitive.destination_tag = value;
   if (option == "alg") primitive.algorithm = cli::in_lower_case(value);
   if (option == "attr-post-ops") primitive.post_ops = value;
+  if (option.starts_with("attr-") && option != "attr-post-ops" && !is_harmless(option))
+    fail(Fault::invalid, "a shape with --{}", printable(option));
   if (option == "mb" && value != "0") primitive.shape += fmt::format("mb{}", value);  // the last entry counts
 }
 
@@ -62,7 +64,8 @@ void BatchReader::set(std::string_view option) {
     if (name != "reset") driver_ = name;
     return options_.clear();
   }
-  if (std::ranges::count(known, name) == 0) fail(Fault::invalid, "the option --{}", printable(option));
+  if (std::ranges::count(known, name) == 0 && !name.starts_with("attr-"))
+    fail(Fault::invalid, "the option --{}", printable(option));
   std::erase_if(options_, [&](const auto& earlier) { return earlier.first == name; });
   if (option.size() > name.size() + 1) options_.emplace_back(name, option.substr(name.size() + 1));
 }

@@ -11,8 +11,6 @@ namespace {
 
 class Importer {
  public:
-  explicit Importer(std::string_view keys) : keys_(keys) {}
-
   void read_log(std::string_view text) {
     for (const std::string_view line : lines_of(text)) {
       ++line_;
@@ -46,7 +44,7 @@ class Importer {
 
  private:
   void add(const Primitive& primitive, const std::string& name, int repeats) {
-    const std::string text = cli::with_keys(problem_text(primitive), keys_);
+    const std::string text = problem_text(primitive);
     try {
       imported.problems.insert(imported.problems.end(), repeats, {name, parse_problem(text), 1, line_});
     } catch (const Error& error) {
@@ -63,7 +61,6 @@ class Importer {
     }
   }
 
-  std::string_view keys_;
   int line_ = 0;
 };
 
@@ -71,8 +68,10 @@ class Importer {
 
 Imported convert(std::string_view text, std::string_view source, std::string_view driver, std::string_view keys) {
   cli::require_text(text, source);
-  Importer importer(keys);
+  Importer importer;
   is_log(text) ? importer.read_log(text) : importer.read_batch(text, driver);
+  for (cli::ListedProblem& listed : importer.imported.problems)
+    listed.problem = cli::parse_line(listed.problem->canonical(), source, listed.line, keys);
   return std::move(importer.imported);
 }
 

@@ -11,7 +11,7 @@ using Pass = Primitive::Pass;
 
 constexpr std::string_view marker = "dnn_verbose,", older_marker = "dnnl_verbose,";
 
-/// As in `src:f32:a:blocked:acdb::f0`, or `diff_src_f32::blocked:acdb:f0` before oneDNN 3.5.
+/// As in `src:f32:a:blocked:acdb::f0`, or `diff_src_f32::blocked:acdb:f0` in earlier releases.
 void read_tensor(std::string_view text, Primitive& primitive) {
   if (text.starts_with("diff_")) text.remove_prefix(5);
   const std::string_view name = text.substr(0, 3);
@@ -23,11 +23,20 @@ void read_tensor(std::string_view text, Primitive& primitive) {
   (name == "src" ? primitive.source_tag : name == "wei" ? primitive.weights_tag : primitive.destination_tag) = parts[3];
 }
 
+/// Early in oneDNN 2 they read `scratchpad_mode:user;post_ops:'sum;eltwise_relu;';`.
+std::string in_later_form(std::string attributes) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> changes{
+      {{"scratchpad_mode:user;", ""}, {"post_ops:'", "attr-post-ops:"}, {";';", " "}, {";", "+"}}};
+  for (const auto& [from, to] : changes) {
+    for (size_t at = attributes.find(from); at != std::string::npos; at = attributes.find(from))
+      attributes.replace(at, from.size(), to);
+  }
+  return attributes;
+}
+
 void read_attribute(std::string_view text, Primitive& primitive) {
   const std::string_view name = text.substr(0, text.find(':'));
-  // These leave the meaning as it is.
-  if (name == "attr-scratchpad" || name == "attr-fpmath" || name == "attr-deterministic" || name == "attr-acc-mode")
-    return;
+  if (is_harmless(name)) return;
   if (name != "attr-post-ops" || name == text) fail(Fault::invalid, "a primitive with {}", printable(name));
   primitive.post_ops = text.substr(name.size() + 1);
 }
@@ -64,7 +73,8 @@ std::optional<Primitive> read_log_line(std::string_view line) {
   if (found == passes.end()) fail(Fault::invalid, "a primitive for {}", printable(fields[pass]));
   primitive.pass = static_cast<Pass>(found - passes.begin());
   for (const std::string_view tensor : split_words(fields[tensors])) read_tensor(tensor, primitive);
-  for (const std::string_view attribute : split_words(fields[attributes])) read_attribute(attribute, primitive);
+  const std::string spelt = in_later_form(std::string(fields[attributes]));
+  for (const std::string_view attribute : split_words(spelt)) read_attribute(attribute, primitive);
   return primitive;
 }
 

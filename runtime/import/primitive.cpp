@@ -43,11 +43,14 @@ std::string type_key(const std::vector<std::string>& types) {
   return " type=" + types[0];
 }
 
+bool is_near(std::string_view text, double number) {
+  return std::abs(std::strtod(std::string(text).c_str(), nullptr) - number) < 1e-5;
+}
+
 /// Empty if it is none of ours. `words` are its name and then its numbers.
 std::string activation_keys(std::string_view name, const std::vector<std::string_view>& words) {
   const auto is = [&](size_t position, double number) {
-    return std::abs((position < words.size() ? std::strtod(std::string(words[position]).c_str(), nullptr) : 0) -
-                    number) < 1e-5;
+    return is_near(position < words.size() ? words[position] : "0", number);
   };
   if (words.size() > 3 && !is(3, 1)) return "";
   if (name == "relu") return is(1, 0) ? " act=relu" : fmt::format(" act=leaky_relu slope={}", words[1]);
@@ -60,7 +63,7 @@ std::string activation_keys(std::string_view name, const std::vector<std::string
 }
 
 /// Ours come in one order: a residual, an activation, and a share of the old output.
-std::string post_op_keys(const Primitive& primitive) {
+std::string post_op_keys(const Primitive& primitive, int64_t rank) {
   if (primitive.post_ops.empty()) return "";
   const std::vector<std::string_view> steps = split(primitive.post_ops, '+');
   std::string keys;
@@ -69,9 +72,9 @@ std::string post_op_keys(const Primitive& primitive) {
     std::string_view name = words[0];
     if (name.starts_with("eltwise_") || name.starts_with("binary_")) name.remove_prefix(name.find('_') + 1);
     const std::string_view scale = words.size() > 1 ? words[1] : "1";
-    constexpr std::array<Translation, 1> whole{{{"whole", "7 15 31 per_tensor"}}};  // masks of all dimensions
-    const bool adds =
-        (name == "sum" && scale == "1") || (name == "add" && words.size() > 2 && !translated(words[2], whole).empty());
+    // A mask that lacks a dimension means a broadcast.
+    const bool is_whole = words.size() > 2 && (words[2] == "per_tensor" || words[2] == std::to_string((1 << rank) - 1));
+    const bool adds = (name == "sum" && is_near(scale, 1)) || (name == "add" && is_whole);
     const auto [next, key] = name == "sum" && number + 1 == steps.size()
                                  ? std::pair<size_t, std::string>{3, fmt::format(" accumulate={}", scale)}
                              : adds ? std::pair<size_t, std::string>{1, " residual=1"}
@@ -108,12 +111,14 @@ std::string problem_text(const Primitive& primitive) {
   const bool is_forward = primitive.pass < Pass::backward_data;
   const std::string_view layout = layout_of(primitive.source_tag);
   const bool has_own_tag = !primitive.destination_tag.empty() && primitive.destination_tag != "any";
+  const std::string shape = shape_keys(primitive.shape, primitive.kind);
+  const auto rank = std::ssize(split(split_words(shape).front(), 'x'));
   const std::string_view other = has_own_tag ? layout_of(primitive.destination_tag) : layout;
   return fmt::format("{} {}{} layout={}{}{}",
-                     primitive.kind == Kind::pooling ? pooling_text(primitive) : convolution_text(primitive),
-                     shape_keys(primitive.shape, primitive.kind), type_key(primitive.types), layout,
+                     primitive.kind == Kind::pooling ? pooling_text(primitive) : convolution_text(primitive), shape,
+                     type_key(primitive.types), layout,
                      other == layout ? "" : fmt::format(" {}.layout={}", is_forward ? "y" : "dy", other),
-                     is_forward ? post_op_keys(primitive) : "");
+                     is_forward ? post_op_keys(primitive, rank) : "");
 }
 
 }  // namespace cj::importing

@@ -7,6 +7,12 @@
 
 namespace cj::importing {
 
+/// Whether an attribute leaves the meaning of a primitive as it is.
+inline bool is_harmless(std::string_view attribute) {
+  return attribute == "attr-scratchpad" || attribute == "attr-fpmath" || attribute == "attr-deterministic" ||
+         attribute == "attr-acc-mode";
+}
+
 // What these throw names something to skip.
 
 /// Nothing for a line of a log that is not an execution.

@@ -26,42 +26,42 @@ double quantile(std::vector<double> numbers, double share) {
   return numbers[std::min(static_cast<size_t>(share * static_cast<double>(numbers.size())), numbers.size() - 1)];
 }
 
-Outcome rematch(Meter& meter, const std::string& untuned, const std::string& challenger) {
+Outcome rematch(Meter& meter, const std::string& holder, const std::string& challenger, double spare) {
   std::vector<double> defended, challenged, cold_ratios, warm_ratios;
+  bool has_failed = false;
   // Each goes first in turn.
   const auto ratio = [&](Warmth warmth, std::vector<double>& ratios) {
     const bool leads = ratios.size() % 2 == 0;
-    const double first = meter.seconds(leads ? challenger : untuned, warmth);
-    const double second = meter.seconds(leads ? untuned : challenger, warmth);
-    ratios.push_back(leads ? first / second : second / first);
+    const double first = meter.seconds(leads ? challenger : holder, warmth);
+    const double second = meter.seconds(leads ? holder : challenger, warmth);
+    has_failed |= std::isinf(leads ? first : second);
+    ratios.push_back(std::isinf(first) && std::isinf(second) ? 1 : leads ? first / second : second / first);
     if (warmth == Warmth::warm) return;
     challenged.push_back(leads ? first : second);
     defended.push_back(leads ? second : first);
   };
-  if (challenger == untuned) {
-    while (std::ssize(defended) < places * least_pairs) defended.push_back(meter.seconds(untuned, Warmth::cold));
-    return {timing_of(untuned, defended), timing_of(untuned, defended), std::ssize(defended)};
+  if (challenger == holder) {
+    while (std::ssize(defended) < places * least_pairs) defended.push_back(meter.seconds(holder, Warmth::cold));
+    return {timing_of(holder, defended), timing_of(holder, defended), std::ssize(defended)};
   }
 
   bool wins_everywhere = true;
-  for (int place = 0; place < places && wins_everywhere; ++place) {
-    const double end = meter.seconds_left() * (places - 1 - place) / places;
+  for (int place = 0; place < places && wins_everywhere && !has_failed; ++place) {
+    const double end = spare + (meter.seconds_left() - spare) * (places - 1 - place) / (places - place);
     const auto earlier = std::ssize(cold_ratios);
     meter.move();
-    for (int pair = 0; pair < most_pairs && (pair < least_pairs || meter.seconds_left() > end); ++pair) {
+    for (int pair = 0; pair < most_pairs && !has_failed && (pair < least_pairs || meter.seconds_left() > end); ++pair) {
       ratio(Warmth::cold, cold_ratios);
       if (pair % 2 == 0) ratio(Warmth::warm, warm_ratios);
     }
     wins_everywhere = quantile({cold_ratios.begin() + earlier, cold_ratios.end()}, 0.5) < 1;
   }
-  const bool has_survived = std::ranges::count(cold_ratios, INFINITY) + std::ranges::count(warm_ratios, INFINITY) == 0;
-  const bool wins = has_survived && wins_everywhere && upper_bound_of_median(cold_ratios) < 1 - least_gain &&
-                    quantile(warm_ratios, 0.5) <= 1;
-  const Timing before = timing_of(untuned, defended);
+  const Timing before = timing_of(holder, defended);
+  if (has_failed) return {before, {challenger, INFINITY}};
   // From the ratios, which the drift of the machine leaves alone.
-  const Timing after{challenger, before.seconds * quantile(cold_ratios, 0.5),
-                     wins ? timing_of(challenger, challenged).spread : 0};
-  return {wins ? after : before, before, std::ssize(defended)};
+  const Timing after{challenger, before.seconds * quantile(cold_ratios, 0.5), timing_of(challenger, challenged).spread};
+  return {before, after, std::ssize(defended),
+          wins_everywhere && upper_bound_of_median(cold_ratios) < 1 - least_gain && quantile(warm_ratios, 0.5) <= 1};
 }
 
 }  // namespace cj::tune

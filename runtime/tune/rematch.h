@@ -6,13 +6,13 @@
 namespace cj::tune {
 
 struct Outcome {
-  Timing tuned, untuned;
+  Timing holder, challenger;  // the latter's time is infinite if it crashed or hung
   std::int64_t runs = 0;
+  bool is_won = false;  // by the challenger: it is faster beyond the noise when cold, and no slower when warm
 };
 
-/// Times two schedules in turns, in the time that is left and at several places in memory. The challenger is the tuned
-/// one only if it is faster beyond the noise when cold, and no slower when warm.
-Outcome rematch(Meter& meter, const std::string& untuned, const std::string& challenger);
+/// Times two schedules in turns, at several places in memory, until the meter has only `spare` seconds left.
+Outcome rematch(Meter& meter, const std::string& holder, const std::string& challenger, double spare = 0);
 
 /// Of the numbers in ascending order, the one that has this share before it.
 double quantile(std::vector<double> numbers, double share);

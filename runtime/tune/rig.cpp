@@ -58,7 +58,8 @@ bool Rig::is_right(const std::string& schedule) {
   const cli::Trial trial(kernel, tensors_, cli::GuardedMemory::Side::end);
   trial.run();
   const cli::Verdict verdict = cli::compare(*kernel, trial, expected_);
-  return verdict.error <= tolerance_ * (expects_tf32_ ? cli::error_bound(ir::Scalar::f16) : verdict.bound);
+  return cli::keeps_gaps(*kernel, trial) &&
+         verdict.error <= tolerance_ * (expects_tf32_ ? cli::error_bound(ir::Scalar::f16) : verdict.bound);
 }
 
 std::vector<void*> Rig::bind(const std::string& schedule) {
@@ -70,7 +71,8 @@ std::vector<void*> Rig::bind(const std::string& schedule) {
   if (const size_t packed = pointers.size() - 2; kernel.arguments[packed].role == Role::packed) {
     const bool is_new = !packed_.contains(kernel.packed_id);
     const size_t bytes = kernel.arguments[packed].bytes();
-    if (is_new && (packed_bytes_ += bytes) > most_packed_bytes) {
+    packed_bytes_ += is_new ? bytes : 0;
+    if (is_new && packed_bytes_ > most_packed_bytes) {
       packed_.clear();
       packed_bytes_ = bytes;
     }

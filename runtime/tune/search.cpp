@@ -32,16 +32,14 @@ Queue by_promise(const std::vector<Candidate>& ranking) {
 class Search {
  public:
   Search(Meter& meter, const std::vector<Candidate>& ranking)
-      : meter_(meter),
-        ranking_(ranking),
-        reserve_(std::max(rematch_share * meter.seconds_left(), meter.rematch_seconds())) {}
+      : meter_(meter), ranking_(ranking), untuned_(ranking.front().schedule), seconds_(meter.seconds_left()) {}
 
-  Finding run(const Schedules& earlier) {
-    const std::string& untuned = ranking_.front().schedule;
+  Finding run(const std::string& holder) {
     Queue estimated = by_promise(ranking_);
-    estimated.insert(estimated.begin(), earlier.begin(), earlier.end());
-    admit(untuned);
-    leaders_ = {untuned};
+    admit(untuned_);
+    if (!holder.empty() && admit(holder) && meter_.is_right(holder)) holder_ = holder;
+    leaders_ = {holder_};
+    if (holder_ != untuned_) leaders_.push_back(untuned_);
     const double end_of_estimates = (1 - estimates_share) * seconds_left();
     while (seconds_left() > 0) {
       Schedules entrants;
@@ -51,11 +49,31 @@ class Search {
       if (entrants.empty()) break;
       hold_heat(entrants);
     }
-    return {rematch(meter_, untuned, leaders_.front()), candidates_};
+    return decide();
   }
 
  private:
-  double seconds_left() const { return meter_.seconds_left() - reserve_; }
+  /// For the search. A holder that is not the default needs a second rematch.
+  double seconds_left() const {
+    const double rematches = holder_ == untuned_ ? 1 : 2;
+    return meter_.seconds_left() - std::max(rematch_share * seconds_, rematches * meter_.rematch_seconds());
+  }
+
+  Finding decide() {
+    Outcome outcome{.challenger = {"", INFINITY}};
+    leaders_.push_back(holder_);
+    for (auto leader = leaders_.begin(); leader != leaders_.end() && std::isinf(outcome.challenger.seconds); ++leader) {
+      if (meter_.is_right(*leader))
+        outcome = rematch(meter_, holder_, *leader, holder_ == untuned_ ? 0 : meter_.seconds_left() / 2);
+    }
+    const std::string best = (outcome.is_won ? outcome.challenger : outcome.holder).schedule;
+    if (holder_ != untuned_) {
+      // A gain that was once proved needs no second proof, but it must still be one.
+      outcome = rematch(meter_, untuned_, best.empty() ? untuned_ : best);
+      outcome.is_won = outcome.challenger.seconds < outcome.holder.seconds;
+    }
+    return {outcome.is_won ? outcome.challenger : outcome.holder, outcome.holder, outcome.runs, candidates_};
+  }
 
   bool admit(const std::string& schedule) {
     const bool is_new = tried_.insert(schedule).second && meter_.admit(schedule);
@@ -105,12 +123,13 @@ class Search {
       if (leaders_.size() == leader_count || std::isinf(score(schedule))) break;
       if (!leaders_.empty() || meter_.is_right(schedule)) leaders_.push_back(schedule);
     }
-    if (leaders_.empty()) leaders_ = {ranking_.front().schedule};
+    if (leaders_.empty()) leaders_ = {untuned_};
   }
 
   Meter& meter_;
   const std::vector<Candidate>& ranking_;
-  double reserve_;
+  std::string untuned_, holder_ = untuned_;
+  double seconds_;
   Schedules leaders_;  // the fastest first, which has been checked
   std::set<std::string> tried_;
   std::int64_t candidates_ = 0;
@@ -118,8 +137,8 @@ class Search {
 
 }  // namespace
 
-Finding search(Meter& meter, const std::vector<Candidate>& ranking, const std::vector<std::string>& earlier) {
-  return Search(meter, ranking).run(earlier);
+Finding search(Meter& meter, const std::vector<Candidate>& ranking, const std::string& holder) {
+  return Search(meter, ranking).run(holder);
 }
 
 }  // namespace cj::tune

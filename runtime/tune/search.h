@@ -5,12 +5,13 @@
 
 namespace cj::tune {
 
-struct Finding : Outcome {
-  std::int64_t candidates = 0;  // that were timed
+struct Finding {
+  Timing tuned, untuned;
+  std::int64_t runs = 0, candidates = 0;
 };
 
 /// Searches until the meter's time is up or nothing is left to try. `ranking` is the cost model's, whose first is the
-/// default. `earlier` are schedules that won before.
-Finding search(Meter& meter, const std::vector<Candidate>& ranking, const std::vector<std::string>& earlier = {});
+/// default. `holder` is the schedule of an earlier record, if any, which stays unless it is beaten.
+Finding search(Meter& meter, const std::vector<Candidate>& ranking, const std::string& holder = "");
 
 }  // namespace cj::tune

@@ -26,6 +26,12 @@ double network_bytes(const std::vector<cli::ListedProblem>& list) {
   return filters + largest;
 }
 
+/// A rough measure of its time, which is the same on any hardware.
+double work_of(const cli::ListedProblem& listed) {
+  constexpr double operations_per_byte = 4;
+  return real(listed.count) * (listed.problem->operations() + operations_per_byte * tensor_bytes(*listed.problem) + 1);
+}
+
 class Session {
  public:
   Session(const std::vector<cli::ListedProblem>& list, const Settings& settings, Observer& observer)
@@ -41,11 +47,12 @@ class Session {
     append_lines(settings_.path, {}, Durability::cached);  // so that a file that cannot be written fails first
     read_records();
     for (const std::string& text : records_.notes_for({Hardware::of(settings_.options)})) observer_.note(text);
+    if (settings_.again) round_ = next_round();
     weigh();
     if (settings_.measures_ceilings) measure_ceilings();
     for (; done_ < queue_.size(); ++done_) {
       Job& job = *queue_[done_].job;
-      read_records();
+      if (now() < latest_) read_records();
       if (!adopt_record(job)) attempt(job);
       if (!job.lacked_time) observer_.finished(job, done_ + 1, queue_.size());
     }
@@ -70,28 +77,45 @@ class Session {
       records_.add(text_ = std::move(text), settings_.path);
   }
 
-  /// The record that the library would use, unless the cost model has changed its mind since.
-  bool adopt_record(Job& job) {
-    if (settings_.again) return false;
+  /// The record that the library would use, if any, and whether the cost model still has its default.
+  std::pair<const Record*, bool> record_for(const Problem& problem) try {
+    if (records_.of(problem.canonical()).empty()) return {};
     Options options = settings_.options;
     options.records = {std::shared_ptr<void>(), &records_};
-    const Problem& problem = *job.listed.problem;
-    if (records_.of(problem.canonical()).empty()) return false;
     const Plan plan = plan_for(problem, options);
     if (!plan.note.empty() && noted_.insert(plan.note).second) observer_.note(plan.note);
-    if (!plan.record || plan.record->untuned.schedule != default_schedule(problem, options)) return false;
-    job.record = *plan.record;
+    return {plan.record, is_settled(plan, problem, options)};
+  } catch (const Error&) {
+    return {};  // tuning it will fail for the same cause
+  }
+
+  bool adopt_record(Job& job) {
+    const auto [record, is_settled] = record_for(*job.listed.problem);
+    if (!is_settled || record->round < round_) return false;
+    job.record = *record;
     return job.was_recorded = true;
+  }
+
+  /// The one after the lowest that the list has, so that a session which tunes again can resume too.
+  int64_t next_round() {
+    std::set<int64_t> rounds;
+    for (const Job& job : results_.jobs) {
+      if (const Record* record = record_for(*job.listed.problem).first) rounds.insert(record->round);
+    }
+    return rounds.empty() ? 1 : *rounds.begin() + 1;
   }
 
   /// The heaviest go first. A session that resumes takes only the share of the problems that are left.
   void weigh() {
+    constexpr double estimates_in_budget = 50;  // for each second of it
+    const bool can_estimate = real(std::ssize(results_.jobs)) < estimates_in_budget * settings_.budget;
     std::vector<Turn> all;
     double total = 0;
     for (Job& job : results_.jobs) {
-      default_schedule(*job.listed.problem, settings_.options);  // throws before any work, if the type is not served
-      const double cycles = job.listed.problem->candidates(settings_.options.target, 1).front().cycles;
-      total += all.emplace_back(Turn{&job, real(job.listed.count) * (cycles + 1)}).weight;
+      const auto cycles = [&] { return job.listed.problem->candidates(settings_.options.target, 1).front().cycles; };
+      total +=
+          all.emplace_back(Turn{&job, can_estimate ? real(job.listed.count) * (cycles() + 1) : work_of(job.listed)})
+              .weight;
     }
     for (const auto& [job, weight] : all) {
       if (!adopt_record(*job))
@@ -126,24 +150,31 @@ class Session {
   }
 
   Record tune(const Problem& problem) {
-    const double start = now(), share = (end_ - start) * queue_[done_].weight / weight_left();
+    const double start = now();
     if (start >= latest_) throw Worker::OutOfTime();
+    const double share = (end_ - start) * queue_[done_].weight / weight_left();
+    const std::string untuned = default_schedule(problem, settings_.options);
     const std::vector<Candidate> ranking = problem.candidates(settings_.options.target, most_estimates);
-    constexpr double least_patience = 30;
-    worker_.open(problem, ranking.front().schedule, std::max(share, least_patience));
+    // A problem that cannot be tuned in the time that is left must not take that time from the others.
+    constexpr double least_runs = 50, fastest_clock = 6e9, least_patience = 30;
+    if (least_runs * ranking.front().cycles / fastest_clock > latest_ - start) throw Worker::OutOfTime();
+    worker_.open(problem, untuned, std::min(std::max(share, least_patience), (latest_ - start) / 4));
+    const Record* const holder = record_for(problem).first;
     // A search that is too short finds nothing, so the lightest problems are better left to another session.
-    const double least = 2 * worker_.rematch_seconds();
+    const double least = (holder ? 3 : 2) * worker_.rematch_seconds();
     if (now() + least > latest_) throw Worker::OutOfTime();
     worker_.allow(std::max(start + share, now() + least), latest_);
 
-    const Hardware hardware = Hardware::of(settings_.options);
-    std::vector<std::string> earlier;
-    for (const Record& record : records_.of(problem.canonical())) {
-      if (record.hardware == hardware) earlier.push_back(record.tuned.schedule);
-    }
-    const Finding finding = search(worker_, ranking, earlier);
-    return {problem.canonical(), hardware,           finding.tuned,          finding.untuned,
-            finding.runs,        finding.candidates, Record::current_date(), CONVJIT_VERSION};
+    const Finding finding = search(worker_, ranking, holder ? holder->tuned.schedule : "");
+    return {problem.canonical(),
+            Hardware::of(settings_.options),
+            finding.tuned,
+            finding.untuned,
+            finding.runs,
+            finding.candidates,
+            Record::current_date(),
+            CONVJIT_VERSION,
+            std::max(round_, holder ? holder->round + 1 : 1)};
   }
 
   const Settings& settings_;
@@ -153,6 +184,7 @@ class Session {
   Results results_;
   std::vector<Turn> queue_;
   size_t done_ = 0;
+  int64_t round_ = 1;
   std::string text_;
   Records records_;
   std::set<std::string> noted_;
@@ -173,17 +205,12 @@ double tensor_bytes(const Problem& problem, bool only_filters) {
 }
 
 std::vector<cli::ListedProblem> shard_of(const std::vector<cli::ListedProblem>& list, Shard shard) {
-  const auto work = [](const cli::ListedProblem& listed) {
-    constexpr double operations_per_byte = 4;
-    return real(listed.count) *
-           (listed.problem->operations() + operations_per_byte * tensor_bytes(*listed.problem) + 1);
-  };
   std::vector<cli::ListedProblem> heaviest_first = list, own;
-  std::ranges::stable_sort(heaviest_first, std::greater(), work);
+  std::ranges::stable_sort(heaviest_first, std::greater(), work_of);
   std::vector<double> loads(std::min(shard.count, std::ssize(list)));
   for (const cli::ListedProblem& listed : heaviest_first) {
     const auto lightest = std::ranges::min_element(loads);
-    *lightest += work(listed);
+    *lightest += work_of(listed);
     if (lightest - loads.begin() == (shard.number + shard.count - 1) % shard.count) own.push_back(listed);
   }
   std::ranges::stable_sort(own, {}, &cli::ListedProblem::line);

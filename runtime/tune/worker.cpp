@@ -39,15 +39,17 @@ Worker::Reply Worker::exchange(const std::string& request, double patience) {
     if (error.fault() != Fault::invalid) child_.reset();
     return {"", error, error.fault() == Fault::invalid};
   }
-  const std::string cause = child_->has_ended() ? fmt::format("it crashed ({})", printable(child_->last_words()))
-                                                : fmt::format("it did not end in {:.1f} s", patience);
+  const bool is_late = !child_->has_ended();
+  const std::string cause = is_late ? fmt::format("it did not end in {:.1f} s", patience)
+                                    : fmt::format("it crashed ({})", printable(child_->last_words()));
   child_.reset();
   if (now() >= deadline_) throw OutOfTime();
-  return {"", Error(Fault::internal, cause)};
+  return {"", Error(Fault::internal, cause), false, is_late};
 }
 
 std::string Worker::demand(const std::string& request, double patience) {
   const Reply reply = exchange(request, patience);
+  if (reply.is_late) throw OutOfTime();
   if (reply.failure) throw Error(*reply.failure);
   return reply.value;
 }
@@ -61,7 +63,7 @@ Ceilings Worker::ceilings(ir::Scalar scalar) {
 void Worker::open(const Problem& problem, const std::string& untuned, double patience) {
   subject_ = {
       fmt::format("open\t{} schedule={}\t{}\t{}", options_.destination(), untuned, problem.canonical(), network_bytes_),
-      untuned, patience};
+      untuned};
   subject_.opening_seconds = cli::seconds_of([&] { demand(subject_.opening, patience); });
   subject_.checked = {untuned};
   demand("load\t" + untuned, patience);
@@ -90,13 +92,13 @@ std::optional<std::string> Worker::ask(std::string_view verb, const std::string&
   // Opening compiles, runs and checks the default, so nothing worth having takes many times as long.
   // Near the deadline, waiting would cost the whole problem.
   const double usual = subject_.opening_seconds, spare = deadline_ - start - rematch_seconds() - usual;
-  const Reply reply = exchange(
-      fmt::format("{}\t{}", verb, schedule),
-      schedule == subject_.untuned ? subject_.opening_patience : std::clamp(spare, 0.2 + 2 * usual, 1 + 5 * usual));
+  const Reply reply =
+      exchange(fmt::format("{}\t{}", verb, schedule),
+               schedule == subject_.untuned ? INFINITY : std::clamp(spare, 0.2 + 2 * usual, 1 + 5 * usual));
   if (!reply.failure) return reply.value;
   if (reply.is_refusal && verb == "fingerprint") return std::nullopt;
   disqualify(schedule, reply.failure->what());
-  if (!child_) demand(subject_.opening, subject_.opening_patience);
+  if (!child_) demand(subject_.opening, INFINITY);
   subject_.end += now() - start;
   return std::nullopt;
 }
@@ -113,10 +115,13 @@ bool Worker::is_right(const std::string& schedule) {
 }
 
 double Worker::seconds(const std::string& schedule, Warmth warmth) {
+  const double start = now();
   const std::optional<std::string> number = ask(warmth == Warmth::cold ? "cold" : "warm", schedule);
+  // The machine may grow busy, and the rematch with it.
+  if (number && warmth == Warmth::cold) subject_.sample_seconds += (now() - start - subject_.sample_seconds) / 16;
   return number ? std::stod(*number) : INFINITY;
 }
 
-void Worker::move() { demand("move\t", subject_.opening_patience); }
+void Worker::move() { demand("move\t", INFINITY); }
 
 }  // namespace cj::tune

@@ -35,7 +35,7 @@ class Worker : public Meter {
   struct OutOfTime : std::exception {};
 
   Ceilings ceilings(ir::Scalar scalar);
-  /// Turns to a problem, which may take so many seconds.
+  /// Turns to a problem. Throws OutOfTime if that takes more than so many seconds.
   void open(const Problem& problem, const std::string& untuned, double patience);
   /// The search ends then, or later by what failing candidates take, but never after `latest`.
   void allow(double end, double latest);
@@ -52,10 +52,11 @@ class Worker : public Meter {
     std::string value;
     std::optional<Error> failure;
     bool is_refusal = false;  // which leaves the worker fit for more
+    bool is_late = false;
   };
   /// `request` is words that tabs separate.
   Reply exchange(const std::string& request, double patience);
-  /// Throws if it fails.
+  /// Throws if it fails, and OutOfTime if it is late.
   std::string demand(const std::string& request, double patience);
   /// Nothing if the candidate fails, which disqualifies it.
   std::optional<std::string> ask(std::string_view verb, const std::string& schedule);
@@ -69,7 +70,7 @@ class Worker : public Meter {
   // Of the open problem.
   struct Subject {
     std::string opening, untuned;
-    double opening_patience = 0, opening_seconds = 0, sample_seconds = 0, end = 0, latest = 0;
+    double opening_seconds = 0, sample_seconds = 0, end = 0, latest = 0;
     std::set<std::string> fingerprints, disqualified, checked;
   } subject_;
 };

@@ -7,9 +7,7 @@
 int main(int count, char** words) try {
   ::testing::InitGoogleTest(&count, words);
   if (!std::getenv("CONVJIT_TEST_GPU")) cj::simulator::select();
-  const cj::test::ScratchFolder cache;
-  setenv("CONVJIT_CACHE_DIR", cache.path.c_str(), 1);
-  for (const char* variable : {"CONVJIT_DB", "CONVJIT_RECORD"}) unsetenv(variable);
+  const cj::test::Isolation isolation;
   return RUN_ALL_TESTS();
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());

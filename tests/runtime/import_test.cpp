@@ -67,7 +67,7 @@ TEST(Import, PostOpsKeepTheirOrderOrAreSkipped) {
        std::map<std::string, std::string>{{"eltwise_clip:0:6", "act=relu6"},
                                           {"eltwise_relu:0.1", "act=leaky_relu slope=0.1"},
                                           {"eltwise_hardswish:0.166667:0.5", "act=hardswish"},
-                                          {"sum+eltwise_relu", "residual=1 act=relu"},
+                                          {"sum:1.0+eltwise_relu", "residual=1 act=relu"},
                                           {"binary_add:f32:15:acdb+eltwise_swish:1", "residual=1 act=silu"},
                                           {"eltwise_tanh+sum:0.5", "act=tanh accumulate=0.5"}}) {
     EXPECT_THAT(
@@ -76,8 +76,16 @@ TEST(Import, PostOpsKeepTheirOrderOrAreSkipped) {
             parse_problem("conv input=1x4x6x7 filters=8 kernel=1 layout=nhwc w.constant=1 " + keys)->canonical()));
   }
   for (const std::string post_ops : {"eltwise_clip:0:5", "eltwise_gelu_tanh", "eltwise_relu+binary_add:f32:15",
-                                     "binary_add:f32:2", "sum:2+eltwise_relu", "eltwise_relu+eltwise_relu"})
+                                     "binary_add:f32:7", "sum:2+eltwise_relu", "eltwise_relu+eltwise_relu"})
     EXPECT_THAT(imported(log_line(post_ops)), ElementsAre("1 1x a primitive with the post-ops " + post_ops));
+}
+
+TEST(Import, AttributesAreReadInTheirEarlyFormAndScalesAreSkipped) {
+  EXPECT_THAT(
+      imported("dnnl_verbose,exec,cpu,convolution,jit:avx2,forward_training,src_f32::blocked:abc:f0,"
+               "scratchpad_mode:user;post_ops:'sum;eltwise_relu;';,alg:convolution_direct,mb2_ic4oc8_iw9ow9kw1,0.3"),
+      ElementsAre("conv input=2x4x9 filters=8 kernel=1 residual=1 act=relu"));
+  EXPECT_THAT(imported("--attr-scales=src:common:2 ic1iw4oc1kw1"), ElementsAre("1 1x a shape with --attr-scales"));
 }
 
 TEST(Import, LogsOfAnyAgeMayHoldOtherOutput) {
@@ -105,6 +113,7 @@ TEST_F(Command, ImportPrintsAListAndNamesWhatItSkipped) {
   EXPECT_EQ(convjit("import shapes --set layout=nhwc >list").output,
             "convjit: shapes:2: skipped '2x3:3x4', which is not a shape\n");
   EXPECT_EQ(read_file(path("list")), "stem: conv input=2x3x8x8 filters=4 kernel=3 layout=nhwc\n");
+  expect_failure("import shapes --set layot=nhwc", 1, "shapes:1, with layot=nhwc: conv: unknown key");
   expect_failure("import list", 1, "it has no convolution or pooling");
 }
 

@@ -62,13 +62,9 @@ class Checker {
     ASSERT_NO_THROW(trial.run());
     const cli::Verdict verdict = cli::compare(*kernel, trial, expected_);
     EXPECT_LE(verdict.error, verdict.bound);
-    for (size_t i = 0; i < kernel->arguments.size(); ++i) {
-      const Argument& argument = kernel->arguments[i];
-      if (argument.role != Role::output) continue;
-      EXPECT_TRUE(expected_.contains(argument.name));
-      if (argument.index_bound == 0)
-        check_between_elements(argument, reinterpret_cast<const unsigned char*>(trial.fetch(i)));
-    }
+    EXPECT_TRUE(cli::keeps_gaps(*kernel, trial));
+    for (const Argument& argument : kernel->arguments)
+      EXPECT_EQ(expected_.contains(argument.name), argument.role == Role::output);
   }
 
   bool accepts(const std::string& schedule) const {
@@ -82,15 +78,6 @@ class Checker {
   }
 
  private:
-  /// Gaps in a view stay as they were, and spare lanes become zero.
-  static void check_between_elements(const Argument& y, const unsigned char* memory) {
-    const int size = ir::bytes_of(y.scalar);
-    const unsigned char filler = y.layout.block > 1 ? 0 : 0xff;
-    std::vector<unsigned char> rest(memory, memory + y.bytes());
-    cli::for_each_offset(y.layout, [&](int64_t offset) { std::fill_n(rest.begin() + offset * size, size, filler); });
-    EXPECT_EQ(std::ranges::count(rest, filler), std::ssize(rest));
-  }
-
   std::unique_ptr<const Problem> problem_;
   Options options_;
   cli::Arrays tensors_;

@@ -28,24 +28,26 @@ class Tuning : public Command {
   }
 
   static constexpr int problems = 8;
-  const std::string session = "tune list --threads 1 --budget 3s --db db";
+  const std::string session = "tune list --threads 1 --budget 5s --db db";
 };
 
 TEST_F(Tuning, ASessionThatIsKilledAtRandomMomentsResumes) {
   Random random(static_cast<int>(std::random_device()()));
   write_file(path("db"), "");
+  int interrupted = 0;
   for (int kill = 0; kill < cases(8, 40); ++kill) {
     if (problems_in("db") == problems) write_file(path("db"), "");
     const std::string before = read_file(path("db"));
     const std::string script = fmt::format("timeout --foreground -s {} {}e-3 convjit {} >log 2>&1",
                                            kill % 3 == 2 ? "INT" : "KILL", random.between(1, 900), session);
-    in_folder(script);
+    interrupted += in_folder(script).status != 0 ? 1 : 0;
     EXPECT_THAT(read_file(path("db")), ::testing::StartsWith(before)) << script;
     // Whatever it announced is saved.
     const std::string log = read_file(path("log"));
     EXPECT_GE(std::ssize(lines_of(read_file(path("db")))) - std::ssize(lines_of(before)),
               std::ranges::count_if(lines_of(log), [](std::string_view line) { return line.ends_with("candidates"); }));
   }
+  EXPECT_GT(interrupted, 0);
   const size_t saved = problems_in("db");
   const nlohmann::json results = json_of(session).at("results");
   EXPECT_EQ(std::ranges::count_if(results, [](const auto& result) { return result.at("resumed") == true; }), saved);
@@ -62,7 +64,31 @@ TEST_F(Tuning, TwoSessionsShareAFile) {
     return std::ranges::count(read_file(path("db")), '\n');
   };
   EXPECT_EQ(both("--shard 1/2", "--shard 2/2"), problems);
-  EXPECT_EQ(both("--again", "--again"), 3 * problems);
+  EXPECT_GE(both("--again", "--again"), 2 * problems);
+}
+
+TEST_F(Tuning, TuningAgainResumesAndOutranksAnyDate) {
+  Record early = made_up_record(),
+         future = made_up_record("copy:run=1,elements=7,tasks=1", "threads=1", "reorder input=1x1x99");
+  early.round = 2;
+  future.date[0] = '9';
+  save("db", {early, future});
+  append_lines(path("one"), {future.problem}, Durability::cached);
+  const nlohmann::json results = json_of("tune one --threads 1 --budget 9s --db db --again").at("results");
+  EXPECT_EQ(results.at(0).at("resumed"), true);
+  EXPECT_EQ(results.at(1).at("record").at("round"), 2);
+  EXPECT_EQ(json_of("show reorder input=1x1x99 --threads 1 --db db").at("origin"), "record db:3");
+}
+
+TEST_F(Tuning, AProblemThatCannotBeTunedLeavesTheOthersTheirTime) {
+  append_lines(path("one"),
+               {"huge: conv input=64x512x99x99 filters=512 kernel=7", "half: reorder input=1x1x9 type=f16"},
+               Durability::cached);
+  const Outcome outcome = convjit("tune one --threads 1 --budget 3s --db db");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.output,
+              ::testing::AllOf(HasSubstr("half: type=f16"), HasSubstr("not tuned: the budget is too small")));
+  EXPECT_EQ(problems_in("db"), 1U);
 }
 
 TEST_F(Tuning, WhatItSkipsIsKeptAndTunedAgain) {
@@ -86,15 +112,16 @@ TEST_F(Tuning, TunesEveryPassAndThroughLlvm) {
              "conv input=2x8x9x9 filters=8 kernel=3 bias=1 pass=backward_filter type=f64\n"
              "maxpool input=2x9x9x9 kernel=3 indices=compact pass=backward\n"
              "conv input=0x8x9x9 filters=8 kernel=3\n");
-  EXPECT_THAT(json_of("tune passes --threads 2 --budget 4s --db db").at("notes"), ::testing::IsEmpty());
+  EXPECT_THAT(json_of("tune passes --threads 1 --budget 8s --db db").at("notes"), ::testing::IsEmpty());
   EXPECT_EQ(problems_in("db"), 4U);
-  const nlohmann::json record = json_of("tune one --backend llvm --budget 6s --db db").at("results").at(0).at("record");
+  const nlohmann::json record =
+      json_of("tune one --backend llvm --threads 1 --budget 6s --db db").at("results").at(0).at("record");
   EXPECT_EQ(record.at("hardware").at("backend"), "llvm");
   EXPECT_GT(record.at("candidates"), 1);
 }
 
 TEST_F(Tuning, ShowsABarOnlyOnATerminal) {
-  const std::string plain = convjit("tune one --budget 1s --db db --report page.html").output;
+  const std::string plain = convjit("tune one --threads 1 --budget 4s --db db --report page.html").output;
   EXPECT_THAT(plain, ::testing::AllOf(HasSubstr("default us"), Not(HasSubstr("\r"))));
   EXPECT_THAT(read_file(path("page.html")), HasSubstr("Layers"));
   EXPECT_THAT(in_folder("TERM=xterm script -qc 'convjit " + session + "' /dev/null </dev/null").output,
@@ -153,7 +180,7 @@ TEST_F(Tuning, FailuresNameTheirCauseAndLoseNothing) {
   const std::string list = read_file(path("list"));
   expect_failure("tune list --db list", 1, "'list' is not a file of tuning records");
   expect_failure("tune list --db db --report ./list", 1, "the report would replace 'list'");
-  expect_failure("db merge list -o one", 1, "'one' is not a file of tuning records");
+  expect_failure("db merge /dev/null -o one", 1, "'one' is not a file of tuning records");
   EXPECT_EQ(read_file(path("list")), list);
   expect_failure("tune list --db absent/db", 1, "cannot write 'absent/db'");
   expect_failure("tune list --db db --report absent/page", 1, "cannot write 'absent/page'");

@@ -117,9 +117,12 @@ TEST_F(RecordsApi, LoadingLeavesALiveKernelAndItsPackedAlone) {
 
 TEST_F(RecordsApi, TuningLoadsAndSavesItsRecord) {
   using namespace std::chrono_literals;
-  convjit::tune(small_problem, 2s, "threads=2");
+  convjit::tune(small_problem, 10s, "threads=2");
   EXPECT_THAT(std::string(convjit::Kernel(small_problem, "threads=2").origin()), StartsWith("record"));
   EXPECT_EQ(convjit::Kernel(small_problem, "threads=1").origin(), "model");
+  EXPECT_THAT(convjit::last_notes(), HasSubstr("other hardware or threads"));
+  convjit::tune(small_problem, 1ms, "threads=2", path("loaded"));
+  EXPECT_THAT(read_file(path("loaded")), HasSubstr(small_problem));
 
   const convjit::Pool pool{.input = {1, 8, 20, 20}, .kernel = 2};
   const std::string file = path("it's $HOME; a file");
@@ -167,7 +170,7 @@ int main(void) {{
   EXPECT_EQ(read_file(path("layers.txt")),
             fmt::format("reorder input=1x1x8\n{}  # {}\n", small_problem, parse_options("threads=1").destination()));
 
-  EXPECT_THAT(convjit("tune layers.txt --budget 2s --db db --threads 3").output, HasSubstr("line 2 was recorded with"));
+  EXPECT_THAT(convjit("tune layers.txt --budget 6s --db db --threads 2").output, HasSubstr("line 2 was recorded with"));
   EXPECT_EQ(in_folder("CONVJIT_DB=db ./a.out").output, "model\n");
   EXPECT_THAT(in_folder("CONVJIT_VERBOSE=1 CONVJIT_DB=db ./a.out").output, HasSubstr("other hardware or threads"));
   EXPECT_EQ(convjit("tune layers.txt --budget 2s --db db --threads 1").status, 0);

@@ -71,6 +71,29 @@ TEST(Search, AWrongOrFailingCandidateNeverWins) {
   EXPECT_EQ(tune::search(meter, ranking()).tuned.schedule, "w:a=1,b=1");
 }
 
+TEST(Search, ALeaderThatFailsInTheRematchYieldsToTheNext) {
+  Pretence meter(
+      [](const std::string& schedule, Warmth, int moves) {
+        return schedule == "v:a=3,b=16" ? (moves > 0 ? INFINITY : 0.5) : schedule == "w:a=1,b=1" ? 0.8 : 1;
+      },
+      0);
+  EXPECT_EQ(tune::search(meter, ranking()).tuned.schedule, "w:a=1,b=1");
+}
+
+TEST(Search, AnEarlierWinnerStaysUnlessItIsBeaten) {
+  const auto winner = [](double earlier, double rival) {
+    Pretence meter(
+        [&](const std::string& schedule, Warmth, int) {
+          return schedule == "earlier" ? earlier : schedule == "w:a=1,b=1" ? rival : 1;
+        },
+        0);
+    return tune::search(meter, ranking(), "earlier").tuned.schedule;
+  };
+  EXPECT_EQ(winner(0.995, 0.99), "earlier");
+  EXPECT_EQ(winner(0.9, 0.8), "w:a=1,b=1");
+  EXPECT_EQ(winner(1.005, 2), "v:a=2,b=16");
+}
+
 TEST(Search, NoiseAloneSeldomWins) {
   int wins = 0;
   for (int seed = 0; seed < 200; ++seed) {
@@ -87,8 +110,8 @@ TEST(Rematch, AGainMustHoldWarmAndInEachPlace) {
                        int moves) { return schedule == "old" ? 1 : challenger(warmth, moves); },
                    0);
     const tune::Outcome outcome = tune::rematch(meter, "old", "new");
-    EXPECT_EQ(outcome.tuned.seconds, outcome.tuned.schedule == "old" ? 1 : 0.9);
-    return outcome.tuned.schedule;
+    EXPECT_TRUE(!outcome.is_won || outcome.challenger.seconds == 0.9);
+    return (outcome.is_won ? outcome.challenger : outcome.holder).schedule;
   };
   EXPECT_EQ(winner([](Warmth, int) { return 0.9; }), "new");
   EXPECT_EQ(winner([](Warmth, int) { return 0.995; }), "old");

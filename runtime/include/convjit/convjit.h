@@ -101,10 +101,11 @@ cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execu
 /* Adds a file's records to those that are loaded, which at first are those of CONVJIT_DB. */
 cj_status cj_load_records(const char* path);
 /* Searches for up to `seconds` in another process, and loads the record. Unless `path` is NULL, the record is
-   appended to that file, and one that the file has already is loaded with no search. */
+   appended to that file. There is no search if a current record is loaded or in the file. */
 cj_status cj_tune(const char* problem, const char* options, double seconds, const char* path);
 void cj_forget_records(void);
-/* What this thread's latest cj_load_records or cj_tune skipped, one note to a line. It lasts until the next. */
+/* What this thread's latest cj_load_records, cj_tune or cj_compile skipped, one note to a line. Records of other
+   hardware and those that no longer build are noted by cj_compile. The text lasts until the next of these calls. */
 const char* cj_last_notes(void);
 
 /* GPU memory, for callers with no allocator of their own. The copies return when the bytes are there.

@@ -219,6 +219,9 @@ std::string tune(const Problem& problem, std::chrono::duration<double> budget, c
   return cj_last_notes();
 }
 
+/// The same for the latest kernel that this thread made.
+inline std::string last_notes() { return cj_last_notes(); }
+
 inline void forget_records() { cj_forget_records(); }
 
 }  // namespace convjit
