@@ -63,6 +63,10 @@ double stream_cycles(const Target& target, double bytes, double footprint) {
          0.7 * bytes / target.vector_passes * miss_ratio(footprint, real(target.l1_bytes)) / l2_rate;
 }
 
+double overflow_cycles(const Target& target, double bytes) {
+  return bytes / target.vector_passes * miss_ratio(0.6 * bytes, real(target.l2_bytes)) * (1 / l3_rate - 1 / l2_rate);
+}
+
 double overlapped(double computing, double fetching) {
   return std::cbrt(computing * computing * computing + fetching * fetching * fetching);
 }

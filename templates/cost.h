@@ -41,6 +41,8 @@ std::pair<int64_t, int64_t> best_tile(const Target& target, int64_t rows, int64_
 double fetch_cycles(const Target& target, double bytes, double footprint);
 /// The same for consecutive lines, which the hardware fetches ahead.
 double stream_cycles(const Target& target, double bytes, double footprint);
+/// What working memory loses by outgrowing the core's own caches. Others share the next, so little of it is hidden.
+double overflow_cycles(const Target& target, double bytes);
 /// Computing and fetching at once. Neither hides the other completely.
 double overlapped(double computing, double fetching);
 

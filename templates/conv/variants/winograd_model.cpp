@@ -50,7 +50,8 @@ class Model : Winograd {
                             stream_cycles(target_, input_bytes_ * blocks, block_bytes) + rereading(blocks);
     return InputTransform::cycles(conv_, target_, patches_, &Algorithm::input, with_channels(conv_.channels()),
                                   all_bytes, own_bytes + 0.44 * passing_bytes) +
-           overlapped(multiplying(), fetching) + going_out(all_bytes, 2.8 * moving_products);
+           overlapped(multiplying(), fetching) + going_out(all_bytes, 2.8 * moving_products) +
+           2 * overflow_cycles(target_, own_bytes);
   }
 
   double multiplying() const {
