@@ -27,7 +27,8 @@ struct Request {
   std::string cpu, processor;  // whose records to generate with
   double budget = 60;
   std::int64_t shard = 0, shards = 1;
-  bool again = false;
+  std::string only;  // the one problem of a list to tune
+  bool again = false, dry_run = false;
   std::string report;
   std::string driver;  // benchdnn's
 };

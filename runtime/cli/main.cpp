@@ -115,7 +115,11 @@ class CommandLine {
         ->allow_extra_args(false)
         ->type_name("I/N");
     parser.add_flag("--again", request_.again, "Also tune the problems that have a record");
-    parser.add_option("--report", request_.report, "Write a page of HTML")->type_name("PATH");
+    parser.add_option("--only", request_.only, "Tune this problem of the list alone")
+        ->type_name("PROBLEM")
+        ->excludes("--shard");
+    parser.add_flag("--dry-run", request_.dry_run, "Only say how the problems would share the budget");
+    parser.add_option("--report", request_.report, "Write a page of HTML")->type_name("PATH")->excludes("--dry-run");
   }
 
   void add_db() {

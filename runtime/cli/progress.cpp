@@ -1,5 +1,6 @@
 #include "runtime/cli/progress.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -20,9 +21,15 @@ void take_leave(int signal) {
   (void)std::raise(signal);
 }
 
+bool has_lost_reader() {
+  pollfd output{STDOUT_FILENO, 0, 0};
+  return poll(&output, 1, 0) > 0 && (output.revents & (POLLERR | POLLHUP)) != 0;
+}
+
 }  // namespace
 
-Progress::Progress() : is_on_terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
+Progress::Progress(bool serves_program)
+    : serves_program_(serves_program), is_on_terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
   if (std::signal(SIGINT, take_leave) == SIG_IGN) (void)std::signal(SIGINT, SIG_IGN);
 }
 
@@ -37,6 +44,7 @@ void Progress::print(const std::string& line) const {
 void Progress::progress(const tune::Job& job, size_t done, size_t count, double seconds_left) {
   constexpr double frame_seconds = 0.2;
   constexpr size_t bar_width = 24;
+  if (serves_program_ && has_lost_reader()) (void)std::raise(SIGTERM);
   if (!is_on_terminal_ || tune::now() < drawn_ + frame_seconds) return;
   drawn_ = tune::now();
   const auto filled = static_cast<size_t>(bar_width * (drawn_ - start_) / (drawn_ - start_ + seconds_left + 1e-9));

@@ -7,7 +7,8 @@ namespace cj::cli {
 /// A session's progress on standard error: a bar on a terminal, and else a line for each problem.
 class Progress : public tune::Observer {
  public:
-  Progress();
+  /// If it serves a program, the session ends when that program no longer reads standard output.
+  explicit Progress(bool serves_program);
   ~Progress() override;
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
@@ -21,7 +22,7 @@ class Progress : public tune::Observer {
  private:
   void print(const std::string& line) const;
 
-  bool is_on_terminal_;
+  bool serves_program_, is_on_terminal_;
   double start_ = tune::now(), drawn_ = 0;
 };
 

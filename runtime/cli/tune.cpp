@@ -31,7 +31,8 @@ void print_table(const std::vector<Job>& jobs, const std::string& hardware) {
   for (const Job& job : jobs) {
     fmt::print("{:{}} {:5} ", job.label(), width, job.listed.count);
     if (!job.record) {
-      fmt::print("not tuned: {}\n", job.failure ? job.failure->what() : "");
+      job.failure ? fmt::print("not tuned: {}\n", job.failure->what())
+                  : fmt::print("would have {:.1f}% of the budget\n", 100 * job.share);
       continue;
     }
     const Record& record = *job.record;
@@ -46,9 +47,15 @@ void print_table(const std::vector<Job>& jobs, const std::string& hardware) {
 }
 
 Json json_of(const Job& job) {
-  Json json{{"name", job.listed.name}, {"problem", job.listed.problem->canonical()}, {"count", job.listed.count}};
+  Json json{{"name", job.listed.name},
+            {"problem", job.listed.problem->canonical()},
+            {"count", job.listed.count},
+            {"share", job.share}};
   if (job.record) json.update({{"resumed", job.was_recorded}, {"record", Json::parse(job.record->spell())}});
-  if (job.failure) json.update({{"cause", job.failure->what()}, {"fault", static_cast<int>(job.failure->fault())}});
+  if (job.failure)
+    json.update({{"cause", job.failure->what()},
+                 {"fault", static_cast<int>(job.failure->fault())},
+                 {"lacked_time", job.lacked_time}});
   return json;
 }
 
@@ -70,20 +77,23 @@ void check_report_path(const Request& request) {
 int tune_list(const Request& request) {
   const double start = tune::now();
   const std::vector<ListedProblem> list = list_or_problem(request.subject, request.keys);
-  const tune::Settings settings{parse_options(request.options),
-                                request.records,
-                                start,
-                                request.budget,
-                                {request.shard, request.shards},
-                                request.again,
-                                !request.report.empty()};
+  const tune::Settings settings{
+      parse_options(request.options),
+      request.records,
+      start,
+      request.budget,
+      {request.shard, request.shards},
+      request.again,
+      !request.report.empty(),
+      request.only.empty() ? "" : parse_problem(with_keys(request.only, request.keys))->canonical(),
+      request.dry_run};
   if (settings.options.backend == Backend::interpreter) fail(Fault::invalid, "the interpreter cannot be tuned");
   if (!request.report.empty()) check_report_path(request);
 
   tune::Results results;
   std::vector<std::string> notes;
   {
-    Progress progress;
+    Progress progress(request.json);
     compare_options(list, settings.options, progress);
     results = tune::run_session(list, settings, progress);
     if (const auto count = std::ranges::count(results.jobs, true, &Job::lacked_time); count > 0)
@@ -96,6 +106,8 @@ int tune_list(const Request& request) {
     Json jobs = Json::array();
     for (const Job& job : results.jobs) jobs.push_back(json_of(job));
     print_json({{"version", CONVJIT_VERSION},
+                {"hardware", hardware},
+                {"budget", request.budget},
                 {"seconds", tune::now() - start},
                 {"default_seconds", totals.untuned},
                 {"tuned_seconds", totals.tuned},

@@ -40,7 +40,11 @@ class Session {
         latest_(settings.start + planned_share * settings.budget),
         worker_(settings.options, network_bytes(list), settings.start + final_share * settings.budget,
                 {[this] { tick(); }, [this](const std::string& text) { note(text); }}) {
-    for (const cli::ListedProblem& listed : shard_of(list, settings.shard)) results_.jobs.push_back({listed});
+    for (const cli::ListedProblem& listed : shard_of(list, settings.shard)) {
+      if (settings.only.empty() || listed.problem->canonical() == settings.only) results_.jobs.push_back({listed});
+    }
+    if (results_.jobs.empty() && !settings.only.empty())
+      fail(Fault::invalid, "the list does not have '{}'", settings.only);
   }
 
   Results run() {
@@ -49,9 +53,10 @@ class Session {
     for (const std::string& text : records_.notes_for({Hardware::of(settings_.options)})) observer_.note(text);
     if (settings_.again) round_ = next_round();
     weigh();
+    if (settings_.is_dry) return std::move(results_);
     if (settings_.measures_ceilings) measure_ceilings();
     for (; done_ < queue_.size(); ++done_) {
-      Job& job = *queue_[done_].job;
+      Job& job = *queue_[done_];
       if (now() < latest_) read_records();
       if (!adopt_record(job)) attempt(job);
       if (!job.lacked_time) observer_.finished(job, done_ + 1, queue_.size());
@@ -60,16 +65,10 @@ class Session {
   }
 
  private:
-  struct Turn {
-    Job* job;
-    double weight;
-  };
-
   void tick() {
-    if (done_ < queue_.size())
-      observer_.progress(*queue_[done_].job, done_, queue_.size(), std::max(end_ - now(), 0.0));
+    if (done_ < queue_.size()) observer_.progress(*queue_[done_], done_, queue_.size(), std::max(end_ - now(), 0.0));
   }
-  void note(const std::string& text) { observer_.note(fmt::format("{}: {}", queue_[done_].job->label(), text)); }
+  void note(const std::string& text) { observer_.note(fmt::format("{}: {}", queue_[done_]->label(), text)); }
 
   /// Again for each problem, since other sessions may be adding to the file.
   void read_records() {
@@ -109,25 +108,22 @@ class Session {
   void weigh() {
     constexpr double estimates_in_budget = 50;  // for each second of it
     const bool can_estimate = real(std::ssize(results_.jobs)) < estimates_in_budget * settings_.budget;
-    std::vector<Turn> all;
     double total = 0;
     for (Job& job : results_.jobs) {
       const auto cycles = [&] { return job.listed.problem->candidates(settings_.options.target, 1).front().cycles; };
-      total +=
-          all.emplace_back(Turn{&job, can_estimate ? real(job.listed.count) * (cycles() + 1) : work_of(job.listed)})
-              .weight;
+      total += job.share = can_estimate ? real(job.listed.count) * (cycles() + 1) : work_of(job.listed);
     }
-    for (const auto& [job, weight] : all) {
-      if (!adopt_record(*job))
-        queue_.push_back({job, (1 - even_share) * weight / total + even_share / real(std::ssize(all))});
+    for (Job& job : results_.jobs) {
+      job.share = (1 - even_share) * job.share / total + even_share / real(std::ssize(results_.jobs));
+      if (!adopt_record(job)) queue_.push_back(&job);
     }
-    std::ranges::stable_sort(queue_, std::greater(), &Turn::weight);
-    end_ = settings_.start + weight_left() * (latest_ - settings_.start);
+    std::ranges::stable_sort(queue_, std::greater(), &Job::share);
+    end_ = settings_.start + share_left() * (latest_ - settings_.start);
   }
 
-  double weight_left() const {
+  double share_left() const {
     return std::accumulate(queue_.begin() + static_cast<std::ptrdiff_t>(done_), queue_.end(), 0.0,
-                           [](double sum, const Turn& turn) { return sum + turn.weight; });
+                           [](double sum, const Job* job) { return sum + job->share; });
   }
 
   void measure_ceilings() try {
@@ -152,7 +148,7 @@ class Session {
   Record tune(const Problem& problem) {
     const double start = now();
     if (start >= latest_) throw Worker::OutOfTime();
-    const double share = (end_ - start) * queue_[done_].weight / weight_left();
+    const double share = (end_ - start) * queue_[done_]->share / share_left();
     const std::string untuned = default_schedule(problem, settings_.options);
     const std::vector<Candidate> ranking = problem.candidates(settings_.options.target, most_estimates);
     // A problem that cannot be tuned in the time that is left must not take that time from the others.
@@ -182,7 +178,7 @@ class Session {
   double latest_, end_ = 0;
   Worker worker_;
   Results results_;
-  std::vector<Turn> queue_;
+  std::vector<Job*> queue_;
   size_t done_ = 0;
   int64_t round_ = 1;
   std::string text_;

@@ -13,6 +13,7 @@ struct Job {
   bool was_recorded = false;     // by another session
   std::optional<Error> failure;  // why there is no record
   bool lacked_time = false;      // which another session can mend
+  double share = 0;              // of the budget
 
   /// Its name, or else where it stands in the list.
   std::string label() const;
@@ -29,6 +30,8 @@ struct Settings {
   Shard shard;
   bool again = false;  // also the problems that have a record
   bool measures_ceilings = false;
+  std::string only;     // the canonical spelling of the one problem to tune, if any
+  bool is_dry = false;  // it stops when it has shared out the budget
 };
 
 class Observer {

@@ -67,6 +67,24 @@ TEST_F(Tuning, TwoSessionsShareAFile) {
   EXPECT_GE(both("--again", "--again"), 2 * problems);
 }
 
+TEST_F(Tuning, ADryRunSharesOutTheBudgetAndOneProblemCanBeTunedAlone) {
+  const nlohmann::json planned = json_of(session + " --dry-run");
+  double shares = 0;
+  for (const nlohmann::json& result : planned.at("results")) shares += result.at("share").get<double>();
+  EXPECT_NEAR(shares, 1, 1e-9);
+  EXPECT_EQ(problems_in("db"), 0);
+  const std::string only = "tune list --threads 1 --budget 1s --db db --only ";
+  const std::string problem = planned.at("results").at(3).at("problem");
+  EXPECT_EQ(json_of(only + "'" + problem + "'").at("results").at(0).at("record").at("problem"), problem);
+  EXPECT_EQ(problems_in("db"), 1);
+  EXPECT_THAT(in_folder("convjit " + only + "'reorder input=1x1x1' 2>&1").output, HasSubstr("the list does not have"));
+}
+
+TEST_F(Tuning, ASessionEndsWithTheProgramThatReadsIt) {
+  in_folder("convjit tune list --threads 1 --budget 60s --db db --json | true");
+  EXPECT_EQ(problems_in("db"), 0);
+}
+
 TEST_F(Tuning, TuningAgainResumesAndOutranksAnyDate) {
   Record early = made_up_record(),
          future = made_up_record("copy:run=1,elements=7,tasks=1", "threads=1", "reorder input=1x1x99");
