@@ -35,7 +35,8 @@ TEST(Structure, FoldersIncludeOnlyWhatLiesBelowThem) {
   expect_includes("compiler/ir", {"compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
   expect_includes("tests/simulator", {"tests/simulator/"});
   expect_includes("templates", {"templates/", "compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
-  expect_includes("runtime", {"runtime/", "templates/", "compiler/", "convjit/", "fmt/", "nlohmann/", "CLI/"});
+  expect_includes("runtime",
+                  {"runtime/", "templates/", "compiler/", "convjit/", "fmt/", "nlohmann/", "CLI/", "nanobind/"});
   expect_includes("runtime/include", {"convjit/"});
 }
 

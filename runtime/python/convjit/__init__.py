@@ -1,0 +1,71 @@
+"""Convolution and pooling, compiled for the shapes at hand. docs/python.md is the manual."""
+
+from . import _core
+from .errors import DeviceError, Error, InvalidError, OutOfMemoryError, UnsupportedError
+from .functional import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    lp_pool1d,
+    lp_pool2d,
+    lp_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from .kernel import Kernel, Packed, compile
+from .plan import Argument
+from .settings import configure, forget_records, load_records
+from .tuning import Outcome, Tuning, tune
+
+__version__ = _core.version()
+__all__ = [
+    "Argument",
+    "DeviceError",
+    "Error",
+    "InvalidError",
+    "Kernel",
+    "OutOfMemoryError",
+    "Outcome",
+    "Packed",
+    "Tuning",
+    "UnsupportedError",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "compile",
+    "configure",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "forget_records",
+    "load_records",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "tune",
+]

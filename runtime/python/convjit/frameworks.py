@@ -1,0 +1,147 @@
+"""Reads and allocates the arrays of NumPy, and of any library that has DLPack."""
+
+import abc
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from .errors import InvalidError, UnsupportedError
+from .layouts import CPU, Spec
+
+ALIGNMENT = 64
+_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
+
+
+class Framework(abc.ABC):
+    address: Callable[[Any], int]
+
+    @abc.abstractmethod
+    def describe(self, array: Any) -> Hashable:
+        """A key for caches, made on every call."""
+
+    @abc.abstractmethod
+    def spec(self, description: Any) -> Spec: ...
+
+    @abc.abstractmethod
+    def allocator(self, spec: Spec) -> Callable[[], Any]:
+        """Its arrays are aligned as `packed` must be."""
+
+    @abc.abstractmethod
+    def adopt(self, array: Any, is_written: bool = False) -> Any:
+        """Any library's array as one of this framework. Only an input that no strides can describe is copied."""
+
+    def dense(self, vector: Any) -> Any:
+        return vector
+
+    def refuse_gradients(self, arrays: Mapping[str, Any]) -> None:
+        """Raises if any of them expects its uses to be recorded."""
+        return
+
+    def threads(self) -> int | None:
+        return None
+
+    def stream(self, device: int) -> int | None:
+        return None
+
+
+def _dlpack_device(array: Any) -> int:
+    if not hasattr(array, "__dlpack_device__"):
+        raise TypeError(f"expected a NumPy array or a tensor that has DLPack, but got {type(array).__name__}")
+    return int(array.__dlpack_device__()[0])
+
+
+class NumPy(Framework):
+    address = staticmethod(_core.address)
+
+    def describe(self, array: Any) -> Hashable:
+        return array.shape, array.strides, array.dtype
+
+    def spec(self, description: Any) -> Spec:
+        shape, strides, dtype = description
+        return Spec(shape, tuple(stride // max(dtype.itemsize, 1) for stride in strides), dtype.name, CPU)
+
+    def allocator(self, spec: Spec) -> Callable[[], Any]:
+        if spec.dtype == "bfloat16":
+            raise UnsupportedError("NumPy has no bfloat16")
+        size, dtype, byte = spec.span_bytes + ALIGNMENT, np.dtype(spec.dtype), np.dtype(np.uint8)
+        shape, strides = spec.shape, tuple(stride * dtype.itemsize for stride in spec.strides)
+
+        def allocate() -> Any:
+            memory = np.empty(size, byte)
+            return np.ndarray(shape, dtype, memory, -_core.address(memory) % ALIGNMENT, strides)
+
+        return allocate
+
+    def adopt(self, array: Any, is_written: bool = False) -> Any:
+        if not isinstance(array, np.ndarray):
+            if _dlpack_device(array) not in (_DLPACK_CPU, _DLPACK_PINNED):
+                raise InvalidError("some of the arrays are on the CPU, and some are not")
+            array = np.from_dlpack(array)
+        steps = (stride for extent, stride in zip(array.shape, array.strides, strict=True) if extent > 1)
+        is_view = array.dtype.isnative and all(step >= 0 and step % max(array.itemsize, 1) == 0 for step in steps)
+        if is_written and not array.flags.writeable:
+            raise InvalidError("an output is read-only")
+        if is_written and not is_view:
+            raise InvalidError("an output has the other byte order, or strides that are negative or split elements")
+        return array if is_view else array.astype(array.dtype.newbyteorder("="))
+
+    def dense(self, vector: Any) -> Any:
+        return np.ascontiguousarray(vector)
+
+
+class Cuda(Framework):
+    """Tensors on a GPU, of libraries that have no framework here. Calls use the default stream, and wait."""
+
+    def describe(self, array: Any) -> Hashable:
+        return _core.View(array).description
+
+    def spec(self, description: Any) -> Spec:
+        return Spec(*description)
+
+    @staticmethod
+    def address(array: Any) -> int:
+        return _core.View(array).address
+
+    def allocator(self, spec: Spec) -> Callable[[], Any]:
+        return lambda: _core.device_array(*spec, spec.span_bytes)
+
+    def adopt(self, array: Any, is_written: bool = False) -> Any:
+        if _dlpack_device(array) not in (_DLPACK_CUDA, _DLPACK_MANAGED):
+            raise InvalidError("some of the arrays are on a GPU, and some are not")
+        if is_written and not _core.is_writable(array):
+            raise InvalidError("an output is read-only")
+        return array
+
+
+NUMPY, CUDA = NumPy(), Cuda()
+
+
+def is_torch_type(kind: type) -> bool:
+    return "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor)
+
+
+def framework_of(array: Any) -> Framework:
+    if is_torch_type(type(array)):
+        from .torch.tensors import TORCH
+
+        return TORCH
+    device = _DLPACK_CPU if isinstance(array, np.ndarray) else _dlpack_device(array)
+    if device in (_DLPACK_CPU, _DLPACK_PINNED):
+        return NUMPY
+    if device in (_DLPACK_CUDA, _DLPACK_MANAGED):
+        return CUDA
+    raise UnsupportedError(f"DLPack's device type {device} is neither a CPU nor a CUDA GPU")
+
+
+def like(model: Any, result: Any) -> Any:
+    """The result in the model's library, if that can take it."""
+    if isinstance(model, np.ndarray) or is_torch_type(type(model)):
+        return result
+    if hasattr(model, "__array_namespace__"):
+        library = model.__array_namespace__()
+    else:
+        library = sys.modules.get(type(model).__module__.partition(".")[0])
+    return library.from_dlpack(result) if hasattr(library, "from_dlpack") else result

@@ -1,0 +1,94 @@
+"""Any problem, on arrays."""
+
+import dataclasses
+from typing import Any
+
+from . import _core
+from .errors import InvalidError
+from .frameworks import Framework, framework_of, like
+from .plan import Argument, Plan, arguments_of, plan_for
+from .problem import keys_of, spell_keys
+
+
+@dataclasses.dataclass(frozen=True)
+class Packed:
+    """A filter as `Kernel.prepare` has arranged it."""
+
+    id: int
+    device: int
+    memory: Any = dataclasses.field(repr=False)
+
+
+class Kernel:
+    """A compiled problem. Any number of threads may call it at once."""
+
+    def __init__(self, problem: str, options: str = "") -> None:
+        kernel = _core.Kernel(problem, options)
+        self.problem: str = kernel.problem
+        self.schedule: str = kernel.schedule
+        self.origin: str = kernel.origin
+        self.arguments: list[Argument] = [a for a in arguments_of(kernel) if a.role not in ("packed", "scratch")]
+        self._text, self._options = problem, options
+        self._inputs = [argument.name for argument in self.arguments if argument.role != "output"]
+        self._outputs = [argument.name for argument in self.arguments if argument.role == "output"]
+        self._is_constant = any(argument.role == "constant" for argument in self.arguments)
+        self._required = self._inputs + (self._outputs if "accumulate" in keys_of(self.problem) else [])
+
+    def __repr__(self) -> str:
+        return f"convjit.compile({self.problem!r}, {self._options!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self._text, self._options)
+
+    def prepare(self, w: Any) -> Packed:
+        """Packs the filter of a problem with `w.constant=1`. Calls take the result in place of `w`."""
+        if not self._is_constant:
+            raise InvalidError(f"there is nothing to prepare without w.constant=1 in '{self.problem}'")
+        framework = framework_of(w)
+        w = framework.adopt(w)
+        plan = self._plan(framework, {"w": w})
+        return Packed(plan.kernel.packed_id, plan.device, plan.pack(w))
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        """Takes the inputs in order or by name, and any outputs by name. Returns the output, or a tuple of several."""
+        given = self._named(inputs, named)
+        packed = given.pop("w") if self._is_constant and isinstance(given["w"], Packed) else None
+        first = given[self._inputs[0]]
+        framework = framework_of(first)
+        arrays = {name: framework.adopt(array, name in self._outputs) for name, array in given.items()}
+        framework.refuse_gradients(arrays)
+        if "bias" in arrays:
+            arrays["bias"] = framework.dense(arrays["bias"])
+        plan = self._plan(framework, arrays)
+        if packed and (packed.id, packed.device) != (plan.kernel.packed_id, plan.device):
+            raise InvalidError(
+                f"w was not packed for '{plan.kernel.problem}'; compile that problem, and let it prepare the filter"
+            )
+        if self._is_constant:
+            arrays["packed"] = framework.adopt(packed.memory) if packed else plan.pack(arrays["w"])
+        results = [
+            given[name] if name in given else like(first, result)
+            for name, result in zip(self._outputs, plan.run(arrays), strict=True)
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _plan(self, framework: Framework, arrays: dict[str, Any]) -> Plan:
+        return plan_for(framework, self._text, self._options, self, arrays)
+
+    def _named(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        given = dict(zip(self._inputs, inputs, strict=False))
+        if len(inputs) > len(self._inputs):
+            raise TypeError(f"the inputs are {', '.join(self._inputs)}; give outputs by name")
+        for name in named:
+            if name in given or name not in self._inputs + self._outputs:
+                fault = "is given twice" if name in given else f"is not an argument of '{self.problem}'"
+                raise TypeError(f"{name} {fault}")
+        given |= {name: array for name, array in named.items() if array is not None}
+        if missing := [name for name in self._required if name not in given]:
+            raise TypeError(f"'{self.problem}' needs {', '.join(missing)}")
+        return given
+
+
+def compile(problem: str, options: str = "", **more_options: object) -> Kernel:
+    """Compiles a problem, with options as text or as keywords: `compile("reorder input=1x8x4", threads=1)`."""
+    return Kernel(problem, f"{options} {spell_keys(more_options)}".strip())

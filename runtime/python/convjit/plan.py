@@ -1,0 +1,99 @@
+"""Compiles a problem for the arrays that it is given, and checks them."""
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from . import _core, layouts
+from .errors import InvalidError
+from .frameworks import Framework
+from .layouts import CPU, Shape, Spec
+from .problem import keys_of, with_keys
+
+MOST_PLANS = 1024  # in each cache
+
+
+class Argument(NamedTuple):
+    name: str
+    role: str  # input, constant, output, packed or scratch
+    dtype: str
+    shape: Shape  # logical, whatever the layout
+
+
+def arguments_of(kernel: _core.Kernel) -> list[Argument]:
+    return [Argument(*argument) for argument in kernel.arguments]
+
+
+def _place(device: int) -> str:
+    return "the CPU" if device == CPU else f"GPU {device}"
+
+
+def _check(name: str, given: Spec, wanted: Spec, problem: str) -> None:
+    if given.device != wanted.device:
+        raise InvalidError(f"{name} is on {_place(given.device)}, but the kernel runs on {_place(wanted.device)}")
+    if given.dtype != wanted.dtype:
+        raise InvalidError(f"{name} is {given.dtype}, but must be {wanted.dtype} for '{problem}'")
+    if given.shape != wanted.shape:
+        raise InvalidError(f"{name} has the shape {given.shape}, but must have {wanted.shape} for '{problem}'")
+    if not given.lies_as(wanted.strides):
+        raise InvalidError(f"{name} has the strides {given.strides}, but must have {wanted.strides}")
+
+
+class Plan:
+    """A kernel in the layouts of the given arrays. The problem's own layouts serve the other arguments."""
+
+    def __init__(self, framework: Framework, problem: str, options: str, given: Mapping[str, Spec]) -> None:
+        rank = keys_of(problem)["input"].count("x") + 1
+        arranged = problem
+        for name, spec in given.items():
+            arranged = with_keys(arranged, layouts.keys_for(name, spec, rank))
+        self.framework = framework
+        self.problem = problem
+        self.kernel = _core.Kernel(arranged, options)
+        self.device = self.kernel.device
+        self.arguments = arguments_of(self.kernel)
+        keys = keys_of(arranged)
+        self.specs = {
+            name: Spec(*layouts.arrangement(name, shape, keys), dtype, self.device)
+            for name, _, dtype, shape in self.arguments
+        }
+        for name, spec in given.items():
+            _check(name, spec, self.specs[name], problem.strip())
+        self.outputs = [name for name, role, _, _ in self.arguments if role == "output"]
+        self.allocators = [framework.allocator(self.specs[name]) for name in self.outputs]
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        """Takes all the inputs in order, and returns new outputs."""
+        outputs = [allocate() for allocate in self.allocators]
+        framework = self.framework
+        stream = None if self.device == CPU else framework.stream(self.device)
+        self.kernel.run([*map(framework.address, inputs), *map(framework.address, outputs)], stream)
+        return outputs
+
+    def run(self, arrays: Mapping[str, Any]) -> list[Any]:
+        """Returns the outputs, and allocates those that are not among the arrays."""
+        outputs = {
+            name: arrays[name] if name in arrays else allocate()
+            for name, allocate in zip(self.outputs, self.allocators, strict=True)
+        }
+        self.kernel.run(self._addresses({**arrays, **outputs}), self.framework.stream(self.device))
+        return list(outputs.values())
+
+    def pack(self, w: Any) -> Any:
+        packed = self.framework.allocator(self.specs["packed"])()
+        self.kernel.prepare(self._addresses({"w": w, "packed": packed}), self.framework.stream(self.device))
+        return packed
+
+    def _addresses(self, arrays: Mapping[str, Any]) -> list[int]:
+        return [self.framework.address(arrays[name]) if name in arrays else 0 for name in self.specs]
+
+
+@functools.lru_cache(MOST_PLANS)
+def _cached_plan(framework: Framework, problem: str, options: str, _owner: Hashable, *named: tuple[str, Any]) -> Plan:
+    return Plan(framework, problem, options, {name: framework.spec(description) for name, description in named})
+
+
+def plan_for(framework: Framework, problem: str, options: str, owner: Hashable, arrays: Mapping[str, Any]) -> Plan:
+    """Plans are shared only within an owner, since the tuning records may have changed between two of those."""
+    named = [(name, framework.describe(array)) for name, array in arrays.items()]
+    return _cached_plan(framework, problem, options, owner, *named)

@@ -1,0 +1,65 @@
+"""The functions on PyTorch's tensors, with their gradients."""
+
+from typing import Any
+
+import torch
+from torch.autograd.function import once_differentiable
+from torch.compiler import is_dynamo_compiling
+
+from .. import settings
+from ..forward import Arrays, forward_plan, run_adopted, run_plainly, shortcuts
+from ..operators import Convolution, Operator, Pooling
+from . import gradients
+from .tensors import TORCH
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, conv: Convolution, *tensors: torch.Tensor) -> Any:
+        plan = forward_plan(TORCH, conv, tensors)
+        ctx.problem = plan.problem
+        ctx.save_for_backward(*tensors[:2])
+        return tuple(plan(tensors))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: torch.Tensor) -> Any:
+        x, w = ctx.saved_tensors
+        wanted = ctx.needs_input_grad[1:]
+        return None, *gradients.of_convolution(ctx.problem, dy, x, w, wanted)[: len(wanted)]
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pool: Pooling, x: torch.Tensor) -> Any:
+        keeps_own_indices = pool.name == "maxpool" and not pool.indices
+        plan = forward_plan(TORCH, pool._replace(indices="compact") if keeps_own_indices else pool, (x,))
+        y, *indices = plan([x])
+        saved = {"x": x} if pool.name == "lppool" else {"indices": indices[0]} if indices else {}
+        ctx.problem, ctx.names = plan.problem, list(saved)
+        ctx.save_for_backward(*saved.values())
+        return (y,) if keeps_own_indices else (y, *indices)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: torch.Tensor, *_: torch.Tensor) -> Any:
+        return None, gradients.of_pooling(ctx.problem, dy, **dict(zip(ctx.names, ctx.saved_tensors, strict=True)))
+
+
+def _run(operator: Operator, tensors: Arrays) -> list[Any]:
+    if not torch.is_grad_enabled() or not any(tensor.requires_grad for tensor in tensors):
+        return run_plainly(TORCH, operator, tensors)
+    function: Any = _Convolve if isinstance(operator, Convolution) else _Pool
+    return list(function.apply(operator, *tensors))
+
+
+def on_tensors(operator: Operator, tensors: Arrays) -> list[Any]:
+    if is_dynamo_compiling():
+        return list(torch.compiler.disable(on_tensors)(operator, tensors))
+    for tensor in tensors:  # what DLPack does not tell
+        if type(tensor) not in _PLAIN or tensor.is_neg() or (tensor.requires_grad and torch.is_grad_enabled()):
+            return run_adopted(TORCH, operator, tensors, _run)
+    parameters = (settings.current.number, torch.get_num_threads(), operator)
+    return shortcuts.run(parameters, tensors) or run_adopted(TORCH, operator, tensors, _run)

@@ -1,0 +1,106 @@
+"""Finds the groups of nodes that one kernel can compute."""
+
+import dataclasses
+from collections.abc import Container
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+from ..operators import Convolution, Operator
+from .aten import activation_of, arguments_of, example, name_of_node, used_items
+
+_BATCH_NORMS = (
+    "_native_batch_norm_legit_no_training",
+    "_batch_norm_no_update",
+    "native_batch_norm",
+    "cudnn_batch_norm",
+)
+_NORM_TENSORS = {"scale": "weight", "shift": "bias", "mean": "running_mean", "variance": "running_var"}
+
+
+@dataclasses.dataclass
+class Layer:
+    operator: Operator
+    nodes: list[Node]  # that it replaces
+    inputs: dict[str, Node]  # by the names of the kernel's arguments
+    outputs: dict[str, Node]
+    constants: dict[str, Node] = dataclasses.field(default_factory=dict)  # of which the packed filter is made
+    eps: float = 0  # of the batch norm
+    keys: dict[str, object] = dataclasses.field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return " + ".join(filter(None, map(name_of_node, self.nodes)))
+
+    def absorb(self, *nodes: Node) -> None:
+        self.nodes += nodes
+        self.outputs["y"] = nodes[-1]
+
+
+def _is_given(node: Node) -> bool:
+    return node.op in ("placeholder", "get_attr")
+
+
+def _is_alike(tensor: torch.Tensor, other: object) -> bool:
+    return (
+        isinstance(other, torch.Tensor)
+        and (tensor.dtype, tensor.device, tensor.layout) == (other.dtype, other.device, other.layout)
+        and statically_known_true(sym_eq(tensor.shape, other.shape))
+    )
+
+
+def _fold_batch_norm(layer: Layer, user: Node) -> None:
+    if not layer.constants or name_of_node(user) not in _BATCH_NORMS:
+        return
+    given, items = arguments_of(user), used_items(user)
+    tensors = {name: given[key] for name, key in _NORM_TENSORS.items() if given[key] is not None}
+    eps = given.get("eps", given.get("epsilon"))
+    if given.get("training") or "mean" not in tensors or not all(map(_is_given, tensors.values())):
+        return
+    if items and list(items) == [0] and isinstance(eps, float | int):
+        layer.constants |= tensors
+        layer.eps = eps
+        layer.absorb(user, items[0])
+
+
+def _fuse_residual(layer: Layer, user: Node) -> None:
+    if name_of_node(user) != "add.Tensor" or arguments_of(user)["alpha"] != 1:
+        return
+    y = layer.outputs["y"]
+    other = user.args[1] if user.args[0] is y else user.args[0]
+    if isinstance(other, Node) and other is not y and _is_alike(example(y), example(other)):
+        layer.inputs["residual"] = other
+        layer.keys["residual"] = 1
+        layer.absorb(user)
+
+
+def _fuse_activation(layer: Layer, user: Node) -> None:
+    if keys := activation_of(user):
+        layer.keys |= keys
+        layer.absorb(user)
+
+
+def _convolution(node: Node, conv: Convolution, is_inference: bool, taken: Container[Node]) -> Layer:
+    given = arguments_of(node)
+    weights = {name: given[key] for name, key in (("w", "weight"), ("bias", "bias")) if given[key] is not None}
+    layer = Layer(conv, [node], {"x": given["input"]}, {"y": node})
+    (layer.constants if is_inference and all(map(_is_given, weights.values())) else layer.inputs).update(weights)
+    for fuse in (_fold_batch_norm, _fuse_residual, _fuse_activation):
+        users = list(layer.outputs["y"].users)
+        if len(users) == 1 and users[0] not in taken:
+            fuse(layer, users[0])
+    return layer
+
+
+def layer_from(node: Node, operator: Operator, is_inference: bool, taken: Container[Node]) -> Layer | None:
+    """The layer that begins with this forward pass, and has none of the nodes that are taken."""
+    if isinstance(operator, Convolution):
+        return _convolution(node, operator, is_inference, taken)
+    inputs = {"x": arguments_of(node)["self"]}
+    if not operator.indices:
+        return Layer(operator, [node], inputs, {"y": node})
+    items = used_items(node)
+    if not items:
+        return None
+    outputs = {("y", "indices")[number]: item for number, item in items.items()}
+    return Layer(operator._replace(indices="flat" if 1 in items else None), [node, *items.values()], inputs, outputs)

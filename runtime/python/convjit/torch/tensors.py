@@ -1,0 +1,81 @@
+"""Reads and allocates PyTorch's tensors."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import torch
+
+from .. import settings
+from ..errors import InvalidError, UnsupportedError
+from ..frameworks import Framework, framework_of
+from ..layouts import CPU, Spec
+from ..plan import plan_for
+from ..problem import with_keys
+
+
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _device(number: int) -> torch.device:
+    return torch.device("cpu") if number == CPU else torch.device("cuda", number)
+
+
+class Torch(Framework):
+    address = staticmethod(torch.Tensor.data_ptr)
+    threads = staticmethod(torch.get_num_threads)
+
+    def describe(self, array: Any) -> Hashable:
+        return array.shape, array.stride(), array.dtype, array.device
+
+    def spec(self, description: Any) -> Spec:
+        shape, strides, dtype, device = description
+        if device.type not in ("cpu", "cuda"):
+            raise UnsupportedError(f"the device '{device}' is neither a CPU nor a CUDA GPU")
+        return Spec(tuple(shape), strides, name_of(dtype), CPU if device.type == "cpu" else device.index)
+
+    def allocator(self, spec: Spec) -> Callable[[], Any]:
+        # Keywords would take longer to parse than the memory takes to allocate.
+        model = torch.empty(0, dtype=getattr(torch, spec.dtype), device=_device(spec.device))
+        return functools.partial(model.new_empty_strided, spec.shape, spec.strides)
+
+    def adopt(self, array: Any, is_written: bool = False) -> Any:
+        if not isinstance(array, torch.Tensor):
+            array = torch.utils.dlpack.from_dlpack(framework_of(array).adopt(array, is_written))
+        if array.layout != torch.strided or array.is_nested:
+            raise UnsupportedError("a tensor is sparse, nested or opaque")
+        if is_written and array.is_neg():
+            raise InvalidError("an output cannot be a negated view")
+        if is_written:
+            torch.autograd.graph.increment_version(array)
+        return array.resolve_neg()
+
+    def dense(self, vector: Any) -> Any:
+        return vector.contiguous()
+
+    def refuse_gradients(self, arrays: Mapping[str, Any]) -> None:
+        for name, tensor in arrays.items():
+            if tensor.requires_grad and torch.is_grad_enabled():
+                raise InvalidError(f"{name} requires a gradient, which a Kernel does not record; use torch.no_grad()")
+
+    def stream(self, device: int) -> int | None:
+        return None if device == CPU else int(torch.cuda.current_stream(device).cuda_stream)
+
+
+TORCH = Torch()
+
+
+def spec_of(tensor: torch.Tensor) -> Spec:
+    return TORCH.spec(TORCH.describe(tensor))
+
+
+def options_for(device: int) -> str:
+    return settings.current.options(device, TORCH.threads())
+
+
+def run(problem: str, keys: Mapping[str, object], **inputs: torch.Tensor) -> list[torch.Tensor]:
+    """The outputs of the problem with those keys."""
+    inputs = {name: tensor.resolve_neg() for name, tensor in inputs.items()}
+    options = options_for(next(iter(inputs.values())).get_device())
+    return plan_for(TORCH, with_keys(problem, keys), options, settings.current, inputs).run(inputs)

@@ -1,0 +1,269 @@
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import convjit
+import convjit.torch
+from convjit.plan import Plan
+from random_calls import expected_outcome, outcome, random_call
+from support import assert_close, cases
+
+
+@pytest.fixture(autouse=True)
+def _fresh_graphs():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    convjit.torch.report(reset=True)
+
+
+@pytest.fixture
+def packings(monkeypatch):
+    made, pack = [], Plan.pack
+
+    def counted(plan, w):
+        packed = pack(plan, w)
+        made.append(weakref.ref(packed))
+        return packed
+
+    monkeypatch.setattr(Plan, "pack", counted)
+    return made
+
+
+def compiled(model, **settings):
+    return torch.compile(model, backend="convjit", **settings)
+
+
+def norm(channels, kind=nn.BatchNorm2d, **settings):
+    layer = kind(channels, **settings)
+    for tensor in (*layer.parameters(), *layer.buffers()):
+        if tensor.is_floating_point():
+            nn.init.uniform_(tensor, 0.5, 1.5)
+    return layer
+
+
+class Block(nn.Module):
+    def __init__(self, activation=torch.relu_):
+        super().__init__()
+        self.main = nn.Sequential(
+            nn.Conv2d(8, 40, 3, padding=1), norm(40), nn.ReLU(True), nn.Conv2d(40, 8, 3, padding=1, bias=False), norm(8)
+        )
+        self.activation = activation
+
+    def forward(self, x):
+        y = self.main(x)
+        y += x
+        return self.activation(y)
+
+
+def network():
+    stem = nn.Conv2d(3, 8, 3), norm(8), nn.ReLU6(), nn.MaxPool2d(3, 2, 1)
+    return nn.Sequential(*stem, Block(), Block(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 5))
+
+
+@torch.no_grad()
+def check_inference(model, fast, *inputs):
+    got, expected = (torch.utils._pytree.tree_leaves(run(*inputs)) for run in (fast, model))
+    for ours, theirs in zip(got, expected, strict=True):
+        assert_close(ours, theirs)
+        assert ours.stride() == theirs.stride() or 1 in theirs.shape
+
+
+def test_inference_folds_fuses_and_stays_channels_last(monkeypatch):
+    problems, make = [], Plan.__init__
+    monkeypatch.setattr(Plan, "__init__", lambda plan, *rest: make(plan, *rest) or problems.append(plan.kernel.problem))
+    model = network().eval()
+    check_inference(model, compiled(model), torch.randn(2, 3, 20, 18))
+    assert set(convjit.torch.report().left) == {"view", "t", "addmm"}
+    assert len(problems) == 7
+    assert all("layout=nhwc" in problem for problem in problems)
+    assert (
+        sum("residual=1" in problem and "act=relu" in problem and "w.constant=1" in problem for problem in problems)
+        == 2
+    )
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [nn.ReLU6(), nn.LeakyReLU(0.2), nn.Sigmoid(), nn.Tanh(), nn.SiLU(True), nn.Hardswish(), nn.GELU()],
+    ids=str,
+)
+def test_activations_are_fused(activation):
+    model = Block(activation).eval()
+    check_inference(model, compiled(model), 4 * torch.randn(2, 8, 7, 9))
+    assert not convjit.torch.report().left
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Block(nn.GELU("tanh")),
+        lambda: Block(nn.Hardtanh()),
+        lambda: nn.Sequential(nn.ConvTranspose2d(8, 6, 3, 2, 1, 1, groups=2), norm(6, affine=False)),
+        lambda: nn.Sequential(nn.Conv2d(8, 6, 3), norm(6, track_running_stats=False)),
+        lambda: nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Conv2d(8, 6, 3)), norm(6)),
+        lambda: nn.Sequential(
+            nn.Conv2d(8, 6, 3, padding=1, padding_mode="reflect"), nn.PixelUnshuffle(1), nn.Upsample(scale_factor=2)
+        ),
+        lambda: nn.Sequential(
+            nn.Flatten(2), nn.Conv1d(8, 6, 3), nn.GroupNorm(2, 6), nn.MaxPool1d(2), norm(6, nn.BatchNorm1d)
+        ),
+        lambda: nn.Sequential(
+            nn.Conv2d(8, 6, 3), nn.GroupNorm(3, 6), nn.Conv2d(6, 6, 2, padding="same"), nn.InstanceNorm2d(6)
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_other_layers_in_inference_and_in_training(make):
+    model, x = make().double().eval(), torch.randn(2, 8, 7, 9, dtype=torch.float64, requires_grad=True)
+    fast = compiled(model)
+    check_inference(model, fast, x)
+    dy = torch.randn_like(model(x))
+    assert_close(*(torch.autograd.grad(run(x), x, dy)[0] for run in (fast, model)), 1e-11)
+    assert convjit.torch.report().taken
+
+
+class Tangle(nn.Module):
+    def __init__(self, tail):
+        super().__init__()
+        self.first, self.second, self.tail = nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 8, 3, padding=1), tail
+
+    def forward(self, x):
+        return self.tail(self.first(x), self.second)
+
+
+def with_break(y, conv):
+    y = conv(y)
+    torch._dynamo.graph_break()
+    return y.view(2, -1)
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        lambda y, conv: conv(y) + y,
+        lambda y, conv: conv(y) + conv(y).relu(),
+        lambda y, conv: (conv(y) + y, y),
+        lambda y, conv: conv(conv(y) + y) + y,
+        lambda y, conv: (lambda z: z + z)(conv(y)),
+        lambda y, conv: torch.add(conv(y), y, alpha=2) + 1,
+        lambda y, conv: conv(y) + y.mean((2, 3), keepdim=True),
+        lambda y, conv: conv(y.sin()).view(2, -1) * 2,
+        lambda y, conv: (y[:, 1:3], y.transpose(1, 2), conv(y).chunk(2, 1)[1]),
+        lambda y, conv: y.relu().as_strided((4, 5), (7, 2), 3) + 1,
+        lambda y, conv: conv(torch.cat([y[:, :3], y[:, 3:].exp()], 1)),
+        lambda y, conv: functional.max_unpool2d(*functional.max_pool2d(y, 2, return_indices=True), 2),
+        lambda y, conv: functional.max_pool2d(y, 2, return_indices=True)[1] + y[..., :3, :4],
+        lambda y, conv: convjit.conv2d(y, conv.weight),
+        with_break,
+    ],
+)
+def test_tangled_graphs(tail):
+    model, x = Tangle(tail), torch.randn(2, 8, 6, 8, requires_grad=True)
+    fast = compiled(model)
+    check_inference(model, fast, x)
+    losses = (sum(y.square().sum() for y in torch.utils._pytree.tree_leaves(run(x))) for run in (fast, model))
+    assert_close(*(torch.autograd.grad(loss, x)[0] for loss in losses))
+
+
+@pytest.mark.parametrize("seed", cases(21, 280))
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_random_calls(seed):
+    call = random_call(seed)
+    fast = compiled(lambda *tensors, **keywords: getattr(functional, call.name)(*tensors, **keywords))
+    for got, expected in zip(outcome(fast, call), expected_outcome(call), strict=True):
+        assert_close(got, expected, 1e-12)
+
+
+def test_shapes_and_layouts_may_change():
+    model = network().eval()
+    fast = compiled(model)
+    for shape in [(2, 3, 20, 18), (3, 3, 20, 18), (4, 3, 17, 25), (2, 3, 30, 11)]:
+        check_inference(model, fast, torch.randn(shape))
+    check_inference(model, fast, torch.randn(2, 3, 9, 9).to(memory_format=torch.channels_last))
+    assert "add.Tensor" not in convjit.torch.report().left
+
+
+def replace_weight(model):
+    model.main[3].weight = nn.Parameter(torch.randn(8, 40, 3, 3))
+
+
+def replace_data(model):
+    model.main[3].weight.data = torch.randn(8, 40, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "layers"),
+    [
+        (lambda model: None, 0),
+        (lambda model: model.main[3].weight[3, 7, 1].add_(5), 1),
+        (lambda model: model.main[3].weight.data.mul_(2), 1),
+        (lambda model: model.main[0].bias.data[5].add_(1), 1),
+        (lambda model: model.main[1].running_var.numpy().fill(2), 1),
+        (lambda model: (model.train()(torch.randn(2, 8, 4, 4)), model.eval()), 2),
+        (lambda model: model.load_state_dict(Block().state_dict()), 2),
+        (replace_weight, 1),
+        (replace_data, 1),
+        (lambda model: convjit.torch.forget_filters(), 2),
+    ],
+)
+def test_filters_are_packed_again_only_when_they_change(change, layers, packings):
+    model, x = Block().eval(), torch.randn(2, 8, 7, 9)
+    fast = compiled(model)
+    check_inference(model, fast, x)
+    with torch.no_grad():
+        change(model)
+    for _ in range(2):
+        check_inference(model, fast, x)
+    assert len(packings) == 2 + layers
+
+
+def test_models_that_share_a_graph_keep_their_own_filters_until_they_go(packings):
+    first, x = Block().eval(), torch.randn(2, 8, 7, 9)
+    with torch.inference_mode():
+        second = Block().eval()
+    for model in (first, second, first, second):
+        check_inference(model, compiled(model), x)
+    assert len(packings) == 4
+    del model, second
+    torch.compiler.reset()
+    gc.collect()
+    assert [packed() is not None for packed in packings] == [True, True, False, False]
+
+
+def test_training_keeps_step_with_pytorch():
+    model = network().double()
+    twin = copy.deepcopy(model)
+    runs = [(run, torch.optim.SGD(run.parameters(), 0.1, 0.9)) for run in (compiled(model), twin)]
+    for batch in (4, 4, 3, 2):
+        x, labels = torch.randn(batch, 3, 20, 18, dtype=torch.float64), torch.randint(5, (batch,))
+        for run, optimizer in runs:
+            optimizer.zero_grad()
+            functional.cross_entropy(run.train()(x), labels).backward()
+            optimizer.step()
+        check_inference(twin.eval(), runs[0][0].eval(), x)
+    assert_close(*(torch.cat([t.flatten() for t in each.state_dict().values()]) for each in (model, twin)), 1e-11)
+    assert not [name for name in convjit.torch.report().left if "conv" in name or "pool" in name]
+
+
+@pytest.mark.parametrize("tracks", [True, False])
+def test_batch_statistics_lose_no_accuracy_channels_last(tracks):
+    model = nn.Sequential(nn.AvgPool2d(1), norm(8, track_running_stats=tracks), nn.Tanh())
+    twin, x = copy.deepcopy(model).double(), (torch.randn(8, 8, 200, 200) + 5).requires_grad_()
+    got, expected = compiled(model)(x), twin(x.double())
+    assert_close(got, expected, 2e-6)
+    assert_close(*(torch.autograd.grad(y.sum(), x)[0] for y in (got, expected)), 1e-3)
+    for ours, theirs in zip(model.buffers(), twin.buffers(), strict=True):
+        assert_close(ours, theirs, 1e-6)
+
+
+def test_what_convjit_cannot_run_is_left_and_listed():
+    model, x = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Softplus()).bfloat16(), torch.randn(1, 3, 8, 8).bfloat16()
+    with torch.no_grad():
+        assert torch.equal(compiled(model)(x), model(x))
+    assert convjit.torch.report().left == {"convolution (bfloat16 on cpu)": 1, "softplus": 1}
+    assert "    1  softplus" in str(convjit.torch.report())
