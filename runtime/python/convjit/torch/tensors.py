@@ -36,9 +36,8 @@ class Torch(Framework):
         return Spec(tuple(shape), strides, name_of(dtype), CPU if device.type == "cpu" else device.index)
 
     def allocator(self, spec: Spec) -> Callable[[], Any]:
-        # Keywords would take longer to parse than the memory takes to allocate.
-        model = torch.empty(0, dtype=getattr(torch, spec.dtype), device=_device(spec.device))
-        return functools.partial(model.new_empty_strided, spec.shape, spec.strides)
+        dtype, device = getattr(torch, spec.dtype), _device(spec.device)
+        return functools.partial(torch.empty_strided, spec.shape, spec.strides, dtype=dtype, device=device)
 
     def adopt(self, array: Any, is_written: bool = False) -> Any:
         if not isinstance(array, torch.Tensor):
