@@ -1,7 +1,8 @@
 // Linear scan over structured loops. A register that does not fit lives on the stack throughout,
-// and visits a short-lived one at each use; then the scan runs again.
+// and visits a short-lived one at each use, or for a whole innermost loop; then the scan runs again.
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "compiler/error.h"
 #include "compiler/x86/writer.h"
@@ -61,7 +62,7 @@ class Allocator {
   Allocator(Function& function, int general_registers, int vector_registers)
       : function_(function),
         counts_{general_registers, vector_registers},
-        first_temporary_(static_cast<Register>(function.banks.size())) {}
+        kinds_(function.banks.size(), Kind::original) {}
 
   void run() {
     for (scan(); !spilled_.empty(); scan()) rewrite_spills();
@@ -72,6 +73,18 @@ class Allocator {
   }
 
  private:
+  enum class Kind {
+    original,
+    stand_in,   // for a spilled integer, throughout one innermost loop
+    temporary,  // carries a spilled value for one instruction, and cannot be spilled
+  };
+
+  Register new_register(Register like, Kind kind) {
+    function_.banks.push_back(function_.banks[like]);
+    kinds_.push_back(kind);
+    return static_cast<Register>(kinds_.size() - 1);
+  }
+
   void scan() {
     intervals_ = find_intervals(function_);
     physical_.assign(intervals_.size(), no_register);
@@ -100,10 +113,13 @@ class Allocator {
     }
     if (chosen == holders.end()) chosen = std::ranges::find_if(holders, is_free);
     if (chosen == holders.end()) {
-      const auto worth = [&](Register r) { return std::pair(r >= first_temporary_, intervals_[r].spill_cost()); };
+      const auto worth = [&](Register r) {
+        return std::pair(kinds_[r] == Kind::temporary, intervals_[r].spill_cost());
+      };
       chosen = std::ranges::min_element(holders, {}, worth);
       const Register loser = worth(result) < worth(*chosen) ? result : *chosen;
-      if (loser >= first_temporary_) fail(Fault::internal, "one instruction needs more registers than there are");
+      if (kinds_[loser] == Kind::temporary)
+        fail(Fault::internal, "one instruction needs more registers than there are");
       spilled_.push_back(loser);
       if (loser == result) return;
       physical_[loser] = no_register;
@@ -135,26 +151,50 @@ class Allocator {
     return places;
   }
 
+  /// An integer that lost its register to a busier nest is reloaded once for an innermost loop that only reads it.
+  void add_stand_ins(std::span<Instruction> loop, std::vector<Memory>& places, std::vector<Instruction>& before) {
+    for (const Register spilled : spilled_) {
+      if (function_.banks[spilled] != Bank::general || kinds_[spilled] != Kind::original ||
+          std::ranges::count(loop, spilled, &Instruction::result) > 0)
+        continue;
+      Register stand_in = no_register;
+      for (Instruction& instruction : loop) {
+        Instruction::for_each_read(instruction, [&](Register& read) {
+          if (read != spilled) return;
+          if (stand_in == no_register) stand_in = new_register(spilled, Kind::stand_in);
+          read = stand_in;
+        });
+      }
+      if (stand_in != no_register)
+        before.push_back({.opcode = Opcode::reload, .result = stand_in, .memory = places[spilled]});
+    }
+    places.resize(kinds_.size());
+  }
+
   void rewrite_spills() {
-    const std::vector<Memory> places = assign_slots();
+    std::vector<Memory> places = assign_slots();
     std::vector<Instruction> code;
     code.reserve(function_.code.size() * 5 / 4);
-    for (Instruction instruction : function_.code) {
+    for (auto next = function_.code.begin(); next != function_.code.end(); ++next) {
+      if (next->opcode == Opcode::loop_head) {
+        const auto last = std::find_if(next + 1, function_.code.end(), [](const Instruction& later) {
+          return later.opcode == Opcode::loop_head || later.opcode == Opcode::loop_end;
+        });
+        if (last->opcode == Opcode::loop_end) add_stand_ins({next, last + 1}, places, code);
+      }
+      Instruction instruction = *next;
       const Register result = instruction.result;
       const auto is_spilled = [&](Register r) { return r != no_register && places[r].space == Memory::Space::stack; };
-      const auto temporary_for = [&](Register r) {
-        function_.banks.push_back(function_.banks[r]);
-        return static_cast<Register>(function_.banks.size() - 1);
-      };
       Instruction::for_each_read(instruction, [&](Register& read) {
         if (!is_spilled(read)) return;
-        const Register temporary = temporary_for(read);
+        const Register temporary = new_register(read, Kind::temporary);
         code.push_back(
             {.opcode = Opcode::reload, .bytes = intervals_[read].bytes, .result = temporary, .memory = places[read]});
         if (read == result) instruction.result = temporary;
         read = temporary;
       });
-      if (is_spilled(result) && instruction.result == result) instruction.result = temporary_for(result);
+      if (is_spilled(result) && instruction.result == result)
+        instruction.result = new_register(result, Kind::temporary);
       code.push_back(instruction);
       if (is_spilled(result)) {
         code.push_back({.opcode = Opcode::spill,
@@ -168,7 +208,7 @@ class Allocator {
 
   Function& function_;
   std::array<int, 2> counts_;  // by Bank
-  Register first_temporary_;   // those from here on carry spilled values, and cannot be spilled
+  std::vector<Kind> kinds_;    // by Register
   std::vector<Interval> intervals_;
   std::vector<Register> physical_;
   std::vector<Register> spilled_;
