@@ -41,6 +41,14 @@ bool suits_images(const Pooling& pool, int64_t line) {
          pool.bins[dim::height].overlap() > 1;
 }
 
+/// Whether each input comes from memory, and is read once. If a pixel then takes several passes, short ones are faster
+/// than long bursts. The effect has been measured only where a vector is a whole line.
+bool is_streamed(const Pooling& pool, const Target& target) {
+  return target.vector_bytes == cache_line_bytes && !pool.is_backward &&
+         volume(pool.inputs) * ir::bytes_of(pool.scalar) > 10 << 20 && pool.bins[dim::height].overlap() == 1 &&
+         pool.taps() <= 16;
+}
+
 class Model : Tiled {
  public:
   explicit Model(const Tiled& plan) : Tiled(plan) {}
@@ -58,9 +66,11 @@ class Model : Tiled {
       const Layout buffer = Port::buffer_layout(along_, type_, box);
       const double copying =
           copy_cycles(target_, pool_.scalar, is_written ? buffer : layout, box, is_written ? layout : buffer);
+      // A buffer that outgrows the nearest cache costs far less where a vector is a whole line.
+      const double passes = target_.vector_bytes < cache_line_bytes ? 4.4 : 2;
       (stages(layout) ? alone : meanwhile) +=
           stages(layout)
-              ? overlapped(1.1 * copying + fetch_cycles(target_, 4.4 * volume(box) * bytes, 2 * box_bytes), waiting)
+              ? overlapped(1.1 * copying + fetch_cycles(target_, passes * volume(box) * bytes, 2 * box_bytes), waiting)
               : waiting;
     };
     if (pool_.saved_x) move(*pool_.saved_x, read_, false);
@@ -146,6 +156,8 @@ std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
           Choice choice{along == dim::batch ? 1 : 0, lines, tile, pool.is_backward ? 8 : 12,
                         std::min(planes, all[along])};
           while (choice.vectors > 1 && registers(pool, choice) > target.vector_registers) --choice.vectors;
+          if (is_native && is_streamed(pool, target) && choice.vectors * lanes < all[along])
+            choice.vectors = std::min<int64_t>(choice.vectors, 2);
           choice.vectors = balanced_size(ceil_divide(choice.planes, lanes), choice.vectors);
           const int64_t columns = balanced_size(all[dim::width], 1024);
           for (const int64_t rows :
