@@ -1,8 +1,9 @@
 """Keeps each filter packed, with its batch norm folded in, for as long as its tensors live and stay the same."""
 
+import operator
 import weakref
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,11 +15,25 @@ from .tensors import spec_of
 Tensors = Mapping[str, torch.Tensor]  # w, and any of bias, scale, shift, mean and variance
 
 
-def _stamp(tensors: Tensors) -> list[Any]:
+def _stamp(tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> list[Any]:
     try:
-        return [(tensor.data_ptr(), tensor._version) for tensor in tensors.values()]
+        versions = list(map(operator.attrgetter("_version"), tensors))
     except RuntimeError:  # those that were made in inference mode have no version
-        return [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors.values()]
+        versions = [tensor.is_inference() or tensor._version for tensor in tensors]
+    return [*versions, *map(torch.Tensor.data_ptr, tensors), *map(torch.Tensor.stride, filters)]
+
+
+class _State:
+    """Tells whether some tensors have changed."""
+
+    def __init__(self, tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> None:
+        self._stamp = _stamp(tensors, filters)
+        # Writes through `.data`, and some of PyTorch's own, leave the version as it is.
+        self._ranges = [(t.data_ptr(), spec_of(t).span_bytes) for t in tensors if t.is_cpu]
+        self._fingerprint = _core.fingerprint(self._ranges)
+
+    def holds(self, tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> bool:
+        return _stamp(tensors, filters) == self._stamp and _core.fingerprint(self._ranges) == self._fingerprint
 
 
 def _factors(tensors: Tensors, eps: float) -> torch.Tensor:
@@ -47,36 +62,55 @@ class Filter:
     """One state of a layer's tensors. It holds their memory, so that no other tensor can take their addresses."""
 
     def __init__(self, key: Hashable, tensors: Tensors, eps: float) -> None:
-        self._stamp, self._strides = _stamp(tensors), tensors["w"].stride()
+        self.state = _State(tensors.values(), [tensors["w"]])
         self._storages = [tensor.untyped_storage() for tensor in tensors.values()]
         self._watchers = [weakref.ref(tensor, lambda _: _filters.pop(key, None)) for tensor in tensors.values()]
-        # Writes through `.data`, and some of PyTorch's own, leave the version as it is.
-        self._ranges = [(t.data_ptr(), spec_of(t).span_bytes) for t in tensors.values() if t.is_cpu]
-        self._fingerprint = _core.fingerprint(self._ranges)
         self.bias = _folded_bias(tensors, eps)
         self.packed: dict[int, torch.Tensor] = {}  # by cj_packed_id
-
-    def is_current(self, tensors: Tensors) -> bool:
-        return (
-            _stamp(tensors) == self._stamp
-            and tensors["w"].stride() == self._strides
-            and _core.fingerprint(self._ranges) == self._fingerprint
-        )
 
 
 _filters: dict[Hashable, Filter] = {}
 
 
-def packed_filter(tensors: Tensors, eps: float, conv: Convolution, plan: Plan) -> tuple[torch.Tensor, Any]:
-    """With its bias, if it has one. Graphs and models that share the tensors share these too."""
-    key = (eps, conv, *tensors, *map(id, tensors.values()))
-    known = _filters.get(key)
-    if known is None or not known.is_current(tensors):
-        known = _filters[key] = Filter(key, tensors, eps)
-    packed_id = plan.kernel.packed_id
-    if packed_id not in known.packed:
-        known.packed[packed_id] = plan.pack(_folded_filter(tensors, eps, conv))
-    return known.packed[packed_id], known.bias
+class Layer(NamedTuple):
+    numbers: dict[str, int]  # of its tensors, among a segment's constants
+    eps: float
+    conv: Convolution
+    plan: Plan
+
+    def filter(self, constants: Sequence[torch.Tensor]) -> Filter:
+        """Graphs and models that share the tensors share this too."""
+        tensors = {name: constants[number] for name, number in self.numbers.items()}
+        key = (self.eps, self.conv, *tensors, *map(id, tensors.values()))
+        known = _filters.get(key)
+        if known is None or not known.state.holds(tensors.values(), [tensors["w"]]):
+            known = _filters[key] = Filter(key, tensors, self.eps)
+        if self.plan.kernel.packed_id not in known.packed:
+            known.packed[self.plan.kernel.packed_id] = self.plan.pack(_folded_filter(tensors, self.eps, self.conv))
+        return known
+
+
+class FilterSet:
+    """The filters of a segment's layers. One look at all their tensors costs far less than one for each layer."""
+
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self._latest: tuple[_State, list[weakref.ref[Filter]], list[int]] | None = None
+
+    def addresses(self, constants: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> tuple[list[int], object]:
+        """Of each layer's packed filter and bias, and what keeps those alive."""
+        if self._latest:
+            state, references, addresses = self._latest
+            alive = [reference() for reference in references]
+            if all(alive) and state.holds(constants, weights):
+                return addresses, alive
+        state, filters = _State(constants, weights), [layer.filter(constants) for layer in self.layers]
+        addresses = []
+        for layer, known in zip(self.layers, filters, strict=True):
+            bias = 0 if known.bias is None else known.bias.data_ptr()
+            addresses += [known.packed[layer.plan.kernel.packed_id].data_ptr(), bias]
+        self._latest = state, [weakref.ref(known) for known in filters], addresses
+        return addresses, filters
 
 
 def forget_filters() -> None:

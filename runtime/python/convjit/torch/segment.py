@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -12,7 +12,7 @@ from ..operators import Convolution, Operator
 from ..plan import Plan
 from ..problem import with_keys
 from .arena import Arena, borrow
-from .filters import packed_filter
+from .filters import FilterSet, Layer
 from .tensors import TORCH, options_for, spec_of
 
 _MOST_SHAPES = 64  # for each segment
@@ -53,7 +53,7 @@ class _Program:
     def __init__(self, segment: "Segment", math: str, inputs: list[Spec], constants: Sequence[torch.Tensor]) -> None:
         self.device = inputs[0].device
         self.chain, self.arena = _core.Chain(), Arena()
-        self.packing: list[tuple[Step, Convolution, Plan]] = []
+        self.filters = FilterSet()
         self._specs = dict(enumerate(inputs))
         self._places = {number: _Place(1 + i) for i, number in enumerate([*self._specs, *segment.results])}
         self._filter_base = 1 + len(self._places)
@@ -67,9 +67,9 @@ class _Program:
         places = {name: self._places[number] for name, number in step.inputs.items()}
         freed = {self._places[number] for number in ending}
         if isinstance(step.operator, Convolution) and step.constants:
-            base = self._filter_base + 2 * len(self.packing)
+            base = self._filter_base + 2 * len(self.filters.layers)
             places |= {"w": _Place(0), "packed": _Place(base), "bias": _Place(base + 1)}
-            self.packing.append((step, step.operator, plan))
+            self.filters.layers.append(Layer(step.constants, step.eps, step.operator, plan))
         for name in (*plan.outputs, "scratch"):
             spec, number = plan.specs[name], step.outputs.get(name)
             if number is None:
@@ -107,19 +107,19 @@ class Segment:
 
     def __call__(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         inputs = [x.contiguous() if i in self._biases else x.resolve_neg() for i, x in enumerate(inputs)]
-        program = self._program(inputs, constants)
-        filters: list[Any] = []
-        for step, conv, plan in program.packing:
-            tensors = {name: constants[number] for name, number in step.constants.items()}
-            filters += packed_filter(tensors, step.eps, conv, plan)
+        weights = [constants[i] for i in self._weights]
+        program = self._program(inputs, constants, weights)
+        filters, _owners = program.filters.addresses(constants, weights)
         results = [allocate() for allocate in program.allocators]
-        bases = [borrow(program.arena.size, program.device), *inputs, *results, *filters]
-        program.chain.run([0 if base is None else base.data_ptr() for base in bases], TORCH.stream(program.device))
+        bases = [borrow(program.arena.size, program.device), *inputs, *results]
+        program.chain.run([*map(torch.Tensor.data_ptr, bases), *filters], TORCH.stream(program.device))
         return results
 
-    def _program(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> _Program:
+    def _program(
+        self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]
+    ) -> _Program:
         chosen = settings.current
-        key = (chosen, TORCH.threads(), *map(TORCH.describe, inputs), *(constants[i].shape for i in self._weights))
+        key = (chosen, TORCH.threads(), *map(TORCH.describe, inputs), *map(torch.Tensor.size, weights))
         program = self._programs.get(key)
         if program is None:
             if len(self._programs) >= _MOST_SHAPES:
