@@ -101,10 +101,15 @@ def train(name: str) -> None:
         "eager": stepper(copy.deepcopy(model), x),
         "eager, channels-last": stepper(channels_last(model), channels_last(x)),
     }
-    firsts = (runs["convjit"], runs["eager"], stepper(model.double(), x.double()))
-    ours, eager, exact = (torch.cat([gradient.flatten() for gradient in step()]) for step in firsts)
+
+    def gradients(step: Run) -> torch.Tensor:
+        return torch.cat([gradient.flatten() for gradient in step()])
+
+    wide = gradients(stepper(torch.compile(copy.deepcopy(model).double(), backend="convjit"), x.double()))
+    ours, eager, exact = map(gradients, (runs["convjit"], runs["eager"], stepper(model.double(), x.double())))
     print(f"{name}, a training step at batch 16: the gradients are {distance(ours, eager):.1e} from eager's")
     print(f"  from float64's: convjit's {distance(ours, exact):.1e}, eager's {distance(eager, exact):.1e}")
+    print(f"  in float64, where no rounding flips a ReLU: {distance(wide, exact):.1e} from eager's")
     print_race(medians(runs, turns=5, repeats=2))
 
 
