@@ -196,6 +196,19 @@ def replace_data(model):
     model.main[3].weight.data = torch.randn(8, 40, 3, 3)
 
 
+def rewrap_and_write(model):
+    model.old = [model.main[3].weight]
+    model.main[3].weight = nn.Parameter(model.old[0].data)
+    model.main[3].weight[3, 7, 1].add_(5)
+
+
+def take_fused_step(model):
+    weight = model.main[3].weight
+    weight.grad = torch.zeros_like(weight)
+    weight.grad[3, 7, 1] = 5
+    torch.optim.SGD([weight], lr=1, fused=True).step()
+
+
 @pytest.mark.parametrize(
     ("change", "layers"),
     [
@@ -208,6 +221,8 @@ def replace_data(model):
         (lambda model: model.load_state_dict(Block().state_dict()), 2),
         (replace_weight, 1),
         (replace_data, 1),
+        (rewrap_and_write, 1),
+        (take_fused_step, 1),
         (lambda model: convjit.torch.forget_filters(), 2),
     ],
 )
@@ -220,6 +235,15 @@ def test_filters_are_packed_again_only_when_they_change(change, layers, packings
     for _ in range(2):
         check_inference(model, fast, x)
     assert len(packings) == 2 + layers
+
+
+def test_a_filter_with_no_version_is_compared_whole():
+    fast = compiled(lambda x, w: torch.nn.functional.conv2d(x, w))
+    with torch.inference_mode():
+        x, w = torch.randn(1, 40, 5, 5), torch.randn(8, 40, 3, 3)
+        fast(x, w)
+        w[3, 7, 1] += 5
+        assert_close(fast(x, w), torch.nn.functional.conv2d(x, w), 1e-4)
 
 
 def test_models_that_share_a_graph_keep_their_own_filters_until_they_go(packings):

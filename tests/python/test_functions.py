@@ -189,3 +189,12 @@ def test_many_threads_can_call_at_once():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for x, y in zip(inputs, pool.map(lambda x: convjit.conv2d(x, W), inputs), strict=True):
             assert_close(y, in_torch("conv2d", x, W))
+
+
+def test_derivatives_that_it_lacks_are_errors():
+    x, w = torch.ones(1, 1, 4, requires_grad=True), torch.ones(1, 1, 2, requires_grad=True)
+    for y in (convjit.conv1d(x, w), convjit.lp_pool1d(x, 2, 2)):
+        with pytest.raises(convjit.UnsupportedError, match="second derivatives"):
+            torch.autograd.grad(y.sum(), x, create_graph=True)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(convjit.UnsupportedError, match="forward-mode"):
+        convjit.avg_pool1d(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()), 2)

@@ -91,3 +91,10 @@ def test_indices_pass_between_the_passes(indices):
 def test_errors_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call(convjit.compile(CONV))
+
+
+def test_a_packed_filter_can_be_pickled():
+    x = np.ones((1, 1, 4), np.float32)
+    kernel = convjit.compile("conv input=1x1x4 filters=1 kernel=4 w.constant=1")
+    copies = [pickle.loads(pickle.dumps(kernel.prepare(x))) for _ in range(8)]
+    assert [kernel(x, packed) for packed in copies] == [4] * 8

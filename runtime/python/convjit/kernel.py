@@ -3,9 +3,12 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from .errors import InvalidError
-from .frameworks import Framework, framework_of, like
+from .frameworks import ALIGNMENT, NUMPY, Framework, framework_of, like
+from .layouts import CPU, memory_spec
 from .plan import Argument, Plan, arguments_of, plan_for
 from .problem import keys_of, spell_keys
 
@@ -17,6 +20,15 @@ class Packed:
     id: int
     device: int
     memory: Any = dataclasses.field(repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.memory, np.ndarray) and _core.address(self.memory) % ALIGNMENT != 0:
+            aligned = NUMPY.allocator(memory_spec(self.memory.size, CPU))()
+            aligned[:] = self.memory
+            object.__setattr__(self, "memory", aligned)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Packed, (self.id, self.device, self.memory)
 
 
 class Kernel:
@@ -52,7 +64,9 @@ class Kernel:
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name, and any outputs by name. Returns the output, or a tuple of several."""
         given = self._named(inputs, named)
-        packed = given.pop("w") if self._is_constant and isinstance(given["w"], Packed) else None
+        packed = given.pop("w") if isinstance(given.get("w"), Packed) else None
+        if packed and not self._is_constant:
+            raise InvalidError(f"a packed filter needs w.constant=1 in '{self.problem}'")
         first = given[self._inputs[0]]
         framework = framework_of(first)
         arrays = {name: framework.adopt(array, name in self._outputs) for name, array in given.items()}
@@ -91,4 +105,6 @@ class Kernel:
 
 def compile(problem: str, options: str = "", **more_options: object) -> Kernel:
     """Compiles a problem, with options as text or as keywords: `compile("reorder input=1x8x4", threads=1)`."""
+    if not isinstance(problem, str):
+        raise TypeError(f"the problem must be text, but is {problem!r}")
     return Kernel(problem, f"{options} {spell_keys(more_options)}".strip())

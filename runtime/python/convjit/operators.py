@@ -45,7 +45,9 @@ class Convolution(NamedTuple):
     def problem(self, math: str, x: Spec, w: Spec, bias: Spec | None = None) -> str:
         if len(w.shape) != self.axes + 2:
             raise InvalidError(f"the weight has the shape {w.shape}, but must have {self.axes + 2} dimensions")
-        is_word = isinstance(self.padding, str) and self.padding in ("same", "valid")
+        is_word = isinstance(self.padding, str)
+        if is_word and self.padding not in ("same", "valid"):
+            raise InvalidError(f"padding={self.padding!r} is neither 'same' nor 'valid'")
         groups = operator.index(self.groups)
         keys = _common_keys(x) | {
             "filters": w.shape[1] * max(groups, 1) if self.is_transposed else w.shape[0],

@@ -3,16 +3,22 @@
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from .. import settings
+from ..errors import UnsupportedError
 from ..forward import Arrays, forward_plan, run_adopted, run_plainly, shortcuts
 from ..operators import Convolution, Operator, Pooling
 from . import gradients
 from .tensors import TORCH
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+def _refuse_second_derivatives() -> None:
+    if torch.is_grad_enabled():
+        raise UnsupportedError("convjit's functions have no second derivatives, which create_graph=True asks for")
 
 
 class _Convolve(torch.autograd.Function):
@@ -24,8 +30,8 @@ class _Convolve(torch.autograd.Function):
         return tuple(plan(tensors))
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dy: torch.Tensor) -> Any:
+        _refuse_second_derivatives()
         x, w = ctx.saved_tensors
         wanted = ctx.needs_input_grad[1:]
         return None, *gradients.of_convolution(ctx.problem, dy, x, w, wanted)[: len(wanted)]
@@ -43,8 +49,8 @@ class _Pool(torch.autograd.Function):
         return (y,) if keeps_own_indices else (y, *indices)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dy: torch.Tensor, *_: torch.Tensor) -> Any:
+        _refuse_second_derivatives()
         return None, gradients.of_pooling(ctx.problem, dy, **dict(zip(ctx.names, ctx.saved_tensors, strict=True)))
 
 
@@ -58,6 +64,8 @@ def _run(operator: Operator, tensors: Arrays) -> list[Any]:
 def on_tensors(operator: Operator, tensors: Arrays) -> list[Any]:
     if is_dynamo_compiling():
         return list(torch.compiler.disable(on_tensors)(operator, tensors))
+    if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise UnsupportedError("convjit's functions have no forward-mode derivatives")
     for tensor in tensors:  # what DLPack does not tell
         if type(tensor) not in _PLAIN or tensor.is_neg() or (tensor.requires_grad and torch.is_grad_enabled()):
             return run_adopted(TORCH, operator, tensors, _run)

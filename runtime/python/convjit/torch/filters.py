@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _core
 from ..operators import Convolution
@@ -13,6 +14,7 @@ from ..plan import Plan
 from .tensors import spec_of
 
 Tensors = Mapping[str, torch.Tensor]  # w, and any of bias, scale, shift, mean and variance
+_MOST_READ_WHOLE = 8192  # by `fingerprint`
 
 
 def _stamp(tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> list[Any]:
@@ -20,7 +22,15 @@ def _stamp(tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor])
         versions = list(map(operator.attrgetter("_version"), tensors))
     except RuntimeError:  # those that were made in inference mode have no version
         versions = [tensor.is_inference() or tensor._version for tensor in tensors]
-    return [*versions, *map(torch.Tensor.data_ptr, tensors), *map(torch.Tensor.stride, filters)]
+    return [*versions, *map(id, tensors), *map(torch.Tensor.data_ptr, tensors), *map(torch.Tensor.stride, filters)]
+
+
+def _ranges_of(tensor: torch.Tensor) -> list[tuple[int, int]]:
+    """A tensor that has no version, and is no parameter, is likely to be written. Short ranges are read whole."""
+    start, size = tensor.data_ptr(), spec_of(tensor).span_bytes
+    if not tensor.is_inference() or isinstance(tensor, torch.nn.Parameter):
+        return [(start, size)]
+    return [(start + offset, min(_MOST_READ_WHOLE, size - offset)) for offset in range(0, size, _MOST_READ_WHOLE)]
 
 
 class _State:
@@ -29,7 +39,7 @@ class _State:
     def __init__(self, tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> None:
         self._stamp = _stamp(tensors, filters)
         # Writes through `.data`, and some of PyTorch's own, leave the version as it is.
-        self._ranges = [(t.data_ptr(), spec_of(t).span_bytes) for t in tensors if t.is_cpu]
+        self._ranges = [part for tensor in tensors if tensor.is_cpu for part in _ranges_of(tensor)]
         self._fingerprint = _core.fingerprint(self._ranges)
 
     def holds(self, tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> bool:
@@ -65,11 +75,23 @@ class Filter:
         self.state = _State(tensors.values(), [tensors["w"]])
         self._storages = [tensor.untyped_storage() for tensor in tensors.values()]
         self._watchers = [weakref.ref(tensor, lambda _: _filters.pop(key, None)) for tensor in tensors.values()]
+        self.sources = list(map(id, tensors.values()))
         self.bias = _folded_bias(tensors, eps)
         self.packed: dict[int, torch.Tensor] = {}  # by cj_packed_id
 
 
 _filters: dict[Hashable, Filter] = {}
+
+
+def _forget_stepped(optimizer: torch.optim.Optimizer, *_: object) -> None:
+    """A fused optimizer leaves the versions as they are."""
+    stepped = {id(tensor) for group in optimizer.param_groups if group.get("fused") for tensor in group["params"]}
+    for key, known in list(_filters.items()) if stepped else []:
+        if not stepped.isdisjoint(known.sources):
+            _filters.pop(key, None)
+
+
+register_optimizer_step_post_hook(_forget_stepped)
 
 
 class Layer(NamedTuple):
