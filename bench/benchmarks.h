@@ -17,6 +17,7 @@ void register_ceilings(const std::string& options);
 void register_compiling(const std::string& options);
 void register_networks(const std::string& options);
 void register_shares(const std::string& options);
+void register_sparse(const std::string& options);
 void register_tuned(const std::string& options);
 
 }  // namespace cj::bench

@@ -18,6 +18,7 @@ int main(int count, char** words) try {
   cj::bench::register_compiling(options);
   cj::bench::register_networks(options);
   cj::bench::register_shares(options);
+  cj::bench::register_sparse(options);
   cj::bench::register_tuned(options);
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
 } catch (const std::exception& error) {

@@ -6,8 +6,8 @@
 namespace cj::bench {
 namespace {
 
+using conv::Result;
 using dnnl::memory;
-using Result = conv::ConvolutionProblem::Result;
 constexpr auto f32 = memory::data_type::f32;
 
 memory::desc data_of(const Layout& layout, int axes) {

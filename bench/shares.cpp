@@ -87,6 +87,8 @@ void register_shares(const std::string& options) {
           listed.problem = parse_problem(listed.problem->canonical() + " indices=compact");
         add(fmt::format("pooling/{}/{}/{}", listed.name, layout, pass), 10, share_of_copy, listed);
       }
+      for (const cli::ListedProblem& listed : workload("companions", fmt::format("layout={} pass={}", layout, pass)))
+        add(fmt::format("companions/{}/{}/{}", listed.name, layout, pass), 10, share_of_copy, listed);
     }
     add("reorder/to_" + layout, 10, share_of_copy,
         cli::ListedProblem{

@@ -56,6 +56,11 @@ class Native final : public Executable {
     reinterpret_cast<void (*)(void* const*, int64_t)>(pages_.get() + entries_[stage])(arguments, task);
   }
   size_t bytes() const override { return pages_.get_deleter().bytes; }
+  std::span<const std::byte> code_of(size_t stage) const override {
+    size_t end = bytes();
+    for (const size_t entry : entries_) end = entry > entries_[stage] ? std::min(end, entry) : end;
+    return std::as_bytes(std::span(pages_.get() + entries_[stage], pages_.get() + end));
+  }
 
  private:
   struct Unmap {

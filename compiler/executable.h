@@ -14,6 +14,8 @@ class Executable {
   virtual void run_task(size_t stage, void* const* arguments, int64_t task) const = 0;
   /// The memory that it holds.
   virtual size_t bytes() const = 0;
+  /// Empty if it is not machine code.
+  virtual std::span<const std::byte> code_of(size_t /*stage*/) const { return {}; }
 };
 
 /// Bytes that run from the start of any page. Each stage is a `void (void* const* arguments, int64_t task)`.

@@ -1,17 +1,19 @@
 // Trains a small network to tell horizontal strokes from vertical and diagonal ones:
 // convolution, ReLU, max pooling, convolution, global average, softmax.
+// Its tensors live in workspaces, which allocate only in the first step.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <convjit/convjit.hpp>
 #include <iostream>
 #include <random>
-#include <vector>
 
 namespace {
 
 using namespace convjit;
-using Floats = std::vector<float>;
+using Floats = std::span<float>;
 constexpr std::int64_t batch = 32, side = 12, features = 16, classes = 3;
+using Labels = std::array<std::int64_t, batch>;
 
 template <class Layer>
 Kernel compile(Layer layer, Pass pass) {
@@ -20,13 +22,15 @@ Kernel compile(Layer layer, Pass pass) {
   return Kernel(layer);
 }
 
-Floats floats(const Kernel& kernel, const char* argument) { return Floats(kernel.bytes(argument) / sizeof(float)); }
+Floats floats(Workspace& workspace, const Kernel& kernel, const char* argument) {
+  return workspace.allocate<float>(kernel.bytes(argument) / sizeof(float));
+}
 
 /// One stroke on noise in each image. Returns the classes.
-std::vector<std::int64_t> draw(Floats& images, std::mt19937& random) {
+Labels draw(Floats images, std::mt19937& random) {
   std::normal_distribution<float> noise(0, 0.2F);
   for (float& pixel : images) pixel = noise(random);
-  std::vector<std::int64_t> labels(batch);
+  Labels labels{};
   std::uniform_int_distribution<std::int64_t> place(0, side - 6), kind(0, classes - 1);
   for (std::int64_t n = 0; n < batch; ++n) {
     labels[n] = kind(random);
@@ -38,10 +42,10 @@ std::vector<std::int64_t> draw(Floats& images, std::mt19937& random) {
 }
 
 /// Replaces the scores with the loss's gradient, and returns the share of images whose own class scores best.
-double softmax_gradient(Floats& scores, const std::vector<std::int64_t>& labels) {
+double softmax_gradient(Floats scores, const Labels& labels) {
   double right = 0;
   for (std::int64_t n = 0; n < batch; ++n) {
-    const std::span<float> row = std::span(scores).subspan(n * classes, classes);
+    const Floats row = scores.subspan(n * classes, classes);
     const float best = std::ranges::max(row);
     right += row[labels[n]] == best ? 1 : 0;
     float sum = 0;
@@ -52,7 +56,7 @@ double softmax_gradient(Floats& scores, const std::vector<std::int64_t>& labels)
   return right / batch;
 }
 
-void descend(Floats& parameters, const Floats& gradient) {
+void descend(Floats parameters, Floats gradient) {
   for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i] -= 0.5F / batch * gradient[i];
 }
 
@@ -72,35 +76,53 @@ int main() try {
                second_dw = compile(second, Pass::backward_filter);
   const Kernel mean_y = compile(mean, Pass::forward), mean_dx = compile(mean, Pass::backward);
 
-  Floats images = floats(first_y, "x"), w1 = floats(first_y, "w"), bias(features), w2 = floats(second_y, "w");
-  Floats hidden = floats(first_y, "y"), pooled = floats(shrink_y, "y"), maps = floats(second_y, "y"),
-         scores = floats(mean_y, "y");
-  Floats d_hidden = hidden, d_pooled = pooled, d_maps = maps, dw1 = w1, dbias = bias, dw2 = w2;
-  Buffer indices(shrink_y.bytes("indices"));
+  Workspace parameters("parameters"), activations("activations"), gradients("gradients"), working("working");
+  const cj_execution how{.size = sizeof how, .workspace = working.handle()};
+  const Workspace::Scope training(parameters);
+  const Floats w1 = floats(parameters, first_y, "w"), bias = floats(parameters, first_y, "bias"),
+               w2 = floats(parameters, second_y, "w");
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should be the same
   std::normal_distribution<float> normal(0, 0.2F);
-  for (Floats* weights : {&w1, &w2}) std::ranges::generate(*weights, [&] { return normal(random); });
+  for (const Floats weights : {w1, w2}) std::ranges::generate(weights, [&] { return normal(random); });
+  std::ranges::fill(bias, 0.0F);
 
-  double accuracy = 0;
-  for (int step = 0; step < 400; ++step) {
-    const std::vector<std::int64_t> labels = draw(images, random);
-    first_y.run({.x = images.data(), .w = w1.data(), .bias = bias.data(), .y = hidden.data()});
-    shrink_y.run({.x = hidden.data(), .y = pooled.data(), .indices = indices.data()});
-    second_y.run({.x = pooled.data(), .w = w2.data(), .y = maps.data()});
-    mean_y.run({.x = maps.data(), .y = scores.data()});
-    accuracy += softmax_gradient(scores, labels) / 10;
-    if (step % 10 == 9) std::cout << "accuracy " << std::exchange(accuracy, 0) << '\n';
+  const auto train = [&] {
+    const Workspace::Scope forward(activations), backward(gradients);
+    const Floats images = floats(activations, first_y, "x"), hidden = floats(activations, first_y, "y"),
+                 pooled = floats(activations, shrink_y, "y"), maps = floats(activations, second_y, "y"),
+                 scores = floats(activations, mean_y, "y");
+    void* const indices = activations.allocate(shrink_y.bytes("indices")).data();
+    const Labels labels = draw(images, random);
+    first_y.run({.x = images.data(), .w = w1.data(), .bias = bias.data(), .y = hidden.data()}, &how);
+    shrink_y.run({.x = hidden.data(), .y = pooled.data(), .indices = indices}, &how);
+    second_y.run({.x = pooled.data(), .w = w2.data(), .y = maps.data()}, &how);
+    mean_y.run({.x = maps.data(), .y = scores.data()}, &how);
+    const double accuracy = softmax_gradient(scores, labels);
 
-    mean_dx.run({.dy = scores.data(), .dx = d_maps.data()});
-    second_dw.run({.x = pooled.data(), .dy = d_maps.data(), .dw = dw2.data()});
-    second_dx.run({.w = w2.data(), .dy = d_maps.data(), .dx = d_pooled.data()});
-    shrink_dx.run({.dy = d_pooled.data(), .dx = d_hidden.data(), .indices = indices.data()});
+    const Floats d_maps = floats(gradients, mean_dx, "dx"), d_pooled = floats(gradients, second_dx, "dx"),
+                 d_hidden = floats(gradients, shrink_dx, "dx"), dw1 = floats(gradients, first_dw, "dw"),
+                 dbias = floats(gradients, first_dw, "dbias"), dw2 = floats(gradients, second_dw, "dw");
+    mean_dx.run({.dy = scores.data(), .dx = d_maps.data()}, &how);
+    second_dw.run({.x = pooled.data(), .dy = d_maps.data(), .dw = dw2.data()}, &how);
+    second_dx.run({.w = w2.data(), .dy = d_maps.data(), .dx = d_pooled.data()}, &how);
+    shrink_dx.run({.dy = d_pooled.data(), .dx = d_hidden.data(), .indices = indices}, &how);
     for (std::size_t i = 0; i < hidden.size(); ++i) d_hidden[i] = hidden[i] > 0 ? d_hidden[i] : 0;
-    first_dw.run({.x = images.data(), .dy = d_hidden.data(), .dw = dw1.data(), .dbias = dbias.data()});
+    first_dw.run({.x = images.data(), .dy = d_hidden.data(), .dw = dw1.data(), .dbias = dbias.data()}, &how);
     descend(w1, dw1);
     descend(bias, dbias);
     descend(w2, dw2);
+    return accuracy;
+  };
+  const auto allocations = [&] { return activations.allocations() + gradients.allocations() + working.allocations(); };
+
+  train();
+  const std::size_t at_first = allocations();
+  for (int round = 0; round < 40; ++round) {
+    double accuracy = 0;
+    for (int step = 0; step < 10; ++step) accuracy += train() / 10;
+    std::cout << "accuracy " << accuracy << '\n';
   }
+  std::cout << "allocations after the first step: " << allocations() - at_first << '\n';
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -1,9 +1,11 @@
 #include "runtime/cache.h"
 
+#include "runtime/statistics.h"
+
 namespace cj {
 
 KernelCache::Shared KernelCache::hit(Place place) {
-  ++statistics_.hits;
+  statistics::count_hit(*place->kernel);
   entries_.splice(entries_.begin(), entries_, place);
   return place->kernel;
 }
@@ -14,13 +16,14 @@ void KernelCache::add_name(Place place, const std::string& name) {
   place->names.push_back(name);
   places_.emplace(name, place);
   place->bytes += 2 * name.size();
-  statistics_.bytes += 2 * name.size();
+  bytes_ += 2 * name.size();
 }
 
 void KernelCache::shrink_to(size_t bytes) {
-  for (; statistics_.bytes > bytes; entries_.pop_back()) {
+  for (; bytes_ > bytes; entries_.pop_back()) {
+    statistics::count_eviction(*entries_.back().kernel);
     for (const std::string& name : entries_.back().names) places_.erase(name);
-    statistics_.bytes -= entries_.back().bytes;
+    bytes_ -= entries_.back().bytes;
   }
 }
 
@@ -41,13 +44,13 @@ KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const s
     return kernel;
   }
   if (const auto found = compiling_.find(key); found != compiling_.end()) {
-    ++statistics_.hits;
     const std::shared_future<Shared> result = found->second;
     lock.unlock();
+    statistics::count_hit(*result.get());
     return result.get();
   }
 
-  ++statistics_.misses;
+  statistics::count_miss();
   std::packaged_task<Shared()> task(compile);
   const std::shared_future<Shared> result = compiling_.emplace(key, task.get_future()).first->second;
   lock.unlock();
@@ -56,7 +59,7 @@ KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const s
   compiling_.erase(key);
   const Shared& kernel = result.get();  // throws what `compile` threw
   entries_.push_front({kernel, {}, kernel->bytes()});
-  statistics_.bytes += kernel->bytes();
+  bytes_ += kernel->bytes();
   add_name(entries_.begin(), key);
   add_name(entries_.begin(), spelling);
   shrink_to(limit_);
@@ -71,12 +74,14 @@ void KernelCache::set_limit(size_t bytes) {
 
 void KernelCache::clear() {
   const std::scoped_lock lock(mutex_);
-  shrink_to(0);
+  entries_.clear();
+  places_.clear();
+  bytes_ = 0;
 }
 
-KernelCache::Statistics KernelCache::statistics() const {
+size_t KernelCache::bytes() const {
   const std::scoped_lock lock(mutex_);
-  return statistics_;
+  return bytes_;
 }
 
 }  // namespace cj

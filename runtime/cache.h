@@ -24,12 +24,7 @@ class KernelCache {
 
   void set_limit(size_t bytes);
   void clear();
-
-  struct Statistics {
-    size_t bytes = 0;
-    std::uint64_t hits = 0, misses = 0;
-  };
-  Statistics statistics() const;
+  size_t bytes() const;
 
  private:
   struct Entry {
@@ -48,7 +43,7 @@ class KernelCache {
   std::unordered_map<std::string, Place> places_;
   std::unordered_map<std::string, std::shared_future<Shared>> compiling_;
   size_t limit_ = default_limit;
-  Statistics statistics_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace cj

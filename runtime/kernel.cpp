@@ -2,37 +2,19 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
-#include <optional>
 
+#include "runtime/checks.h"
 #include "runtime/executor.h"
 #include "runtime/scratch.h"
+#include "runtime/statistics.h"
+#include "runtime/watch.h"
 
 namespace cj {
 namespace {
 
 constexpr size_t most_arguments = 16;
-
-bool is_used(const Argument& argument, ir::Phase phase) { return argument.bytes() > 0 && argument.serves(phase); }
-
-void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers) {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const Argument& argument = arguments[i];
-    if (!is_used(argument, phase) || (argument.role == Role::scratch && !pointers[i])) continue;
-    if (!pointers[i]) fail(Fault::invalid, "the argument '{}' is null", argument.name);
-    const int alignment = argument.alignment();
-    if (reinterpret_cast<std::uintptr_t>(pointers[i]) % alignment != 0) {
-      fail(Fault::invalid, "the argument '{}' is not aligned to {} bytes", argument.name, alignment);
-    }
-    // Views may interleave, so only an equal start proves an overlap.
-    for (size_t earlier = 0; earlier < i && argument.role > Role::constant; ++earlier) {
-      const Argument& other = arguments[earlier];
-      if (pointers[earlier] != pointers[i] || !is_used(other, phase)) continue;
-      if (other.name == "residual" && argument.role == Role::output && other.layout == argument.layout) continue;
-      fail(Fault::invalid, "the arguments '{}' and '{}' overlap", other.name, argument.name);
-    }
-  }
-}
 
 /// Keeps a task's exception from crossing the parallel-for, which may be C.
 struct StageCall {
@@ -52,6 +34,38 @@ struct StageCall {
   }
 };
 
+void run_stage(const Kernel& kernel, size_t stage, void* const* pointers, const cj_execution* how) {
+  const int64_t tasks = kernel.stages[stage].tasks;
+  if (tasks == 1) return kernel.code->run_task(stage, pointers, 0);
+  StageCall call{*kernel.code, stage, pointers};
+  const cj_execution given = how ? *how : cj_execution{};
+  (given.parallel_for ? given.parallel_for : run_in_parallel)(given.context, tasks, StageCall::run_task, &call);
+  if (call.failure) std::rethrow_exception(call.failure);
+}
+
+/// Times the stages unless `seconds` is empty.
+void run_stages(const Kernel& kernel, ir::Phase phase, std::span<void*> pointers, const cj_execution* how,
+                std::span<double> seconds) {
+  if (kernel.module) return kernel.module->run(phase, pointers, kernel.arguments.back().bytes(), how, seconds);
+  const auto holds = [&](const Kernel::Gate& gate) {
+    return gate.range.contains(static_cast<const int64_t*>(pointers[gate.argument])[gate.element]);
+  };
+  for (size_t stage = 0; stage < kernel.stages.size(); ++stage) {
+    if (kernel.stages[stage].phase != phase || !std::ranges::all_of(kernel.stages[stage].gates, holds)) continue;
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = seconds.empty() ? Clock::time_point() : Clock::now();
+    run_stage(kernel, stage, pointers.data(), how);
+    if (!seconds.empty()) seconds[stage] = std::chrono::duration<double>(Clock::now() - start).count();
+  }
+}
+
+void check_watched(const Kernel& kernel, ir::Phase phase, void* const* pointers) {
+  for (size_t i = 0; i < kernel.arguments.size(); ++i) {
+    if (const Argument& argument = kernel.arguments[i]; argument.serves(phase))
+      watch::check(fmt::format("the argument '{}'", argument.name), pointers[i], argument.bytes(), kernel.device());
+  }
+}
+
 }  // namespace
 
 size_t Kernel::index_of(std::string_view name) const {
@@ -65,33 +79,36 @@ size_t Kernel::index_of(std::string_view name) const {
 
 size_t Kernel::bytes() const {
   return sizeof(Kernel) + problem.size() + schedule.size() + origin.size() + note.size() +
-         arguments.size() * sizeof(Argument) + (code ? code->bytes() : module->bytes());
+         arguments.size() * sizeof(Argument) + stages.size() * sizeof(Stage) + (code ? code->bytes() : module->bytes());
 }
 
 void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {
   if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
   if (!pointers) fail(Fault::invalid, "the array of arguments is null");
   check_pointers(arguments, phase, pointers);
+  if (watch::is_active()) check_watched(*this, phase, pointers);
+  if (code) check_contents(arguments, phase, pointers);
 
-  std::array<void*, most_arguments> complete{};
-  std::copy_n(pointers, arguments.size(), complete.begin());
-  if (module) return module->run(phase, std::span(complete).first(arguments.size()), arguments.back().bytes(), how);
-  const cj_execution given = how ? *how : cj_execution{};
-  void*& scratch = complete[arguments.size() - 1];
-  std::optional<LentScratch> lent;
-  if (!scratch && arguments.back().bytes() > 0) scratch = lent.emplace(arguments.back().bytes()).data();
-
-  for (size_t stage = 0; stage < stages.size(); ++stage) {
-    if (stages[stage].phase != phase) continue;
-    if (stages[stage].tasks == 1) {
-      code->run_task(stage, complete.data(), 0);
-      continue;
-    }
-    StageCall call{*code, stage, complete.data()};
-    (given.parallel_for ? given.parallel_for : run_in_parallel)(given.context, stages[stage].tasks, StageCall::run_task,
-                                                                &call);
-    if (call.failure) std::rethrow_exception(call.failure);
+  std::array<void*, most_arguments> room{};
+  const std::span<void*> complete(room.data(), std::copy_n(pointers, arguments.size(), room.data()));
+  std::vector<double> seconds(statistics::is_on.load(std::memory_order_relaxed) ? stages.size() : 0, -1);
+  const size_t missing = complete.back() ? 0 : arguments.back().bytes();
+  const auto run_in = [&](Workspace& workspace) {
+    if (workspace.device() != device())
+      fail(Fault::invalid, "workspace '{}' is not on the kernel's device", workspace.name());
+    workspace.in_scope([&] {
+      complete.back() = workspace.allocate(missing);
+      run_stages(*this, phase, complete, how, seconds);
+    });
+  };
+  if (missing > 0 && how && how->workspace) {
+    run_in(*how->workspace);
+  } else if (missing > 0 && code) {
+    run_in(*ThreadWorkspace());
+  } else {
+    run_stages(*this, phase, complete, how, seconds);
   }
+  if (!seconds.empty()) statistics::count_call(*this, phase, seconds);
 }
 
 }  // namespace cj

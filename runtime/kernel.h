@@ -10,14 +10,23 @@ namespace cj {
 
 /// A compiled problem.
 struct Kernel {
+  struct Gate {
+    int argument;
+    int64_t element;
+    ir::Range range;
+  };
   struct Stage {
+    std::string name;
     ir::Phase phase;
     int64_t tasks;
+    std::vector<Gate> gates;
+    bool is_sparse;
   };
 
   std::string problem, schedule;
-  std::string origin, note;      // as in its Plan
-  std::string note_on_hardware;  // if that is why no record served
+  std::string backend, destination;  // after any fallback
+  std::string origin, note;          // as in its Plan
+  std::string note_on_hardware;      // if that is why no record served
   std::uint64_t packed_id = 0;
   bool rounds_to_tf32 = false;
   std::vector<Argument> arguments;
@@ -25,6 +34,8 @@ struct Kernel {
   std::unique_ptr<const Executable> code;      // on the CPU
   std::unique_ptr<const cuda::Module> module;  // or else on a GPU
 
+  /// -1 for the CPU.
+  int device() const { return module ? module->device().number : -1; }
   /// Throws if there is no such argument.
   size_t index_of(std::string_view name) const;
   /// The memory that it holds, roughly.

@@ -1,5 +1,7 @@
 #include "runtime/log.h"
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <mutex>
 #include <set>
@@ -25,6 +27,15 @@ void list_if_asked(const std::string& problem, const std::string& options) try {
   listed->emplace(path, line);
 } catch (const Error& error) {
   fail(error.fault(), "CONVJIT_RECORD: {}", error.what());
+}
+
+void map_if_asked(std::span<const std::byte> code, std::string_view stage, const std::string& problem) try {
+  if (code.empty() || environment("CONVJIT_PERF_MAP") != "1") return;
+  const auto start = reinterpret_cast<std::uintptr_t>(code.data());
+  append_lines(fmt::format("/tmp/perf-{}.map", getpid()),
+               {fmt::format("{:x} {:x} convjit {}: {}", start, code.size(), stage, problem)}, Durability::cached);
+} catch (const Error& error) {
+  fail(error.fault(), "CONVJIT_PERF_MAP: {}", error.what());
 }
 
 }  // namespace cj

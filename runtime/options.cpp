@@ -11,7 +11,7 @@
 namespace cj {
 namespace {
 
-constexpr std::array<std::string_view, 6> keys{"backend", "isa", "cpu", "threads", "device", "schedule"};
+constexpr std::array<std::string_view, 7> keys{"backend", "isa", "cpu", "threads", "device", "schedule", "fallback"};
 enum class BackendWord { automatic, x86, interpreter, cuda, llvm };
 constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "cuda", "llvm"};
 constexpr int64_t most_threads = 1 << 16;
@@ -81,9 +81,12 @@ Options resolve(std::string_view text, const Cpu& processor, bool will_run) try 
 
   if (names_gpu || options.backend == Backend::cuda) {
     fields.forbid("cpu", "does not apply to a GPU");
+    if (fields.flag("fallback")) fields.forbid("fallback", "does not apply to a GPU");
     resolve_gpu(fields, will_run && options.backend == Backend::cuda, options);
   } else {
     resolve_cpu(fields, processor, will_run, options);
+    options.may_fall_back =
+        will_run && (fields.find("fallback") ? fields.flag("fallback") : backend == BackendWord::automatic);
     if (threads) options.target.threads = threads->integer(1);
   }
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
@@ -102,7 +105,9 @@ std::string Options::destination() const {
   return fmt::format("backend={} isa={}{}{} {}", name_of(backend), isa, cpu.empty() ? "" : " cpu=", cpu, workers);
 }
 
-std::string Options::canonical() const { return destination() + (schedule.empty() ? "" : " schedule=") + schedule; }
+std::string Options::canonical() const {
+  return destination() + (may_fall_back ? " fallback=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule;
+}
 
 Options parse_options(std::string_view text, const Cpu& processor) { return resolve(text, processor, true); }
 

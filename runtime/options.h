@@ -17,6 +17,7 @@ class Records;
 struct Options {
   Backend backend = Backend::x86;
   std::string isa;
+  bool may_fall_back = false;  // to the next back end, if one cannot compile
   Isa cpu_isa = Isa::none;
   std::string cpu;  // whose caches the target has; empty for the host's
   int device = 0;

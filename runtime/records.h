@@ -11,6 +11,8 @@
 
 namespace cj {
 
+inline constexpr const char* sparse_is_not_tuned = "the best schedule for format=csr depends on the data";
+
 /// What a timing holds for.
 struct Hardware {
   std::string processor, backend, isa;

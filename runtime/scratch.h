@@ -1,32 +1,22 @@
 #pragma once
 
-#include <cstdlib>
-#include <memory>
+#include "runtime/workspace.h"
 
 namespace cj {
 
-/// Scratch for a caller who brings none. Each thread keeps its largest for its next call.
-class LentScratch {
+/// The workspace from which a thread lends scratch to a caller who brings none. It leaves the thread's keeping while it
+/// is in use, since a parallel-for may start another call on a thread that waits.
+class ThreadWorkspace {
  public:
-  explicit LentScratch(size_t bytes);
-  ~LentScratch();
-  LentScratch(const LentScratch&) = delete;
-  LentScratch& operator=(const LentScratch&) = delete;
+  ThreadWorkspace();
+  ~ThreadWorkspace();
+  ThreadWorkspace(const ThreadWorkspace&) = delete;
+  ThreadWorkspace& operator=(const ThreadWorkspace&) = delete;
 
-  void* data() const { return block_.memory.get(); }
+  Workspace& operator*() const { return *workspace_; }
 
  private:
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
-  };
-  struct Block {
-    std::unique_ptr<void, Free> memory;
-    size_t bytes = 0;
-  };
-  /// Null once the thread has begun to end, when exit handlers may still run kernels.
-  static Block* spare();
-
-  Block block_;
+  std::unique_ptr<Workspace> workspace_;
 };
 
 }  // namespace cj

@@ -9,13 +9,16 @@
 #include "compiler/ir/walk.h"
 #include "runtime/backends.h"
 #include "runtime/log.h"
+#include "runtime/statistics.h"
 
 namespace cj {
 namespace {
 
-void require_type(const Problem& problem, const Options& options) {
-  if (const ir::Scalar scalar = problem.arguments().front().scalar;
-      ir::is_half(scalar) && (options.backend == Backend::x86 || options.backend == Backend::llvm))
+void require_support(const Problem& problem, const Options& options) {
+  if (problem.is_sparse() && options.target.is_gpu())
+    fail(Fault::unsupported, "format=csr is not supported on a GPU; expand the tensor, or use a CPU back end");
+  if (const ir::Scalar scalar = problem.scalar(); ir::is_half(scalar) && !options.may_fall_back &&
+                                                  (options.backend == Backend::x86 || options.backend == Backend::llvm))
     fail(Fault::unsupported,
          "type={} is not supported on a CPU yet; use backend=cuda, an sm_ target or the interpreter",
          ir::name_of(scalar));
@@ -36,10 +39,51 @@ bool rounds_to_tf32(const ir::Program& program) {
   return rounds;
 }
 
+Kernel::Stage runtime_stage(const ir::Program& program, const ir::Stage& stage) {
+  Kernel::Stage summary{stage.name, stage.phase, stage.tasks, {}, stage.is_sparse};
+  for (const auto& [address, range] : stage.gates) {
+    const ir::Buffer& buffer = program[address.buffer];
+    summary.gates.push_back(
+        {buffer.argument, buffer.byte_offset / ir::bytes_of(buffer.scalar) + address.offset.constant(), range});
+  }
+  return summary;
+}
+
+/// Moves the options on to the next back end, if they allow it and another may do better.
+void give_way(Kernel& kernel, Options& options, const Error& error) {
+  if (!options.may_fall_back || options.backend == Backend::interpreter || error.fault() == Fault::out_of_memory) throw;
+  const Backend failed =
+      std::exchange(options.backend, options.backend == Backend::x86 ? Backend::llvm : Backend::interpreter);
+  statistics::count_fallback();
+  kernel.note += fmt::format("{}{} gives way to {} for '{}': {}", kernel.note.empty() ? "" : "\n", name_of(failed),
+                             name_of(options.backend), kernel.problem, error.what());
+}
+
+void generate_code(Kernel& kernel, const ir::Program& program, Options options) {
+  const std::string label = fmt::format("{}  {}", options.isa, kernel.problem);
+  if (options.backend == Backend::cuda) {
+    kernel.module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device),
+                                                   options.target.gpu.generation, label);
+  }
+  while (!kernel.module && !kernel.code) {
+    try {
+      kernel.code = cpu_executable(program, options, label);
+    } catch (const Error& error) {
+      give_way(kernel, options, error);
+    }
+  }
+  kernel.backend = name_of(options.backend);
+  kernel.destination = options.destination();
+  for (const ir::Stage& stage : program.stages) {
+    if (kernel.code) map_if_asked(kernel.code->code_of(kernel.stages.size()), stage.name, kernel.problem);
+    kernel.stages.push_back(runtime_stage(program, stage));
+  }
+}
+
 }  // namespace
 
 std::string default_schedule(const Problem& problem, const Options& options) {
-  require_type(problem, options);
+  require_support(problem, options);
   return problem.candidates(options.target, 1).front().schedule;
 }
 
@@ -55,7 +99,7 @@ ir::Program lowered_program(const Problem& problem, std::string_view schedule, c
 }
 
 Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe) {
-  require_type(problem, options);
+  require_support(problem, options);
   std::string note;
   const auto plan = [&](const std::string& schedule, const std::string& origin, const Record* record = nullptr) {
     return Plan{schedule, origin, record, note, lowered_program(problem, schedule, options.target, observe)};
@@ -92,14 +136,7 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   kernel->schedule = schedule;
   kernel->origin = origin;
   kernel->note = note;
-  const std::string label = fmt::format("{}  {}", options.isa, kernel->problem);
-  if (options.backend == Backend::cuda) {
-    kernel->module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device),
-                                                    options.target.gpu.generation, label);
-  } else {
-    kernel->code = cpu_executable(program, options, label);
-  }
-  for (const ir::Stage& stage : program.stages) kernel->stages.push_back({stage.phase, stage.tasks});
+  generate_code(*kernel, program, options);
 
   kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
   kernel->arguments = problem.arguments();
@@ -112,9 +149,10 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
     kernel->note_on_hardware = others.front().note_on_hardware();
-  if (const std::string skipped = note + kernel->note_on_hardware; !skipped.empty()) log_if_asked(skipped);
+  if (const std::string skipped = kernel->note + kernel->note_on_hardware; !skipped.empty()) log_if_asked(skipped);
   log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, schedule, origin, time.count()));
   list_if_asked(kernel->problem, options.destination());
+  statistics::count_compilation(*kernel, time.count() / 1e3);
   return kernel;
 }
 

@@ -104,6 +104,7 @@ void forget_records() {
 std::vector<std::string> tune_and_load(const Problem& problem, Options options, double seconds,
                                        const std::string& path) {
   if (!options.schedule.empty()) fail(Fault::invalid, "options: a schedule leaves nothing to tune");
+  if (problem.is_sparse()) fail(Fault::unsupported, "it cannot be tuned, since {}", sparse_is_not_tuned);
   if (!std::isfinite(seconds) || seconds <= 0 || seconds >= 1e9)
     fail(Fault::invalid, "a budget of {} seconds is out of range", seconds);
   if (!path.empty()) append_lines(path, {}, Durability::cached);  // which CONVJIT_DB may name too
@@ -118,7 +119,7 @@ std::vector<std::string> tune_and_load(const Problem& problem, Options options, 
                                  "--json",
                                  fmt::format("--budget={}", seconds),
                                  "--db=" + (path.empty() ? "/dev/null" : path)};
-  const std::string keys = options.canonical();
+  const std::string keys = options.destination();
   for (const std::string_view key : split_words(keys)) words.push_back(fmt::format("--{}", key));
 
   const nlohmann::json answer = answer_of(words);

@@ -25,22 +25,17 @@ Route route_for(const Target& target, ir::Scalar scalar, const Layout& source, c
 /// Loops over the box's vectors along `write`, or its squares if `read` differs, in the layout's order.
 void for_each_piece(Builder& builder, const Layout& layout, const Box& box, const Route& route,
                     const std::function<void(const Box&)>& body) {
-  Order order = channels_first;
-  std::ranges::stable_sort(order, std::greater(), [&](int d) { return layout.strides[d]; });
-  const std::function<void(const Box&, size_t)> descend = [&](const Box& part, size_t level) {
-    if (level == order.size()) return body(part);
-    const int d = order[level];
-    const auto proceed = [&](const Span& span) { descend(part.with(d, span), level + 1); };
-    if (d != route.read && d != route.write) return tiles(builder, part[d], 1, proceed);
-    if (route.read != route.write) return tiles(builder, part[d], route.type.lanes, proceed);
+  const auto cut = [&](int d, const Span& whole, const SpanBody& proceed) {
+    if (d != route.read && d != route.write) return tiles(builder, whole, 1, proceed);
+    if (route.read != route.write) return tiles(builder, whole, route.type.lanes, proceed);
     constexpr int64_t unroll = 4;
-    tiles(builder, part[d], unroll * route.type.lanes, [&](const Span& run) {
+    tiles(builder, whole, unroll * route.type.lanes, [&](const Span& run) {
       for (int64_t first = 0; first < run.size; first += route.type.lanes) {
         proceed({run.begin + first, std::min<int64_t>(route.type.lanes, run.size - first)});
       }
     });
   };
-  descend(box, 0);
+  for_each_part(layout, box, cut, body);
 }
 
 /// Transposes squares of `size` by `size` units of `unit` lanes, whose rows are `unit` vectors apart.
@@ -82,7 +77,7 @@ Type vector_for(const Target& target, ir::Scalar scalar, int64_t elements) {
   return {scalar, static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(lanes)))};
 }
 
-Extents joined_rows(Extents extents, std::initializer_list<const Layout*> layouts) {
+Extents joined_rows(Extents extents, const std::vector<const Layout*>& layouts) {
   for (const int d : {dim::height, dim::depth}) {
     const auto goes_on = [&](const Layout* layout) {
       return layout->strides[d] == extents[dim::width] * layout->strides[dim::width];

@@ -10,7 +10,7 @@ namespace cj {
 Type vector_for(const Target& target, ir::Scalar scalar, int64_t elements);
 
 /// The same elements in longer rows, where each row goes on into the next in all of `layouts`.
-Extents joined_rows(Extents extents, std::initializer_list<const Layout*> layouts);
+Extents joined_rows(Extents extents, const std::vector<const Layout*>& layouts);
 
 using Sink = std::function<void(Value, const Lanes&)>;
 

@@ -9,7 +9,6 @@ namespace {
 
 constexpr std::array<std::string_view, 5> data_layouts{"nchw", "nhwc", "chwn", "nchw8c", "nchw16c"};
 constexpr std::array<std::string_view, 4> filter_layouts{"oihw", "ohwi", "hwio", "ihwo"};
-constexpr std::array<std::string_view, 2> formats{"dense", "csr"};
 
 Words names_for(const LayoutKeys& keys) { return keys.is_filter ? Words(filter_layouts) : Words(data_layouts); }
 
@@ -147,9 +146,6 @@ std::vector<int64_t> with_given_axes(const Extents& numbers, int axes) {
 
 Layout parse_layout(const Fields& fields, const LayoutKeys& keys, const Extents& extents, int axes) {
   const auto key = [&](std::string_view suffix) { return fmt::format("{}.{}", keys.argument, suffix); };
-  if (const auto format = fields.find(key("format")); format && format->choice(formats) != 0) {
-    format->reject("is not supported yet", Fault::unsupported);
-  }
   const size_t common = keys.is_filter ? 0 : fields.choice<size_t>("layout", data_layouts);
   const std::optional<Field> own = fields.find(key("layout"));
   const std::optional<Field> strides = fields.find(key("strides"));

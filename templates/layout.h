@@ -63,7 +63,7 @@ struct LayoutKeys {
   bool is_output = false;
 };
 
-/// Reads `layout` and the argument's own `ARG.layout`, `ARG.strides` and `ARG.format`.
+/// Reads `layout` and the argument's own `ARG.layout` and `ARG.strides`.
 Layout parse_layout(const Fields& fields, const LayoutKeys& keys, const Extents& extents, int axes);
 
 /// As `layout=` with the first name that fits, or else as `strides=`.

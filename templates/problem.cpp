@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "templates/companions/companion.h"
 #include "templates/conv/problem.h"
 #include "templates/copy.h"
+#include "templates/cost.h"
 #include "templates/gpu/items.h"
 #include "templates/pool/problem.h"
 #include "templates/reorder.h"
@@ -14,7 +16,7 @@ namespace {
 
 struct Operator {
   std::string_view name;
-  std::unique_ptr<const Problem> (*parse)(Words fields);  // null for a name that is only reserved
+  std::unique_ptr<const Problem> (*parse)(Words fields);
 };
 
 template <class Kind, auto... settings>
@@ -29,11 +31,11 @@ constexpr std::array<Operator, 11> operators{{
     {"avgpool", make<pool::PoolingProblem, pool::Kind::average>},
     {"lppool", make<pool::PoolingProblem, pool::Kind::norm>},
     {"reorder", make<ReorderProblem>},
-    {"pad", nullptr},
-    {"lrn", nullptr},
-    {"prelu", nullptr},
-    {"l2norm", nullptr},
-    {"dropout", nullptr},
+    {"pad", companions::pad},
+    {"lrn", companions::lrn},
+    {"prelu", companions::prelu},
+    {"l2norm", companions::l2norm},
+    {"dropout", companions::dropout},
 }};
 
 void clear_spare_lanes(const Target& target, ir::Scalar scalar, const Tensor& tensor) {
@@ -52,19 +54,46 @@ void clear_spare_lanes(const Target& target, ir::Scalar scalar, const Tensor& te
   });
 }
 
+void count_nonzeros(Target target, Tensor y, const Tensor& count) {
+  target.threads = Workload{.least_cycles = volume(y.layout.extents) / 4}.task_counts(target.threads).front();
+  join_rows({&y});
+  const auto is_nonzero = [&](Type type, const Lanes& lanes) {
+    const Value value = y.load(type, lanes), zero = like(value, 0);
+    return select_equal(value, zero, zero, like(value, 1));
+  };
+  const Sweep sweep{*y.builder, target, ir::Scalar::f64, Sweep::usual_elements(target)};
+  sweep.sum("count_nonzeros", y.layout, count.layout.extents, is_nonzero,
+            [&](Value sum, const Lanes& lanes) { count.store(sum, lanes); });
+}
+
 }  // namespace
 
-Operands::Operands(Builder& builder, const std::vector<Argument>& arguments) : builder(builder), arguments_(arguments) {
+Operands::Operands(Builder& builder, const std::vector<Argument>& arguments, double accumulate)
+    : builder(builder), accumulate(accumulate), arguments_(arguments) {
   for (const Argument& argument : arguments) {
     if (!argument.is_tensor()) break;
-    const Address base = builder.argument(static_cast<int>(tensors_.size()), argument.name, argument.scalar,
-                                          argument.layout.span(), argument.role == Role::output, argument.alignment());
+    const bool is_halved = argument.scalar == ir::Scalar::u64;
+    std::string name = argument.name;
+    std::ranges::replace(name, '.', '_');
+    const Address base = builder.argument(
+        static_cast<int>(tensors_.size()), name, is_halved ? ir::Scalar::u32 : argument.scalar,
+        argument.layout.span() * (is_halved ? 2 : 1), argument.role == Role::output, argument.alignment());
     tensors_.push_back({&builder, base, argument.layout});
   }
 }
 
 int Operands::number_of(std::string_view name) const {
-  return static_cast<int>(std::ranges::find(arguments_, name, &Argument::name) - arguments_.begin());
+  const auto holds_it = [&](const Argument& argument) {
+    return !argument.is_pattern() && argument.tensor_name() == name;
+  };
+  return static_cast<int>(std::ranges::find_if(arguments_, holds_it) - arguments_.begin());
+}
+
+std::optional<Csr> Operands::csr(std::string_view name) const {
+  const int values = number_of(name);
+  if (values >= std::ssize(tensors_) || !arguments_[values].is_sparse()) return std::nullopt;
+  return Csr{&builder, tensors_[values - 2].base, tensors_[values - 1].base, tensors_[values].base,
+             tensors_[values].layout.extents};
 }
 
 std::optional<Tensor> Operands::find(std::string_view name) const {
@@ -77,9 +106,13 @@ void Problem::adopt(Signature& signature, std::string_view name, std::string_vie
   accumulate_ = signature.accumulate;
 }
 
+bool Problem::is_sparse(std::string_view tensor) const {
+  return std::ranges::any_of(arguments_, [&](const Argument& a) { return a.is_sparse() && a.tensor_name() == tensor; });
+}
+
 ir::Program Problem::build(std::string_view schedule, const Target& target) const {
   Builder builder(static_cast<int>(arguments_.size()) - 1);
-  const Operands operands(builder, arguments_);
+  const Operands operands(builder, arguments_, accumulate_);
   write(operands, target, schedule);
   for (const Argument& argument : arguments_) {
     const Layout& layout = argument.layout;
@@ -88,6 +121,7 @@ ir::Program Problem::build(std::string_view schedule, const Target& target) cons
       continue;
     clear_spare_lanes(target, argument.scalar, operands[argument.name]);
   }
+  if (const std::optional<Tensor> count = operands.find("nonzeros")) count_nonzeros(target, operands["y"], *count);
   return std::move(builder).finish();
 }
 
@@ -98,13 +132,10 @@ std::unique_ptr<const Problem> parse_problem(std::string_view text) {
   }
   const auto* const found = std::ranges::find(operators, words[0], &Operator::name);
   if (found == operators.end()) {
-    std::vector<std::string_view> names;
-    for (const Operator& known : operators) {
-      if (known.parse) names.push_back(known.name);
-    }
+    std::vector<std::string_view> names(operators.size());
+    std::ranges::transform(operators, names.begin(), &Operator::name);
     fail(Fault::invalid, "unknown operator '{}'; {}", printable(words[0]), suggestion(words[0], names));
   }
-  if (!found->parse) fail(Fault::unsupported, "the operator {} is not supported yet", found->name);
   try {
     return found->parse(Words(words).subspan(1));
   } catch (const Error& error) {

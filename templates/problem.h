@@ -3,50 +3,25 @@
 
 #include <memory>
 
-#include "compiler/target.h"
+#include "templates/argument.h"
+#include "templates/csr.h"
 #include "templates/schedule.h"
-#include "templates/tensor.h"
 
 namespace cj {
-
-enum class Role {
-  input,
-  constant,  // an input that only the prepare stages read
-  output,
-  packed,
-  scratch,
-};
-
-struct Argument {
-  std::string name;
-  Role role = Role::input;
-  // `packed` and `scratch` are bytes. The schedule decides how many, and their shape then holds that number.
-  ir::Scalar scalar = ir::Scalar::f32;
-  std::vector<int64_t> shape;  // logical
-  Layout layout;
-  int64_t index_bound = 0;  // of indices: those that mean something lie below it
-  bool is_opaque = false;   // callers see only unaligned bytes
-  int64_t opaque_bytes = 0;
-
-  bool is_tensor() const { return role != Role::packed && role != Role::scratch; }
-  bool is_filter() const { return name == "w" || name == "dw"; }
-  bool serves(ir::Phase phase) const {
-    return !is_tensor() || (role == Role::constant) == (phase == ir::Phase::prepare);
-  }
-  int alignment() const { return !is_tensor() ? cache_line_bytes : is_opaque ? 1 : ir::bytes_of(scalar); }
-  size_t bytes() const { return is_tensor() ? layout.span() * ir::bytes_of(scalar) : shape.front(); }
-};
 
 /// A problem's tensors in a program that is being written.
 class Operands {
  public:
-  Operands(Builder& builder, const std::vector<Argument>& arguments);
+  Operands(Builder& builder, const std::vector<Argument>& arguments, double accumulate);
 
   int number_of(std::string_view name) const;
   std::optional<Tensor> find(std::string_view name) const;
+  /// Of a sparse tensor, only the layout is of use.
   const Tensor& operator[](std::string_view name) const { return tensors_.at(number_of(name)); }
+  std::optional<Csr> csr(std::string_view name) const;
 
   Builder& builder;
+  const double accumulate;
 
  private:
   const std::vector<Argument>& arguments_;
@@ -62,6 +37,9 @@ class Problem {
 
   const std::string& canonical() const { return canonical_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
+  ir::Scalar scalar() const { return element_type(arguments_); }
+  bool is_sparse(std::string_view tensor) const;
+  bool is_sparse() const { return std::ranges::any_of(arguments_, &Argument::is_sparse); }
   double accumulate() const { return accumulate_; }
   /// Multiplications, additions and comparisons in the operator's definition, whatever the algorithm.
   virtual double operations() const = 0;
@@ -76,7 +54,7 @@ class Problem {
   void adopt(Signature& signature, std::string_view name, std::string_view geometry = "", std::string_view rest = "");
 
  private:
-  /// Need not clear the spare lanes of blocked outputs.
+  /// Need not clear the spare lanes of blocked outputs, nor count non-zeros.
   virtual void write(const Operands& operands, const Target& target, std::string_view schedule) const = 0;
 
   std::string canonical_;

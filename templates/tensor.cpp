@@ -48,6 +48,18 @@ void blend_into(const Tensor& tensor, Value value, const Lanes& lanes) {
 
 }  // namespace
 
+void for_each_part(const Layout& layout, const Box& box, const Cutter& cut,
+                   const std::function<void(const Box&)>& body) {
+  Order order = channels_first;
+  std::ranges::stable_sort(order, std::greater(), [&](int d) { return layout.strides[d]; });
+  const std::function<void(const Box&, size_t)> descend = [&](const Box& part, size_t level) {
+    if (level == order.size()) return body(part);
+    const int d = order[level];
+    cut(d, part[d], [&](const Span& span) { descend(part.with(d, span), level + 1); });
+  };
+  descend(box, 0);
+}
+
 Address Tensor::at(const Point& point) const {
   Address address = base;
   for (int d = 0; d < rank; ++d) {

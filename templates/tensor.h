@@ -39,6 +39,11 @@ inline Grid grid_of(const Extents& all, const Extents& box, int64_t tasks) {
   return {{{all[0], box[0]}, {all[1], box[1]}, {all[2], box[2]}, {all[3], box[3]}, {all[4], box[4]}}, tasks};
 }
 
+/// Loops over a box in the layout's order. `cut` tiles the span along one dimension.
+using Cutter = std::function<void(int dimension, const Span& whole, const SpanBody& proceed)>;
+void for_each_part(const Layout& layout, const Box& box, const Cutter& cut,
+                   const std::function<void(const Box&)>& body);
+
 /// Consecutive indices along one dimension, which the first lanes of a vector hold.
 struct Lanes {
   Point first;

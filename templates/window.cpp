@@ -15,16 +15,8 @@ constexpr std::array<std::string_view, 3> roundings{"floor", "ceil", "strict"};
 enum class PadWord { valid, same, same_lower, causal };
 constexpr std::array<std::string_view, 4> pad_words{"valid", "same", "same_lower", "causal"};
 
-struct Padding {
-  int64_t begin = 0, end = 0;
-};
-
 Padding padding_of(const Field& field, const Axis& axis, int64_t extent, int number, int axes) {
-  if (!field.is_word()) {
-    const std::vector<std::string_view> sides = split(entry_for(field, number, axes), ':');
-    if (sides.size() > 2) field.reject("is malformed: an entry is P or BEGIN:END");
-    return {field.integer_in(sides.front(), 0), field.integer_in(sides.back(), 0)};
-  }
+  if (!field.is_word()) return numeric_padding(field, number, axes);
   const int64_t last_start = (ceil_divide(axis.input, axis.stride) - 1) * axis.stride;
   const int64_t total = std::max<int64_t>(0, extent - (axis.input - last_start));
   switch (static_cast<PadWord>(field.choice(pad_words))) {
@@ -164,13 +156,20 @@ std::string spell_axes(std::string_view key, std::string_view omitted, int axes,
   return entries.size() == 1 && entries[0] == omitted ? "" : fmt::format(" {}={}", key, fmt::join(entries, "x"));
 }
 
+std::string Padding::spelling() const {
+  return begin == end ? std::to_string(begin) : fmt::format("{}:{}", begin, end);
+}
+
+Padding numeric_padding(const Field& field, int axis, int axes) {
+  const std::vector<std::string_view> sides = split(entry_for(field, axis, axes), ':');
+  if (sides.size() > 2) field.reject("is malformed: an entry is P or BEGIN:END");
+  return {field.integer_in(sides.front(), 0), field.integer_in(sides.back(), 0)};
+}
+
 std::string spell_window(const Window& window, int axes, WindowUse use) {
   const bool rounds_up = std::ranges::any_of(window, &Axis::overhang);
   const auto spelt = [&](int d) { return spelling_of(window[d], use, rounds_up); };
-  const auto padding = [&](int d) {
-    return spelt(d).end == window[d].pad ? std::to_string(window[d].pad)
-                                         : fmt::format("{}:{}", window[d].pad, spelt(d).end);
-  };
+  const auto padding = [&](int d) { return Padding{window[d].pad, spelt(d).end}.spelling(); };
   const auto has_default_stride = [&](const Axis& axis) { return axis.stride == (is_pooling(use) ? axis.kernel : 1); };
   std::string text = spell_axes("kernel", "", axes, [&](int d) { return std::to_string(window[d].kernel); });
   if (!std::ranges::all_of(window, has_default_stride))

@@ -45,6 +45,13 @@ enum class WindowUse { convolution, transposed, pooling, padded_average };
 /// The part of a field that applies to one of `axes` axes.
 std::string_view entry_for(const Field& field, int axis, int axes);
 
+struct Padding {
+  int64_t begin = 0, end = 0;
+  std::string spelling() const;
+};
+/// One axis's entry of a `pad` that is not a word.
+Padding numeric_padding(const Field& field, int axis, int axes);
+
 /// Reads `kernel`, `stride`, `dilation`, `pad`, and `round` or `output_pad`, for the last `axes` dimensions of `input`.
 Window parse_window(const Fields& fields, const Extents& input, int axes, WindowUse use);
 

@@ -57,7 +57,8 @@ TEST_F(Package, TheExamplesRunAgainstAnInstalledCopy) {
   const std::string training = run("built/training");
   const std::vector<std::string_view> words = split_words(training);
   EXPECT_LT(std::stod(std::string(words.at(1))), 0.6);
-  EXPECT_GT(std::stod(std::string(words.back())), 0.95);
+  EXPECT_GT(std::stod(std::string(words.at(79))), 0.95);
+  EXPECT_THAT(training, ::testing::EndsWith("allocations after the first step: 0\n"));
   expect_pkg_config_to_work();
 }
 

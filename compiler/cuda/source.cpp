@@ -20,10 +20,12 @@ using namespace ir;
 constexpr int widest_access_bytes = 16;
 
 const char* type_name(Scalar scalar) {
-  return std::array{"float", "double", "f16", "bf16", "unsigned char", "long long"}[static_cast<int>(scalar)];
+  return std::array{"float", "double", "f16", "bf16", "unsigned char", "long long", "unsigned", "unsigned long long"}
+      [static_cast<int>(scalar)];
 }
 
 std::string literal(Scalar scalar, double number) {
+  if (scalar == Scalar::u32) return fmt::format("{}u", static_cast<std::uint32_t>(number));
   const auto single = static_cast<float>(number);
   if (scalar == Scalar::f32) {
     return std::isfinite(single) ? fmt::format("{:#}f", single)
@@ -41,6 +43,9 @@ const char* formula(Op op, Scalar scalar) {
     case Op::add: return "{0} + {1}";
     case Op::subtract: return "{0} - {1}";
     case Op::multiply: return "{0} * {1}";
+    case Op::bit_xor: return "{0} ^ {1}";
+    case Op::shift_right: return "{0} >> {1}";
+    case Op::from_u32: return is_single ? "(float){0}" : "(double){0}";
     case Op::divide: return "{0} / {1}";
     case Op::min: return "{0} < {1} ? {0} : {1}";
     case Op::max: return "{0} > {1} ? {0} : {1}";

@@ -32,6 +32,7 @@ Address Builder::allocate(int number, std::string name, Scalar scalar, int64_t e
 }
 
 void Builder::with_temporary_memory(const Body& body) {
+  if (stage_.takes_stages) return body();  // other tasks may still be using it
   const int64_t scratch = allocated_bytes_[scratch_argument_], shared = allocated_bytes_[shared_memory];
   body();
   allocated_bytes_[scratch_argument_] = scratch;
@@ -39,11 +40,16 @@ void Builder::with_temporary_memory(const Body& body) {
 }
 
 Address Builder::task_scratch(std::string name, Scalar scalar, int64_t elements) {
-  const Stage& stage = program_.stages.back();
   // Without a gap, a core's prefetcher runs on into the next slice, and takes lines that another core is writing.
-  const int64_t gap = stage.tasks > 1 ? 4096 / bytes_of(scalar) : 0;
+  const int64_t gap = stage_.tasks > 1 ? 4096 / bytes_of(scalar) : 0;
   const int64_t slice = round_up(checked_add(elements, gap), cache_line_bytes / bytes_of(scalar));
-  return scratch(std::move(name), scalar, checked_multiply(slice, stage.tasks)) + Index(stage.task) * slice;
+  return allocate(scratch_argument_, std::move(name), scalar, checked_multiply(slice, stage_.tasks)) +
+         Index(stage_.task) * slice;
+}
+
+Address Builder::scratch(std::string name, Scalar scalar, int64_t elements) {
+  if (stage_.takes_stages) return task_scratch(std::move(name), scalar, elements);
+  return allocate(scratch_argument_, std::move(name), scalar, elements);
 }
 
 Block Builder::nested(const Body& body) {
@@ -55,9 +61,26 @@ Block Builder::nested(const Body& body) {
 }
 
 void Builder::stage(std::string name, Phase phase, int64_t tasks, const IndexedBody& body) {
+  if (stage_.takes_stages && phase == Phase::run) return loop(tasks, body);
   const Variable task = program_.new_variable({0, tasks - 1});
-  program_.stages.push_back({std::move(name), phase, tasks, task, {}});
-  program_.stages.back().body = nested([&] { body(tasks == 1 ? Index(0) : Index(task)); });
+  const OpenStage outer = std::exchange(stage_, {task, tasks});
+  std::vector<Let> outer_lets = std::exchange(lets_, {});
+  Block block = nested([&] { body(tasks == 1 ? Index(0) : Index(task)); });
+  program_.stages.push_back({std::move(name), phase, tasks, task, std::move(block)});
+  lets_ = std::move(outer_lets);
+  stage_ = outer;
+}
+
+void Builder::within_task(const Body& body) {
+  const bool outer = std::exchange(stage_.takes_stages, true);
+  body();
+  stage_.takes_stages = outer;
+}
+
+std::span<Stage> Builder::stages_of(const Body& body) {
+  const size_t earlier = program_.stages.size();
+  body();
+  return std::span(program_.stages).subspan(earlier);
 }
 
 void Builder::stage(std::string name, Phase phase, int64_t tasks, int64_t threads,
@@ -178,8 +201,14 @@ Index Builder::fetch(Address address, Range clamp) {
   return variable;
 }
 
+Index Builder::fetch_trusted(Address address, Range range) {
+  const Variable variable = program_.new_variable(range);
+  block_.push_back({Fetch{variable, std::move(address), true}});
+  return variable;
+}
+
 Value Builder::number(Type type, const Index& index) {
-  if (index.is_constant()) return constant(type, static_cast<double>(index.constant()));
+  if (index.is_constant()) return constant(type, constant_of(type.scalar, index.constant()));
   const Value result = new_value(type);
   block_.push_back({Number{result.id, index}});
   return result;
@@ -221,6 +250,11 @@ Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
   const Value result = new_value(a.type);
   block_.push_back({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
   return result;
+}
+
+Value Builder::from_u32(Scalar real, Value integer) {
+  integer.type.scalar = real;
+  return compute(Op::from_u32, integer);
 }
 
 Value Builder::shuffle(Value a, Value b, std::vector<int> lanes) {

@@ -34,9 +34,8 @@ class Builder {
   /// Lets what follows use again the scratch and the shared memory that `body` takes.
   void with_temporary_memory(const Body& body);
   /// Working memory that all tasks and stages share, aligned to a cache line.
-  Address scratch(std::string name, Scalar scalar, int64_t elements) {
-    return allocate(scratch_argument_, std::move(name), scalar, elements);
-  }
+  Address scratch(std::string name, Scalar scalar, int64_t elements);
+  int scratch_argument() const { return scratch_argument_; }
   /// Working memory of which each task of the current stage has its own.
   Address task_scratch(std::string name, Scalar scalar, int64_t elements);
 
@@ -54,6 +53,12 @@ class Builder {
     std::function<void(const std::vector<Index>& digits)> write;
   };
   void side_by_side(const std::vector<Part>& parts);
+  /// Lets the current task, on a CPU, run the stages that `body` writes: their tasks become loops, and their scratch is
+  /// the task's own. A stage that prepares moves in front of the current one, and must not use its variables.
+  void within_task(const Body& body);
+  /// The stages that `body` writes, until the next is written.
+  std::span<Stage> stages_of(const Body& body);
+
   void loop(const Index& begin, const Index& end, const IndexedBody& body, bool partition = false);
   void loop(int64_t count, const IndexedBody& body, bool partition = false) { loop(0, count, body, partition); }
   void guard(const Index& index, Range range, const Body& inside, const Body& outside = {});
@@ -68,6 +73,7 @@ class Builder {
   Index max(const Index& a, const Index& b) { return let(IndexOp::max, a, b); }
 
   Index fetch(Address address, Range clamp);
+  Index fetch_trusted(Address address, Range range);
 
   Value constant(Type type, double number);
   Value number(Type type, const Index& index);
@@ -85,6 +91,7 @@ class Builder {
   }
 
   Value compute(Op op, Value a, Value b = {}, Value c = {}, Value d = {});
+  Value from_u32(Scalar real, Value integer);
   Value shuffle(Value a, Value b, std::vector<int> lanes);
   void assign(Value destination, Value source);
   /// sum += a * b
@@ -100,6 +107,11 @@ class Builder {
   Program program_;
   Block block_;            // the innermost open block
   std::vector<Let> lets_;  // of the open blocks, so that none is worked out twice
+  struct OpenStage {
+    Variable task{};
+    int64_t tasks = 0;
+    bool takes_stages = false;
+  } stage_;
   int scratch_argument_;
   std::map<int, int64_t> allocated_bytes_;  // by argument
 

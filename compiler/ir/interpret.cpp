@@ -26,7 +26,10 @@ Real apply(Op op, const std::array<double, 4>& operands) {
   const auto c = static_cast<Real>(operands[2]);
   const auto d = static_cast<Real>(operands[3]);
   switch (op) {
-    case Op::copy: return a;
+    case Op::copy:
+    case Op::from_u32: return a;
+    case Op::bit_xor:
+    case Op::shift_right: fail(Fault::internal, "a real value has no bits");
     case Op::add: return a + b;
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
@@ -43,6 +46,17 @@ Real apply(Op op, const std::array<double, 4>& operands) {
     case Op::select_less: break;
   }
   return a < b ? c : d;
+}
+
+std::uint32_t apply_to_u32(Op op, const std::array<double, 4>& operands) {
+  const auto a = static_cast<std::uint32_t>(operands[0]), b = static_cast<std::uint32_t>(operands[1]);
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::multiply: return a * b;
+    case Op::bit_xor: return a ^ b;
+    case Op::shift_right: return a >> b;
+    default: return a;
+  }
 }
 
 /// What the threads of a task have in common.
@@ -102,12 +116,14 @@ class Thread {
       const auto real = static_cast<double>(element);
       return std::abs(real) < 0x1p63 ? static_cast<int64_t>(real) : Range().min;
     });
-    bind(fetch.variable, std::clamp(number, program_[fetch.variable].min, program_[fetch.variable].max));
+    const Range range = program_[fetch.variable];
+    bind(fetch.variable, fetch.is_trusted ? number : std::clamp(number, range.min, range.max));
   }
   void run(const Number& node) {
     const int64_t number = number_of(node.index);
-    std::ranges::fill(lanes_of(node.result),
-                      is_single(node.result) ? static_cast<float>(number) : static_cast<double>(number));
+    std::ranges::fill(lanes_of(node.result), is_single(node.result)
+                                                 ? static_cast<float>(number)
+                                                 : constant_of(program_[node.result].scalar, number));
   }
   void run(const Load& load) {
     const void* source = locate(load.address, load.count);
@@ -128,8 +144,11 @@ class Thread {
     for (size_t lane = 0; lane < result.size(); ++lane) {
       std::array<double, 4> operands{};
       for (int i = 0; i < operand_count(compute.op); ++i) operands[i] = lanes_of(compute.operands[i])[lane];
-      result[lane] =
-          is_single(compute.result) ? apply<float>(compute.op, operands) : apply<double>(compute.op, operands);
+      switch (program_[compute.result].scalar) {
+        case Scalar::f32: result[lane] = apply<float>(compute.op, operands); break;
+        case Scalar::f64: result[lane] = apply<double>(compute.op, operands); break;
+        default: result[lane] = apply_to_u32(compute.op, operands);
+      }
     }
   }
   void run(const Shuffle& shuffle) {

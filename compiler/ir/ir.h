@@ -11,16 +11,21 @@
 
 namespace cj::ir {
 
-/// Values are f32 or f64. A buffer may hold any of these that is no wider than the values that it meets.
-enum class Scalar { f32, f64, f16, bf16, u8, i64 };
-constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8}[static_cast<int>(scalar)]; }
+/// Real values are f32 or f64, and meet buffers whose elements are no wider. Values of u32 wrap around, and meet only
+/// buffers of their own type. A u64 is read as two of those.
+enum class Scalar { f32, f64, f16, bf16, u8, i64, u32, u64 };
+constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8, 4, 8}[static_cast<int>(scalar)]; }
 constexpr const char* name_of(Scalar scalar) {
-  return std::array{"f32", "f64", "f16", "bf16", "u8", "i64"}[static_cast<int>(scalar)];
+  return std::array{"f32", "f64", "f16", "bf16", "u8", "i64", "u32", "u64"}[static_cast<int>(scalar)];
 }
 constexpr bool is_real(Scalar scalar) { return scalar <= Scalar::bf16; }
 constexpr bool is_half(Scalar scalar) { return scalar == Scalar::f16 || scalar == Scalar::bf16; }
 /// Of the values that such elements become.
 constexpr Scalar arithmetic_of(Scalar scalar) { return is_half(scalar) ? Scalar::f32 : scalar; }
+/// The constant that an integer becomes in a value.
+constexpr double constant_of(Scalar scalar, int64_t integer) {
+  return static_cast<double>(scalar == Scalar::u32 ? static_cast<std::uint32_t>(integer) : integer);
+}
 
 inline constexpr int max_lanes = 64;
 inline constexpr int warp_threads = 32;
@@ -46,10 +51,15 @@ inline Address operator+(Address address, const Index& elements) {
 }
 
 enum class Op {
+  // For any values.
   copy,
   add,
-  subtract,
   multiply,
+  // For u32.
+  bit_xor,
+  shift_right,  // by less than 32
+  // For real values.
+  subtract,
   divide,
   min,           // a < b ? a : b, so a NaN passes only as b
   max,           // a > b ? a : b, likewise
@@ -58,6 +68,7 @@ enum class Op {
   round,         // to the nearest integer, ties to even
   power_of_two,  // of an integer; one step past the normal exponents gives 0 or infinity
   exponent,      // of a positive normal number: its base-2 logarithm, rounded down
+  from_u32,      // of one below 2^24
   select_less,   // a < b ? c : d
   select_equal,  // a == b ? c : d
   select_ousts,  // a > b, or a is NaN ? c : d
@@ -95,12 +106,13 @@ struct Let {
 struct Fetch {
   Variable variable;
   Address address;
+  bool is_trusted = false;  // it is sure to lie in the range, and needs no clamp
 };
 struct Constant {
   ValueId result;
   double number;
 };
-/// The index in every lane, rounded to the type.
+/// The index in every lane, rounded or wrapped to the type.
 struct Number {
   ValueId result;
   Index index;
@@ -188,6 +200,12 @@ struct Buffer {
 
 enum class Phase { prepare, run };  // once for each constant filter, or on every call
 
+/// Holds if an i64, at a constant address in the host's memory, lies in the range.
+struct Gate {
+  Address address;
+  Range range;
+};
+
 /// Independent tasks, numbered by `task`. A stage ends before the next begins.
 struct Stage {
   std::string name;
@@ -197,6 +215,8 @@ struct Stage {
   Block body;
   int64_t threads = 0;  // on a GPU: each runs the task's body, with its number in `thread`
   Variable thread{};
+  std::vector<Gate> gates;  // the runtime skips it unless all hold
+  bool is_sparse = false;   // its work follows a number of non-zeros
 };
 
 struct Program {

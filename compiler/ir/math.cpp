@@ -72,6 +72,10 @@ Value maximum(Value a, Value b) { return select_equal(a, a, a.builder->compute(O
 Value power(Value x, double exponent) {
   if (exponent == 1) return x;
   if (exponent == 0.5) return x.builder->compute(Op::square_root, x);
+  if (exponent == 0.75) {
+    const Value root = power(x, 0.5);
+    return root * power(root, 0.5);
+  }
   if (exponent <= 16 && std::fmod(exponent, 1) == 0) {
     const Value half = power(x * x, std::floor(exponent / 2));
     return std::fmod(exponent, 2) == 0 ? half : half * x;

@@ -7,9 +7,9 @@
 namespace cj::ir {
 namespace {
 
-constexpr std::array op_names{"copy",         "add",      "subtract",     "multiply",     "divide",
-                              "min",          "max",      "multiply_add", "square_root",  "round",
-                              "power_of_two", "exponent", "select_less",  "select_equal", "select_ousts"};
+constexpr std::array op_names{"copy",         "add",      "multiply", "bit_xor",      "shift_right",  "subtract",
+                              "divide",       "min",      "max",      "multiply_add", "square_root",  "round",
+                              "power_of_two", "exponent", "from_u32", "select_less",  "select_equal", "select_ousts"};
 constexpr std::array index_op_names{"divide", "modulo", "min", "max"};
 
 std::string name_of(ValueId value) { return fmt::format("v{}", static_cast<int>(value)); }
@@ -30,6 +30,8 @@ class Printer {
       line("{} {}: task {} of {}{}", stage.phase == Phase::run ? "run" : "prepare", stage.name, name_of(stage.task),
            stage.tasks,
            stage.threads == 0 ? "" : fmt::format(", thread {} of {}", name_of(stage.thread), stage.threads));
+      for (const auto& [address, range] : stage.gates)
+        line("  only if {} <= {} <= {}", range.min, text(address), range.max);
       print(stage.body);
     }
     return std::move(text_);
@@ -86,7 +88,8 @@ class Printer {
   void print(const Constant& constant) { line("{} = {}", typed(constant.result), constant.number); }
   void print(const Fetch& fetch) {
     const Range clamp = program_[fetch.variable];
-    line("{} = clamp({}, {}, {})", name_of(fetch.variable), text(fetch.address), clamp.min, clamp.max);
+    line("{} = {}({}, {}, {})", name_of(fetch.variable), fetch.is_trusted ? "within" : "clamp", text(fetch.address),
+         clamp.min, clamp.max);
   }
   void print(const Number& number) { line("{} = {}", typed(number.result), to_string(number.index)); }
   void print(const Load& load) {

@@ -15,6 +15,10 @@ class Verifier {
     stage_ = &stage;
     require(stage.tasks >= 1, "a stage has at least one task");
     variables_.clear();
+    for (const Gate& gate : stage.gates) {
+      check(gate.address);
+      require(!has_threads() && program_[gate.address.buffer].scalar == Scalar::i64, "a gate reads an i64 on the host");
+    }
     bind(stage.task);
     if (has_threads()) bind(stage.thread);
     check(stage.body);
@@ -51,6 +55,11 @@ class Verifier {
         require(scope_of(operand) == Scope::open,
                 "a value is read only after, and within the block of, its declaration");
         const bool may_narrow = has_threads() && std::holds_alternative<Shuffle>(statement.node);
+        const auto* compute = std::get_if<Compute>(&statement.node);
+        if (compute && compute->op == Op::from_u32) {
+          require(program_[operand] == Type{Scalar::u32, program_[result].lanes}, "a conversion keeps the lanes");
+          continue;
+        }
         require(result == ValueId::none || program_[operand] == program_[result] ||
                     (may_narrow && program_[operand].scalar == program_[result].scalar),
                 "operands have the result's type");
@@ -59,7 +68,8 @@ class Verifier {
         require(scope_of(result) == Scope::unseen, "a value is declared once");
         const int lanes = program_[result].lanes;
         require(is_power_of_two(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
-        require(program_[result].scalar <= Scalar::f64, "values are f32 or f64");
+        require(program_[result].scalar <= Scalar::f64 || program_[result].scalar == Scalar::u32,
+                "values are f32, f64 or u32");
         scope_of(result) = Scope::open;
         declared.push_back(result);
       }
@@ -84,6 +94,7 @@ class Verifier {
     const Scalar element = program_[address.buffer].scalar;
     require(bytes_of(element) <= bytes_of(program_[value].scalar) || (has_threads() && element == Scalar::i64),
             "a value is at least as wide as the elements that it meets");
+    require((element == Scalar::u32) == (program_[value].scalar == Scalar::u32), "u32 meets only u32");
     require(1 <= count && count <= program_[value].lanes, "an access covers from one lane to all");
   }
 
@@ -113,7 +124,10 @@ class Verifier {
   }
   void check(const Number& number) const { check(number.index); }
   void check(const Constant&) const {}
-  void check(const Compute&) const {}
+  void check(const Compute& compute) const {
+    require(compute.op < Op::bit_xor || (compute.op < Op::subtract) == (program_[compute.result].scalar == Scalar::u32),
+            "an operation suits its type");
+  }
   void check(const Load& load) const {
     check_access(load.result, load.address, load.count);
     require(has_threads() || program_[load.address.buffer].scalar != Scalar::i64,

@@ -60,13 +60,16 @@ struct Arithmetic {
 
 std::string element_type(Scalar scalar) {
   if (is_half(scalar)) fail(Fault::unsupported, "LLVM code has no {} yet", name_of(scalar));
-  return scalar == Scalar::f32 ? "float" : scalar == Scalar::f64 ? "double" : scalar == Scalar::u8 ? "i8" : "i64";
+  if (!is_real(scalar)) return fmt::format("i{}", 8 * bytes_of(scalar));
+  return scalar == Scalar::f32 ? "float" : "double";
 }
 
 std::string vector_type(std::string_view element, int lanes) { return fmt::format("<{} x {}>", lanes, element); }
 
-// Both types are spelt with the bits of a double.
+// Both real types are spelt with the bits of a double.
 Typed constant(ir::Type type, double number) {
+  if (type.scalar == Scalar::u32)
+    return repeated("i32", type.lanes, std::to_string(static_cast<std::int32_t>(static_cast<int64_t>(number))));
   const auto bits = std::bit_cast<std::uint64_t>(type.scalar == Scalar::f32 ? static_cast<float>(number) : number);
   if (bits == 0) return {vector_type(type), "zeroinitializer"};
   return repeated(element_type(type.scalar), type.lanes, fmt::format("0x{:016X}", bits));
@@ -78,9 +81,11 @@ Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed
   const bool is_sse2 = isa == Isa::x86_64;
   switch (op) {
     case Op::copy: return a;
-    case Op::add: return on.binary("fadd", a, b);
+    case Op::add: return on.binary(is_real(type.scalar) ? "fadd" : "add", a, b);
     case Op::subtract: return on.binary("fsub", a, b);
-    case Op::multiply: return on.binary("fmul", a, b);
+    case Op::multiply: return on.binary(is_real(type.scalar) ? "fmul" : "mul", a, b);
+    case Op::bit_xor: return on.binary("xor", a, b);
+    case Op::shift_right: return on.binary("lshr", a, b);
     case Op::divide: return on.binary("fdiv", a, b);
     case Op::min: return on.select(on.compare("olt", a, b), a, b);
     case Op::max: return on.select(on.compare("ogt", a, b), a, b);
@@ -90,6 +95,7 @@ Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed
     case Op::round: return is_sse2 ? on.round_by_adding(a) : on.intrinsic("rint", {a});
     case Op::power_of_two: return on.power_of_two(a);
     case Op::exponent: return on.exponent(a);
+    case Op::from_u32: return out.value(vector_type(type), "sitofp {} to {}", a, vector_type(type));
     case Op::select_less: return on.select(on.compare("olt", a, b), c, d);
     case Op::select_equal: return on.select(on.compare("oeq", a, b), c, d);
     case Op::select_ousts: break;

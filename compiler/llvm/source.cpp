@@ -149,14 +149,16 @@ class StageWriter {
                           number, clamp.min);
     }
     variables_[static_cast<int>(fetch.variable)] =
-        extreme(IndexOp::min, extreme(IndexOp::max, number, integer(clamp.min)), integer(clamp.max));
+        fetch.is_trusted ? number
+                         : extreme(IndexOp::min, extreme(IndexOp::max, number, integer(clamp.min)), integer(clamp.max));
   }
 
   void write(const Constant& node) { assign(node.result, constant(program_[node.result], node.number)); }
   void write(const Number& number) {
     const Type type = program_[number.result];
     const std::string element = element_type(type.scalar);
-    const Typed one = cast("bitcast", cast("sitofp", evaluate(number.index), element), vector_type(element, 1));
+    const Typed one = cast("bitcast", cast(is_real(type.scalar) ? "sitofp" : "trunc", evaluate(number.index), element),
+                           vector_type(element, 1));
     assign(number.result, shuffle(out_, element, one, one, std::vector<int>(type.lanes)));
   }
   void write(const Load& load) {

@@ -37,8 +37,8 @@ class Partitioner {
     for (const Stage& stage : old_.stages) {
       const Variable task = bind(stage.task, old_[stage.task]);
       const Variable thread = stage.threads > 0 ? bind(stage.thread, old_[stage.thread]) : Variable{};
-      program_.stages.push_back(
-          {stage.name, stage.phase, stage.tasks, task, nested(stage.body), stage.threads, thread});
+      program_.stages.push_back({stage.name, stage.phase, stage.tasks, task, nested(stage.body), stage.threads, thread,
+                                 stage.gates, stage.is_sparse});
     }
     return std::move(program_);
   }
@@ -211,11 +211,12 @@ class Partitioner {
   }
   void append(const Fetch& old) {
     Address address = rewritten(old.address);
-    block_.push_back({Fetch{bind(old.variable, old_[old.variable]), std::move(address)}});
+    block_.push_back({Fetch{bind(old.variable, old_[old.variable]), std::move(address), old.is_trusted}});
   }
   void append(const Number& old) {
     Index index = rewritten(old.index);
-    if (index.is_constant()) return append(Constant{old.result, static_cast<double>(index.constant())});
+    if (index.is_constant())
+      return append(Constant{old.result, constant_of(old_[old.result].scalar, index.constant())});
     block_.push_back({Number{rewritten(old.result), std::move(index)}});
   }
   void append(const Constant& old) { block_.push_back({Constant{rewritten(old.result), old.number}}); }

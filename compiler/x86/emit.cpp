@@ -153,6 +153,7 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::fetch:
         if (i.is_double)
           return i.number == 8 ? vcvttsd2si(result, address(i.memory)) : vcvttss2si(result, address(i.memory));
+        if (i.number == 4) return mov(result.cvt32(), address(i.memory));
         return i.number == 8 ? mov(result, address(i.memory))
                              : movzx(result, byte[general(i.memory.base) + i.memory.displacement]);
       case Opcode::reload: return mov(result, address(i.memory));
@@ -204,6 +205,10 @@ class Emitter : Xbyak::CodeGenerator {
         if (!i.is_double) return vbroadcastss(result(1), low);
         return i.bytes == 16 ? vmovddup(low, low) : vbroadcastsd(result(1), low);
       }
+      case Opcode::repeat_word:
+        if (avx512_) return vpbroadcastd(result(1), general(i.sources[0]).cvt32());
+        vmovd(result(4), general(i.sources[0]).cvt32());
+        return vpbroadcastd(result(1), result(4));
       case Opcode::bytes_to_words: return vpmovzxbd(result(1), a(4));
       case Opcode::words_to_bytes: return vpmovdb(result(4), a(1));
       case Opcode::from_words: return i.is_double ? vcvtdq2pd(result(1), a(2)) : vcvtdq2ps(result(1), a(1));
@@ -259,7 +264,11 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::square_root: return f64 ? vsqrtpd(result, a) : vsqrtps(result, a);
       case Opcode::bit_and: return vandps(result, a, last);
       case Opcode::bit_or: return vorps(result, a, last);
+      case Opcode::bit_xor: return vxorps(result, a, last);
       case Opcode::subtract_integers: return vpsubq(result, a, last);
+      case Opcode::add_words: return vpaddd(result, a, last);
+      case Opcode::multiply_words: return vpmulld(result, a, last);
+      case Opcode::shift_words: return vpsrlvd(result, a, last);
       case Opcode::compare:
         if (avx512_) return f64 ? vcmppd(k1, a, last, immediate) : vcmpps(k1, a, last, immediate);
         return f64 ? vcmppd(result, a, last, immediate) : vcmpps(result, a, last, immediate);

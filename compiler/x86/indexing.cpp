@@ -105,7 +105,7 @@ void Indexing::bind(const Let& let) {
 }
 
 void Indexing::bind(const Fetch& fetch) {
-  const Range clamp = program_[fetch.variable];
+  const Range clamp = fetch.is_trusted ? Range() : program_[fetch.variable];
   const Scalar stored = program_[fetch.address.buffer].scalar;
   Register value = integer({.opcode = Opcode::fetch,
                             .is_double = is_real(stored),

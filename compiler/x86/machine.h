@@ -56,6 +56,7 @@ enum class Opcode : std::uint8_t {
 
   // Conversions of a, as wide as their wider side. Words are 32-bit integers.
   from_integer,  // a general register, to every lane
+  repeat_word,   // the same with its low word
   bytes_to_words,
   words_to_bytes,  // AVX-512 only
   from_words,
@@ -78,7 +79,11 @@ enum class Opcode : std::uint8_t {
   shift_right,
   bit_and,
   bit_or,
+  bit_xor,
   subtract_integers,  // of 64 bits
+  add_words,
+  multiply_words,
+  shift_words,  // to the right
 
   // A comparison by the predicate n goes to the result (AVX2), or to a mask that lasts until the next (AVX-512).
   compare,

@@ -45,6 +45,8 @@ class Selector {
     return x86::sized(opcode, type);
   }
 
+  bool is_word(ValueId value) const { return program_[value].scalar == Scalar::u32; }
+
   void assign(ValueId result, Instruction instruction) {
     if (latest_ && (latest_->a == result || latest_->b == result)) latest_.reset();
     instruction.result = register_of(result);
@@ -115,13 +117,15 @@ class Selector {
   }
 
   void select(const Number& number) {
-    Instruction instruction = sized(Opcode::from_integer, number.result);
+    Instruction instruction = sized(is_word(number.result) ? Opcode::repeat_word : Opcode::from_integer, number.result);
     instruction.sources = from(indexing_.evaluate(number.index));
     assign(number.result, instruction);
   }
 
   Access access(const Address& address, int count, ValueId value) {
     sized(Opcode::load, value);  // checks the width
+    if (const Scalar stored = program_[address.buffer].scalar; is_half(stored))
+      fail(Fault::unsupported, "x86 code has no {} yet", name_of(stored));
     return {indexing_.memory(address), program_[address.buffer].scalar, count, program_[value]};
   }
 
@@ -257,6 +261,12 @@ class Selector {
     return instruction;
   }
 
+  Instruction from_u32(ValueId result, ValueId a) {
+    Instruction instruction = sized(Opcode::from_words, result);
+    instruction.sources = from(register_of(a));
+    return instruction;
+  }
+
   /// Lets the instruction that computes `source` write to the destination itself, if it can.
   Instruction copy(ValueId source) {
     const Instruction* producer = sole_producer(source);
@@ -271,9 +281,12 @@ class Selector {
     const ValueId result = compute.result;
     switch (compute.op) {
       case Op::copy: return assign(result, copy(a));
-      case Op::add: return assign(result, binary(Opcode::add, a, b, true));
+      case Op::add: return assign(result, binary(is_word(a) ? Opcode::add_words : Opcode::add, a, b, true));
       case Op::subtract: return assign(result, binary(Opcode::subtract, a, b, false));
-      case Op::multiply: return assign(result, binary(Opcode::multiply, a, b, true));
+      case Op::multiply:
+        return assign(result, binary(is_word(a) ? Opcode::multiply_words : Opcode::multiply, a, b, true));
+      case Op::bit_xor: return assign(result, binary(Opcode::bit_xor, a, b, true));
+      case Op::shift_right: return assign(result, binary(Opcode::shift_words, a, b, false));
       case Op::divide: return assign(result, binary(Opcode::divide, a, b, false));
       case Op::min: return assign(result, binary(Opcode::min, a, b, false));
       case Op::max: return assign(result, binary(Opcode::max, a, b, false));
@@ -281,6 +294,7 @@ class Selector {
       case Op::round: return assign(result, unary(Opcode::round, a));
       case Op::power_of_two: return assign(result, power_of_two(a));
       case Op::exponent: return assign(result, exponent(a));
+      case Op::from_u32: return assign(result, from_u32(result, a));
       case Op::square_root: return assign(result, unary(Opcode::square_root, a));
       case Op::select_less:
       case Op::select_equal:

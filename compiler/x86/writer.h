@@ -62,7 +62,9 @@ class Writer {
   Memory constant(ir::Type type, double number) {
     const Instruction shape = sized(Opcode::load, type);
     const auto halves = std::bit_cast<std::array<std::uint32_t, 2>>(number);
-    std::vector<std::uint32_t> words(shape.bytes / 4, std::bit_cast<std::uint32_t>(static_cast<float>(number)));
+    std::vector<std::uint32_t> words(shape.bytes / 4, type.scalar == ir::Scalar::u32
+                                                          ? static_cast<std::uint32_t>(number)
+                                                          : std::bit_cast<std::uint32_t>(static_cast<float>(number)));
     for (size_t i = 0; shape.is_double && i < words.size(); ++i) words[i] = halves[i % 2];
     return constant(words);
   }

@@ -65,7 +65,7 @@ std::string description(const Argument& argument) {
 }
 
 std::string parameter(const Argument& argument, ir::Phase phase) {
-  constexpr std::array types{"float", "double", "uint16_t", "uint16_t", "uint8_t", "int64_t"};
+  constexpr std::array types{"float", "double", "uint16_t", "uint16_t", "uint8_t", "int64_t", "int32_t", "uint64_t"};
   const bool is_written = argument.role == Role::packed ? phase == ir::Phase::prepare : argument.role > Role::constant;
   return fmt::format("{}{}* {}", is_written ? "" : "const ",
                      argument.is_tensor() && !argument.is_opaque ? types[static_cast<int>(argument.scalar)] : "void",

@@ -54,6 +54,8 @@ std::vector<Unit> named_units(const std::string& library, const std::vector<cli:
 }
 
 Member compile(Unit& unit, const Targets& targets) {
+  if (unit.problem->is_sparse())
+    fail(Fault::unsupported, "format=csr is not supported ahead of time, since the library checks each pattern");
   for (const Options& options : targets.options) {
     Plan plan = plan_for(*unit.problem, options);
     unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program)});

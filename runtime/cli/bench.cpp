@@ -20,7 +20,7 @@ class Bench {
     const std::vector<ListedProblem> problems = list_or_problem(request_.subject, request_.keys);
     for (const ListedProblem& listed : problems) {
       name_width_ = std::max(name_width_, listed.name.size());
-      const ir::Scalar scalar = listed.problem->arguments().front().scalar;
+      const ir::Scalar scalar = listed.problem->scalar();
       if (!peaks_.contains(scalar) && has_peak(scalar)) peaks_[scalar] = measure_peak(options_, scalar);
     }
     const int64_t threads = options_.target.threads;
@@ -93,7 +93,7 @@ class Bench {
     }
     const double seconds = seconds_per_run(*kernel, trial, request_.seconds);
     const double rate = listed.problem->operations() / seconds;
-    const ir::Scalar scalar = kernel->arguments.front().scalar;
+    const ir::Scalar scalar = element_type(kernel->arguments);
     const double share = has_peak(scalar) ? rate / peaks_.at(scalar) : NAN;
     result.update({{"schedule", kernel->schedule},
                    {"origin", kernel->origin},

@@ -18,11 +18,16 @@ double relative_error(const Array& actual, const Expected& expected) {
 }
 
 Verdict compare(const Kernel& kernel, const Trial& trial, const Outputs& expected) {
-  Verdict verdict{0, error_bound(kernel.rounds_to_tf32 ? ir::Scalar::f16 : kernel.arguments.front().scalar)};
+  Verdict verdict{0, error_bound(kernel.rounds_to_tf32 ? ir::Scalar::f16 : element_type(kernel.arguments))};
   for (const auto& [name, output] : expected) {
     const Array actual = trial.read(name);
     const double error = name != "indices" ? relative_error(actual, output) : actual == output.values ? 0 : INFINITY;
     verdict.error = std::max(verdict.error, error);
+  }
+  if (std::ranges::count(kernel.arguments, "nonzeros", &Argument::name) > 0) {
+    const Array y = trial.read("y");
+    if (trial.read("nonzeros").front() != static_cast<double>(std::ssize(y) - std::ranges::count(y, 0)))
+      verdict.error = INFINITY;
   }
   return verdict;
 }

@@ -15,7 +15,7 @@ struct Verdict {
   double error, bound;
   bool passes() const { return error <= bound; }
 };
-/// By the worst output. Indices must be exact.
+/// By the worst output. Indices must be exact, and so must the count of the non-zeros that the trial has.
 Verdict compare(const Kernel& kernel, const Trial& trial, const Outputs& expected);
 /// Whether the gaps in views are as they were, and spare lanes zero.
 bool keeps_gaps(const Kernel& kernel, const Trial& trial);

@@ -23,7 +23,11 @@ std::vector<Binding> bindings_of(const Kernel& kernel, std::string_view flag, co
   std::vector<Binding> bindings;
   for (const std::string& text : texts) {
     const size_t equals = text.find('=');
-    const Argument& argument = kernel.arguments[kernel.index_of(text.substr(0, equals))];
+    const std::string name = text.substr(0, equals), values = name + ".values";
+    const bool is_sparse = std::ranges::count(kernel.arguments, values, &Argument::name) > 0;
+    const Argument& argument = kernel.arguments[kernel.index_of(is_sparse ? values : name)];
+    if (argument.is_sparse() && !is_sparse)
+      fail(Fault::invalid, "{} {}: give all of {} as a dense array", flag, name, argument.tensor_name());
     if (!argument.is_tensor()) fail(Fault::invalid, "{} {}: that argument is not a tensor", flag, argument.name);
     const std::string path = text.substr(equals + 1);
     for (const Binding& earlier : bindings) {
@@ -43,7 +47,10 @@ Array load(const Binding& binding) {
       fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout",
            fmt::join(array.shape, ", "), binding.argument.name, fmt::join(binding.argument.shape, ", "));
     }
-    const double most = binding.argument.scalar == ir::Scalar::u8 ? 255 : 0x1p62, least = most == 255 ? 0 : -most;
+    const double most = binding.argument.scalar == ir::Scalar::u8    ? 255
+                        : binding.argument.scalar == ir::Scalar::u64 ? 0x1p53 - 1
+                                                                     : 0x1p62;
+    const double least = binding.argument.scalar == ir::Scalar::i64 ? -most : 0;
     for (const double number : array.values) {
       if (ir::is_real(binding.argument.scalar) || (least <= number && number <= most && std::trunc(number) == number))
         continue;
@@ -65,7 +72,7 @@ int run(const Request& request) {
   const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
   const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);
   Arrays tensors = random_tensors(*problem, request.seed);
-  for (const Binding& input : inputs) tensors[input.argument.name] = load(input);
+  for (const Binding& input : inputs) tensors[input.argument.tensor_name()] = load(input);
   const Trial trial(kernel, tensors);
   std::optional<Verdict> verdict;
   if (request.check) {
@@ -74,15 +81,15 @@ int run(const Request& request) {
     trial.run();
   }
   for (const auto& [argument, path] : outputs)
-    write_file(path, spell_npy({argument.shape, trial.read(argument.name)}, argument.scalar));
+    write_file(path, spell_npy({argument.shape, trial.read(argument.tensor_name())}, argument.scalar));
 
   Json report{{"problem", kernel->problem}, {"schedule", kernel->schedule}};
   std::string text = fmt::format("problem   {}\nschedule  {}\n", kernel->problem, kernel->schedule);
   for (const Argument& argument : kernel->arguments) {
-    if (!argument.is_tensor()) continue;
+    if (!argument.is_tensor() || argument.is_pattern()) continue;
     const bool is_output = argument.role == Role::output;
-    Json& entry = report["tensors"][argument.name] = {{"shape", argument.shape}};
-    text += fmt::format("{:9} {}", argument.name, fmt::join(argument.shape, "x"));
+    Json& entry = report["tensors"][argument.tensor_name()] = {{"shape", argument.shape}};
+    text += fmt::format("{:9} {}", argument.tensor_name(), fmt::join(argument.shape, "x"));
     const auto note = [&](const char* direction, const std::vector<Binding>& bindings) {
       const auto found =
           std::ranges::find_if(bindings, [&](const Binding& binding) { return &binding.argument == &argument; });

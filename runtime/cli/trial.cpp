@@ -67,13 +67,17 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
   std::normal_distribution<double> normal;
   Arrays tensors;
   for (const Argument& argument : arguments) {
-    if (!argument.is_tensor()) continue;
-    Array& array = tensors[argument.name];
+    if (!argument.is_tensor() || argument.is_pattern()) continue;
+    const auto draw = [&] {
+      if (argument.content == Content::probability) return 0.75;
+      if (argument.is_sparse() && generator() % 10 != 0) return 0.0;
+      if (argument.index_bound > 0) return static_cast<double>(generator() % argument.index_bound);
+      return ir::is_real(argument.scalar) ? rounded_to(argument.scalar, normal(generator))
+                                          : static_cast<double>(generator() >> 11);
+    };
+    Array& array = tensors[argument.tensor_name()];
     array.resize(element_count(argument.shape));
-    for (size_t i = 0; i < array.size(); ++i)
-      array[i] = i >= period                ? array[i - period]
-                 : argument.index_bound > 0 ? static_cast<double>(generator() % argument.index_bound)
-                                            : rounded_to(argument.scalar, normal(generator));
+    for (size_t i = 0; i < array.size(); ++i) array[i] = i >= period ? array[i - period] : draw();
   }
   return tensors;
 }
@@ -91,9 +95,9 @@ Arrays random_tensors(const Problem& problem, std::uint64_t seed, size_t period)
 Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, GuardedMemory::Side side)
     : kernel_(std::move(kernel)) {
   for (const Argument& argument : kernel_->arguments) {
-    const size_t alignment = argument.alignment();
-    void* data = memory_.emplace_back(argument.bytes(), alignment, side).data();
-    pointers_.push_back(data);
+    if (argument.content == Content::offsets) add_sparse(&argument, tensors.at(argument.tensor_name()), side);
+    if (argument.is_sparse()) continue;
+    void* const data = add_memory(argument, argument.bytes(), side);
     std::memset(data, 0xff, argument.bytes());
     if (!argument.is_tensor()) continue;
     const double* next = tensors.at(argument.name).data();
@@ -111,6 +115,27 @@ Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, Guarde
   kernel_->execute(ir::Phase::prepare, pointers_.data());
 }
 
+void* Trial::add_memory(const Argument& argument, size_t bytes, GuardedMemory::Side side) {
+  return pointers_.emplace_back(memory_.emplace_back(bytes, argument.alignment(), side).data());
+}
+
+void Trial::add_sparse(const Argument* parts, const Array& elements, GuardedMemory::Side side) {
+  sparse_tensors_[parts->tensor_name()] = elements;
+  const int64_t rows = parts[2].shape.front(), width = std::ssize(elements) / std::max<int64_t>(rows, 1);
+  const size_t entries = elements.size() - std::ranges::count(elements, 0);
+  auto* const offsets = static_cast<int64_t*>(add_memory(parts[0], parts[0].bytes(), side));
+  auto* const columns = static_cast<std::int32_t*>(add_memory(parts[1], entries * sizeof(std::int32_t), side));
+  void* const values = add_memory(parts[2], entries * ir::bytes_of(parts[2].scalar), side);
+  int64_t entry = offsets[0] = 0;
+  for (int64_t row = 0; row < rows; offsets[++row] = entry) {
+    for (std::int32_t column = 0; column < width; ++column) {
+      if (elements[row * width + column] == 0) continue;
+      columns[entry] = column;
+      ir::write_element(parts[2].scalar, values, entry++, elements[row * width + column]);
+    }
+  }
+}
+
 const std::byte* Trial::fetch(size_t argument) const {
   std::byte* const host = memory_[argument].data();
   if (kernel_->module)
@@ -119,14 +144,15 @@ const std::byte* Trial::fetch(size_t argument) const {
 }
 
 Arrays Trial::read_all() const {
-  Arrays tensors;
+  Arrays tensors = sparse_tensors_;
   for (const Argument& argument : kernel_->arguments) {
-    if (argument.is_tensor()) tensors[argument.name] = read(argument.name);
+    if (argument.is_tensor() && !argument.is_sparse()) tensors[argument.name] = read(argument.name);
   }
   return tensors;
 }
 
 Array Trial::read(std::string_view argument) const {
+  if (const auto sparse = sparse_tensors_.find(argument); sparse != sparse_tensors_.end()) return sparse->second;
   const size_t index = kernel_->index_of(argument);
   const Argument& tensor = kernel_->arguments[index];
   const std::byte* const memory = fetch(index);

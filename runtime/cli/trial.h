@@ -28,13 +28,14 @@ class GuardedMemory {
   std::byte* data_ = nullptr;
 };
 
-/// Standard normal numbers for every tensor, the old values of outputs too. Indices are uniform.
-/// Each tensor repeats after `period` elements.
+/// Standard normal numbers for every tensor, the old values of outputs too. Indices are uniform, and
+/// a sparse tensor is nine tenths zeros. Each tensor repeats after `period` elements.
 Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed, size_t period = SIZE_MAX);
 /// With indices that lie in their own windows.
 Arrays random_tensors(const Problem& problem, std::uint64_t seed, size_t period = SIZE_MAX);
 
 /// A kernel with memory for its arguments, ready to run. Every byte that holds no element starts as NaN.
+/// A sparse tensor is given and read as a dense one, by the name of the whole.
 /// On a GPU, the side `end` takes from tensors all alignment but that of their elements.
 class Trial {
  public:
@@ -50,7 +51,11 @@ class Trial {
   const std::byte* fetch(size_t argument) const;
 
  private:
+  void* add_memory(const Argument& argument, size_t bytes, GuardedMemory::Side side);
+  void add_sparse(const Argument* parts, const Array& elements, GuardedMemory::Side side);
+
   std::shared_ptr<const Kernel> kernel_;
+  Arrays sparse_tensors_;
   std::vector<GuardedMemory> memory_;
   std::vector<std::shared_ptr<void>> device_memory_;
   std::vector<void*> pointers_;

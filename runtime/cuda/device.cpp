@@ -85,6 +85,7 @@ void* allocate(const Device& device, size_t bytes) {
 void release(const Device& device, void* memory) noexcept {
   Driver::Handle left = nullptr;
   if (!memory || driver().context_push(device.context) != 0) return;
+  driver().context_synchronize();
   driver().free(std::bit_cast<Driver::Pointer>(memory));
   driver().context_pop(&left);
 }
@@ -107,15 +108,16 @@ void download(const Device& device, void* host, const void* memory, size_t bytes
   driver().check(driver().copy_to_host(host, std::bit_cast<Driver::Pointer>(memory), bytes), "copy from the device");
 }
 
-void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes) {
+void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes, Driver::Handle stream, bool waits) {
   if (bytes == 0) return;
   const Entered entered(device);
   driver().check(
-      driver().copy_on_stream(std::bit_cast<Driver::Pointer>(to), std::bit_cast<Driver::Pointer>(from), bytes, nullptr),
+      driver().copy_on_stream(std::bit_cast<Driver::Pointer>(to), std::bit_cast<Driver::Pointer>(from), bytes, stream),
       "copy on the device");
+  if (waits) driver().check(driver().stream_synchronize(stream), "copy on the device");
 }
 
-double seconds_on_device(const Device& device, const std::function<void()>& enqueue) {
+double seconds_on_device(const Device& device, const std::function<void()>& enqueue, Driver::Handle stream) {
   const Driver& api = driver();
   const Entered entered(device);
   const auto new_event = [&] {
@@ -124,10 +126,10 @@ double seconds_on_device(const Device& device, const std::function<void()>& enqu
     return std::shared_ptr<void>(event, api.event_destroy);
   };
   const std::shared_ptr<void> start = new_event(), end = new_event();
-  api.check(api.event_record(start.get(), nullptr), "record an event");
+  api.check(api.event_record(start.get(), stream), "record an event");
   enqueue();
-  api.check(api.event_record(end.get(), nullptr), "record an event");
-  api.check(api.stream_synchronize(nullptr), "run a kernel");
+  api.check(api.event_record(end.get(), stream), "record an event");
+  api.check(api.stream_synchronize(stream), "run a kernel");
   float milliseconds = 0;
   api.check(api.event_milliseconds(&milliseconds, start.get(), end.get()), "read an event");
   return milliseconds / 1e3;

@@ -34,16 +34,17 @@ class Entered {
 
 /// Null for no bytes.
 void* allocate(const Device& device, size_t bytes);
+/// Waits for all streams, which may still use it.
 void release(const Device& device, void* memory) noexcept;
 /// The same, released with its last owner.
 std::shared_ptr<void> owned_memory(const Device& device, size_t bytes);
 // These two come after what the default stream has, and return when the bytes are there.
 void upload(const Device& device, void* memory, const void* host, size_t bytes);
 void download(const Device& device, void* host, const void* memory, size_t bytes);
-/// On the default stream, without waiting.
-void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes);
+void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes, Driver::Handle stream = nullptr,
+                  bool waits = false);
 
-/// How long the device takes over what `enqueue` puts on the default stream.
-double seconds_on_device(const Device& device, const std::function<void()>& enqueue);
+/// How long the device takes over what `enqueue` puts on the stream.
+double seconds_on_device(const Device& device, const std::function<void()>& enqueue, Driver::Handle stream = nullptr);
 
 }  // namespace cj::cuda

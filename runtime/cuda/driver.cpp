@@ -38,6 +38,7 @@ Driver load() {
   bind(api.primary_context_retain, "cuDevicePrimaryCtxRetain", 7000);
   bind(api.context_push, "cuCtxPushCurrent", 4000);
   bind(api.context_pop, "cuCtxPopCurrent", 4000);
+  bind(api.context_synchronize, "cuCtxSynchronize", 2000);
   bind(api.context_get_device, "cuCtxGetDevice", 2000);
   bind(api.module_load, "cuModuleLoadData", 2000);
   bind(api.module_get_function, "cuModuleGetFunction", 2000);

@@ -25,6 +25,7 @@ struct Driver {
   Result (*primary_context_retain)(Handle*, int device);
   Result (*context_push)(Handle);
   Result (*context_pop)(Handle*);
+  Result (*context_synchronize)();
   Result (*context_get_device)(int*);
   Result (*module_load)(Handle*, const void* image);
   Result (*module_get_function)(Handle*, Handle module, const char* name);

@@ -97,13 +97,16 @@ void Module::launch(const Stage& stage, std::span<void* const> pointers, Driver:
                  "launch a kernel");
 }
 
-void Module::run(ir::Phase phase, std::span<void*> pointers, size_t scratch_bytes, const cj_execution* how) const {
+void Module::run(ir::Phase phase, std::span<void*> pointers, size_t scratch_bytes, const cj_execution* how,
+                 std::span<double> seconds) const {
   const Entered entered(device_);
   const Driver::Handle stream = how ? how->stream : nullptr;
   const StreamScratch lent(device_, pointers.back() ? 0 : scratch_bytes, stream);
   if (!pointers.back()) pointers.back() = lent.data();
-  for (const Stage& stage : stages_) {
-    if (stage.launch.phase == phase) launch(stage, pointers, stream);
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    if (stages_[i].launch.phase != phase) continue;
+    const auto enqueue = [&] { launch(stages_[i], pointers, stream); };
+    seconds.empty() ? enqueue() : void(seconds[i] = seconds_on_device(device_, enqueue, stream));
   }
   if (!how) driver().check(driver().stream_synchronize(stream), "run a kernel");
 }

@@ -16,7 +16,9 @@ class Module {
   Module(const ir::Program& program, const Device& device, int generation, const std::string& label);
 
   /// Enqueues the stages of a phase, and waits for them if `how` is null. Scratch is the last pointer.
-  void run(ir::Phase phase, std::span<void*> pointers, size_t scratch_bytes, const cj_execution* how) const;
+  /// Unless `seconds` is empty, it waits for each stage and puts its time there.
+  void run(ir::Phase phase, std::span<void*> pointers, size_t scratch_bytes, const cj_execution* how,
+           std::span<double> seconds) const;
   const Device& device() const { return device_; }
   size_t bytes() const { return stages_.size() * 2 * sizeof(Stage); }
 

@@ -51,6 +51,11 @@ class Session {
     append_lines(settings_.path, {}, Durability::cached);  // so that a file that cannot be written fails first
     read_records();
     for (const std::string& text : records_.notes_for({Hardware::of(settings_.options)})) observer_.note(text);
+    std::erase_if(results_.jobs, [&](const Job& job) {
+      if (job.listed.problem->is_sparse())
+        observer_.note(fmt::format("{}: skipped, since {}", job.label(), sparse_is_not_tuned));
+      return job.listed.problem->is_sparse();
+    });
     if (settings_.again) round_ = next_round();
     weigh();
     if (settings_.is_dry) return std::move(results_);
@@ -128,7 +133,7 @@ class Session {
 
   void measure_ceilings() try {
     if (results_.jobs.empty()) return;
-    results_.ceilings = worker_.ceilings(results_.jobs.front().listed.problem->arguments().front().scalar);
+    results_.ceilings = worker_.ceilings(results_.jobs.front().listed.problem->scalar());
   } catch (const std::exception&) {
     observer_.note("the ceilings of the roofline could not be measured");
   }

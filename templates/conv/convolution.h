@@ -24,6 +24,7 @@ struct Convolution {
   double accumulate = 0;
   Math math = Math::fast;
   bool is_filter_constant = false;
+  double filter_density = 1;  // as planned for; below 1, the filter was expanded from sparse rows
   // The gradient of x sees the filter in another way.
   bool is_flipped = false;
   int64_t group_skew = 0;  // from each group's filters to the next, beyond what their stride gives

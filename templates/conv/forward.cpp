@@ -7,6 +7,7 @@ namespace {
 Menu menu_for(const Convolution& conv, const Target& target) {
   if (conv.channels() == 0) return {conv, {&fill}};
   if (target.is_gpu()) return {conv, {&plain, &threaded::direct, &threaded::gemm}};
+  if (conv.filter_density < 1) return {conv, {&plain, &pruned}};
   return {conv, {&plain, &direct, &planar, &depthwise, &winograd}};
 }
 

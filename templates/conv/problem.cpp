@@ -13,6 +13,7 @@ constexpr auto keys =
                                      "bias", "residual", "act", "slope", "math", "w.constant"});
 enum Pass : size_t { forward, backward_data, backward_filter };
 constexpr std::array<std::string_view, 3> passes{"forward", "backward_data", "backward_filter"};
+constexpr std::array<std::string_view, 3> open_to_csr{"x", "dy", "w"};
 constexpr std::array<std::string_view, 3> maths{"fast", "strict", "tf32"};
 
 int64_t parse_groups(const Signature& signature, int64_t filters) {
@@ -50,7 +51,7 @@ std::string spell_features(const Convolution& conv) {
 }  // namespace
 
 ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
-  Signature signature(words, keys, passes);
+  Signature signature(words, keys, passes, is_transposed ? Words() : open_to_csr);
   const Fields& fields = signature.fields;
   const size_t pass = signature.pass;
   reject_inapplicable(fields, pass, is_transposed);
@@ -104,6 +105,7 @@ const Layout* ConvolutionProblem::bias_source() const {
 }
 
 std::vector<Candidate> ConvolutionProblem::candidates(const Target& target, size_t limit) const {
+  if (is_sparse()) return sparse_candidates(sparse(), target, limit);
   if (result == Result::w) return backward_filter_candidates(conv, bias_source(), target, limit);
   return result == Result::y ? forward_candidates(conv, target, limit) : backward_data_candidates(conv, target, limit);
 }
@@ -119,6 +121,12 @@ void ConvolutionProblem::write(const Operands& operands, const Target& target, s
             operands.find("residual"),
             operands.number_of("packed")};
   if (site.residual) site.builder.may_coincide(site.residual->base, operands["y"].base);
+  if (is_sparse()) {
+    return write_sparse(sparse(),
+                        {site.builder, target, site, operands.csr(x_name), operands.csr(w_name), operands.csr(y_name),
+                         operands.find("dbias")},
+                        schedule);
+  }
   if (result == Result::y) return write_forward(site, schedule);
   if (result == Result::x) return write_backward_data(site, schedule);
   write_backward_filter(

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/conv/variant.h"
+#include "templates/conv/sparse/sparse.h"
 #include "templates/problem.h"
 
 namespace cj::conv {
@@ -8,8 +8,6 @@ namespace cj::conv {
 /// Every pass of `conv` and `conv_transpose` computes one of the three tensors of a convolution from the other two.
 class ConvolutionProblem final : public Problem {
  public:
-  enum class Result { y, x, w };
-
   /// `words` are those after the operator's name.
   ConvolutionProblem(Words words, bool is_transposed);
 
@@ -23,6 +21,7 @@ class ConvolutionProblem final : public Problem {
  private:
   void write(const Operands& operands, const Target& target, std::string_view schedule) const override;
   const Layout* bias_source() const;
+  SparseConvolution sparse() const { return {conv, result, is_sparse(x_name), is_sparse(w_name), is_sparse(y_name)}; }
 };
 
 }  // namespace cj::conv

@@ -30,6 +30,11 @@ Layout copy_layout(const Convolution& conv, int along, const Extents& box) {
   return dense_layout(extents, channels_last);
 }
 
+Index column_of(Builder& builder, const Convolution& conv, int64_t phases, int64_t length, const Index& tap) {
+  const Index offset = tap * conv.window[dim::width].dilation;
+  return builder.divide(offset, phases) + builder.modulo(offset, phases) * length;
+}
+
 }  // namespace
 
 const char* Stager::objection(const Convolution& conv, const Extents& largest_box) {
@@ -66,8 +71,15 @@ Stager::Stager(const Site& site, int along, const Extents& largest_box)
 }
 
 Index Stager::column(const Index& output, const Index& tap) const {
-  const Index offset = tap * site_.conv.window[dim::width].dilation;
-  return output + site_.builder.divide(offset, phases_) + site_.builder.modulo(offset, phases_) * phase_length_;
+  return output + column_of(site_.builder, site_.conv, phases_, phase_length_, tap);
+}
+
+Index Stager::offset_of(Builder& builder, const Convolution& conv, const Extents& largest_box, const Point& weight) {
+  Point point = weight;
+  for (const int d : {dim::depth, dim::height}) point[d] = weight[d] * conv.window[d].dilation;
+  point[dim::width] = column_of(builder, conv, phase_count(conv, dim::width),
+                                phase_length(conv, dim::width, largest_box), weight[dim::width]);
+  return Tensor{&builder, {}, copy_layout(conv, dim::width, largest_box)}.at(point).offset;
 }
 
 Tensor Stager::stage(const Box& box) const {

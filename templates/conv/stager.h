@@ -11,6 +11,8 @@ class Stager {
   static const char* objection(const Convolution& conv, const Extents& largest_box);
   static double bytes(const Convolution& conv, const Extents& box);
   static double cycles(const Convolution& conv, const Target& target, int along, const Extents& box);
+  /// With vectors along the width: from the start of a window in the copy to a channel and a tap.
+  static Index offset_of(Builder& builder, const Convolution& conv, const Extents& largest_box, const Point& weight);
 
   Stager(const Site& site, int along, const Extents& largest_box);
 

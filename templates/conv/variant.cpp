@@ -16,13 +16,13 @@ Site Site::for_same_memory(const Convolution& other) const {
   return site;
 }
 
-Address Site::filter_memory(int64_t elements, std::string_view arrangement) const {
-  if (!conv.is_filter_constant) return builder.scratch("filter", conv.scalar, elements);
+Address Site::filter_memory(int64_t elements, std::string_view arrangement, std::optional<ir::Scalar> scalar) const {
+  if (!conv.is_filter_constant) return builder.scratch("filter", scalar.value_or(conv.scalar), elements);
   std::string start = std::to_string(w.base.offset.constant());
   for (const auto& [copy, step] : w.base.offset.terms())
     start += fmt::format(" by {} to {}", step, builder.range(copy).max);
   return builder.allocate(
-      packed_argument, "packed", conv.scalar, elements,
+      packed_argument, "packed", scalar.value_or(conv.scalar), elements,
       fmt::format("{} of {} groups, {} by {} from {}, {} {}", arrangement, conv.groups, fmt::join(conv.w.extents, "x"),
                   fmt::join(conv.w.strides, "x"), start, conv.group_skew, conv.is_flipped));
 }

@@ -22,7 +22,7 @@ struct Site {
 
   /// Room for the filter as the variant wants it: in `packed` if it is constant, else in scratch.
   /// `arrangement` holds all that decides its bytes, other than the filter itself.
-  Address filter_memory(int64_t elements, std::string_view arrangement) const;
+  Address filter_memory(int64_t elements, std::string_view arrangement, std::optional<ir::Scalar> scalar = {}) const;
   /// A dense copy of w, in that memory.
   Tensor copy_of_filter(const Order& order) const;
   ir::Phase filter_phase() const { return conv.is_filter_constant ? ir::Phase::prepare : ir::Phase::run; }
@@ -31,8 +31,8 @@ struct Site {
 using Variant = cj::Variant<Convolution, Site>;
 using Menu = cj::Menu<Convolution, Site>;
 
-extern const Variant plain, fill, direct, planar, depthwise, winograd;  // for y
-extern const Variant gather, spread;                                    // for x
+extern const Variant plain, fill, direct, planar, depthwise, winograd, pruned;  // for y
+extern const Variant gather, spread;                                            // for x
 namespace gradient {
 extern const Variant plain, direct, lanewise, winograd;  // for w
 }

@@ -41,4 +41,11 @@ Workload Pooling::workload(const Target& target) const {
           .is_idle = inputs[dim::batch] == 0};
 }
 
+Menu<Pooling, Site> menu_for(const Pooling& pool, const Target& target) {
+  if (target.is_gpu()) return {pool, {&threaded::plain, &threaded::patches}};
+  if (pool.is_backward && pool.indices == Indices::flat) return {pool, {&scatter}};
+  if (pool.is_backward && pool.marks) return {pool, {&plain, &tiled, &scatter}};
+  return {pool, {&plain, &tiled}};
+}
+
 }  // namespace cj::pool

@@ -54,4 +54,6 @@ namespace threaded {
 extern const Variant plain, patches;  // on a GPU
 }
 
+Menu<Pooling, Site> menu_for(const Pooling& pool, const Target& target);
+
 }  // namespace cj::pool

@@ -10,6 +10,7 @@ constexpr std::array<std::string_view, 3> operators{"maxpool", "avgpool", "lppoo
 constexpr auto keys = std::to_array<std::string_view>(
     {"kernel", "stride", "dilation", "pad", "round", "output", "indices", "divisor", "p", "eps"});
 constexpr std::array<std::string_view, 2> passes{"forward", "backward"};
+constexpr std::array<std::string_view, 2> open_to_csr{"x", "dy"};
 constexpr std::array<std::string_view, 2> index_kinds{"flat", "compact"};
 constexpr std::array<std::string_view, 3> divisors{"valid", "padded", "kernel"};
 
@@ -93,17 +94,10 @@ Argument indices_of(Signature& signature, const Pooling& pool) {
   return indices;
 }
 
-Menu<Pooling, Site> menu_for(const Pooling& pool, const Target& target) {
-  if (target.is_gpu()) return {pool, {&threaded::plain, &threaded::patches}};
-  if (pool.is_backward && pool.indices == Indices::flat) return {pool, {&scatter}};
-  if (pool.is_backward && pool.marks) return {pool, {&plain, &tiled, &scatter}};
-  return {pool, {&plain, &tiled}};
-}
-
 }  // namespace
 
 PoolingProblem::PoolingProblem(Words words, Kind kind) {
-  Signature signature(words, keys, passes);
+  Signature signature(words, keys, passes, open_to_csr);
   pool = {.kind = kind,
           .is_backward = signature.pass == 1,
           .scalar = signature.scalar,
@@ -136,15 +130,19 @@ PoolingProblem::PoolingProblem(Words words, Kind kind) {
 double PoolingProblem::operations() const { return volume(pool.outputs) * pool.taps(); }
 
 std::vector<Candidate> PoolingProblem::candidates(const Target& target, size_t limit) const {
+  if (is_sparse()) return menu_for(sparse()).candidates(target, limit);
   return menu_for(pool, target).candidates(target, limit);
 }
 
 void PoolingProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  menu_for(pool, target)
-      .build(
-          {operands.builder, target, operands[pool.is_backward ? "dx" : "x"], operands[pool.is_backward ? "dy" : "y"],
-           pool.saved_x ? operands.find("x") : std::nullopt, operands.find("indices")},
-          schedule);
+  const Site site{operands.builder,
+                  target,
+                  operands[pool.is_backward ? "dx" : "x"],
+                  operands[pool.is_backward ? "dy" : "y"],
+                  pool.saved_x ? operands.find("x") : std::nullopt,
+                  operands.find("indices")};
+  if (!is_sparse()) return menu_for(pool, target).build(site, schedule);
+  menu_for(sparse()).build({site.builder, target, site, operands.csr("x"), operands.csr("dy")}, schedule);
 }
 
 }  // namespace cj::pool

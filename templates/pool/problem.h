@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/pool/pooling.h"
+#include "templates/pool/sparse.h"
 #include "templates/problem.h"
 
 namespace cj::pool {
@@ -17,6 +17,7 @@ class PoolingProblem final : public Problem {
 
  private:
   void write(const Operands& operands, const Target& target, std::string_view schedule) const override;
+  SparsePooling sparse() const { return {pool, is_sparse("x"), is_sparse("dy")}; }
 };
 
 }  // namespace cj::pool

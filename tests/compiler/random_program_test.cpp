@@ -114,9 +114,23 @@ class Generator {
     return builder_.shuffle(first, value(), picks);
   }
 
+  Value hashed() {
+    const Type words{Scalar::u32, type_.lanes};
+    const Value seed = builder_.number(words, index() * 0x9E3779B9);
+    std::vector<int> picks(type_.lanes);
+    for (int& pick : picks) pick = static_cast<int>(random_.between(0, 2 * type_.lanes - 1));
+    Value word = builder_.shuffle(seed, builder_.number(words, random_.between(-9, 9)), picks);
+    for (int i = 0; i < 3; ++i)
+      word = builder_.compute(random_.among<Op>({Op::add, Op::multiply, Op::bit_xor}), word,
+                              random_.one_in(2) ? seed : like(word, 0xC2B2AE35));
+    const Value shift = builder_.number(words, random_.between(8, 31));
+    return builder_.from_u32(type_.scalar, builder_.compute(Op::shift_right, word, shift));
+  }
+
   Value computed() {
     const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_ousts)));
     if (op == Op::multiply_add && !fuses_) return loaded();
+    if (op == Op::bit_xor || op == Op::shift_right || op == Op::from_u32) return hashed();
     std::array<Value, 4> operands;
     for (int i = 0; i < operand_count(op); ++i) operands[i] = random_.one_in(4) ? loaded() : value();
     if (op == Op::power_of_two) {

@@ -8,6 +8,7 @@
 #include "compiler/library.h"
 #include "runtime/cuda/device.h"
 #include "runtime/files.h"
+#include "tests/runtime/throws.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
 #include "tests/simulator/client.h"
@@ -51,6 +52,57 @@ CUstream new_stream() {
   CUstream stream = nullptr;
   CALL(cuStreamCreate, 2000, &stream, CU_STREAM_NON_BLOCKING);
   return stream;
+}
+
+TEST(GpuApi, WorkspacesLendAndMoveOnAStream) {
+  const convjit::Kernel kernel("l2norm input=1x1x4", "backend=cuda");
+  convjit::Workspace working("working", {.device = 0}), kept("kept", {.device = 0}), host("host", {.check = true});
+  const convjit::DeviceBuffer x = on_device({0, 3, 0, 4});
+  const cuda::Entered entered(cuda::Device::numbered(0));
+  cj_execution how{.size = sizeof(cj_execution), .stream = new_stream(), .workspace = working.handle()};
+  const convjit::Workspace::Scope outer(kept), on_host(host);
+  std::size_t allocations = 0;
+  for (int round = 0; round < 3; ++round) {
+    std::span<float> y;
+    {
+      const convjit::Workspace::Scope scope(working);
+      y = working.allocate<float>(4);
+      kernel.run({.x = x.data(), .y = y.data()}, &how);
+      y = working.move_to(kept, y, &how);
+    }
+    CALL(cuStreamSynchronize, 2000, static_cast<CUstream>(how.stream));
+    Floats result{};
+    ASSERT_EQ(cj_device_download(0, result.data(), y.data(), sizeof result), CJ_SUCCESS);
+    EXPECT_THAT(result, ElementsAre(0, 0.6F, 0, 0.8F));
+    if (round == 0) allocations = working.allocations();
+  }
+  EXPECT_EQ(working.allocations(), allocations);
+  EXPECT_EQ(working.peak(), 64 + kernel.bytes("scratch"));
+
+  const std::span<float> y = host.allocate<float>(4);
+  EXPECT_THAT([&] { kernel.run({.x = x.data(), .y = y.data()}); }, throws("is on the host and not on GPU 0"));
+  EXPECT_THAT([&] { host.move_to(kept, y); }, throws("not on the same device"));
+  how.workspace = host.handle();
+  EXPECT_THAT([&] { kernel.run({.x = x.data(), .y = kept.allocate<float>(4).data()}, &how); },
+              throws("not on the kernel's device"));
+}
+
+TEST(GpuApi, StatisticsCountEachLaunch) {
+  const convjit::Kernel kernel("l2norm input=1x1x4", "backend=cuda");
+  convjit::DeviceBuffer x = on_device({0, 3, 0, 4}), y = on_device({});
+  convjit::reset_statistics();
+  convjit::enable_statistics();
+  kernel.run({.x = x.data(), .y = y.data()});
+  convjit::enable_statistics(false);
+  const auto all = convjit::statistics();
+  ASSERT_EQ(all->kernel_count, 1U);
+  ASSERT_EQ(all->kernels[0]->stage_count, 2U);
+  for (const cj_stage_statistics* stage : convjit::stages_of(*all->kernels[0])) EXPECT_EQ(stage->calls, 1U);
+}
+
+TEST(GpuApi, RefusesSparseOperands) {
+  EXPECT_THAT([] { convjit::Kernel("maxpool input=1x1x4 kernel=2 x.format=csr", "backend=cuda"); },
+              throws("format=csr is not supported on a GPU", CJ_UNSUPPORTED));
 }
 
 TEST(GpuApi, ARunIsCapturedInAGraph) {

@@ -11,7 +11,7 @@ class GpuSchedules : public ::testing::TestWithParam<Family> {};
 TEST_P(GpuSchedules, EveryKindMatchesTheReference) {
   std::map<std::pair<std::string, int>, int> checks;
   std::set<std::string> kinds;
-  const int wanted = cases(1, 6) * (GetParam() == Family::pooling ? 4 : 1);
+  const int wanted = cases(1, 6) * (GetParam() == Family::pooling || GetParam() == Family::companions ? 4 : 1);
   for (int seed = 0; seed < 1500 && !HasFailure(); ++seed) {
     const std::string problem = random_gpu_problem(GetParam(), seed, 2e6);
     std::optional<Checker> checker;
@@ -102,9 +102,9 @@ TEST(GpuLayers, WideCompactIndicesMayLieAnywhere) {
 }
 
 TEST(GpuLayers, LongSumsStayAccurate) {
-  for (const char* problem :
-       {"conv input=1x100000x1 filters=2 kernel=1",
-        "conv input=3x1x70000 filters=2 kernel=3 bias=1 pass=backward_filter", "lppool input=1x2x300000 output=1"}) {
+  for (const char* problem : {"conv input=1x100000x1 filters=2 kernel=1",
+                              "conv input=3x1x70000 filters=2 kernel=3 bias=1 pass=backward_filter",
+                              "lppool input=1x2x300000 output=1", "l2norm input=1x2x300000 count_nonzeros=1"}) {
     Checker checker(problem, "backend=cuda");
     checker.check(checker.candidates().front().schedule);
   }

@@ -119,7 +119,7 @@ TEST(CApi, TheCallersParallelForGivesTheSameBits) {
     *static_cast<int64_t*>(context) = count;
     for (int64_t i = count; i-- > 0;) task(closure, i);
   };
-  const cj_execution how{sizeof(cj_execution), backwards, &most_tasks, nullptr};
+  const cj_execution how{sizeof(cj_execution), backwards, &most_tasks, nullptr, nullptr};
   EXPECT_EQ(layer.run(&how), layer.run());
   EXPECT_THAT(most_tasks, ::testing::AnyOf(2, 3));
 }
@@ -161,11 +161,11 @@ TEST(CApi, ARunAllocatesNothingWhenGivenScratch) {
 TEST(CApi, TheCacheJoinsSpellingsAndKeepsItsBound) {
   const Layer layer;
   const std::vector<float> expected = layer.run();
-  const uint64_t misses = cj_cache_misses(), hits = cj_cache_hits();
+  convjit::reset_statistics();
   const convjit::Kernel respelt("conv bias=1 pad=same kernel=3x3 filters=32 w.constant=1 input=1x32x30x30",
-                                "backend=x86 threads=3");
-  EXPECT_EQ(cj_cache_misses(), misses);
-  EXPECT_EQ(cj_cache_hits(), hits + 1);
+                                "backend=x86 threads=3 fallback=1");
+  EXPECT_EQ(convjit::statistics()->cache_misses, 0U);
+  EXPECT_EQ(convjit::statistics()->cache_hits, 1U);
   EXPECT_EQ(respelt.packed_id(), layer.kernel.packed_id());
   EXPECT_NE(convjit::Kernel(std::string(respelt.problem()), "schedule=plain:terms=9,tasks=1").packed_id(),
             respelt.packed_id());

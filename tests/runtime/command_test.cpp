@@ -58,7 +58,7 @@ TEST_F(Command, AFailedWriteKeepsTheOldFileBehindALink) {
 
 TEST_F(Command, InfoResolvesOptions) {
   EXPECT_EQ(nlohmann::json::parse(convjit("info --json --isa avx2 --threads 5").output).at("options"),
-            "backend=x86 isa=avx2 threads=5");
+            "backend=x86 isa=avx2 threads=5 fallback=1");
 }
 
 TEST_F(Command, FailuresNameTheirCause) {

@@ -230,6 +230,11 @@ CUresult synchronize(CUstream stream) {
     drain(stream);
   });
 }
+CUresult synchronize_context() {
+  return guarded<Needs::context>([&](State& all) {
+    for (const auto& [stream, queue] : all.streams) drain(stream);
+  });
+}
 
 CUresult begin_capture(CUstream stream, CUstreamCaptureMode) {
   return guarded<Needs::context>([&](State& all) {
@@ -333,6 +338,7 @@ const std::array exports{
     EXPORT(cuDevicePrimaryCtxRetain, 7000, retain),
     EXPORT(cuCtxPushCurrent, 4000, push),
     EXPORT(cuCtxPopCurrent, 4000, pop),
+    EXPORT(cuCtxSynchronize, 2000, synchronize_context),
     EXPORT(cuCtxGetDevice, 2000, context_device),
     EXPORT(cuModuleLoadData, 2000, module_load),
     EXPORT(cuModuleGetFunction, 2000, module_function),

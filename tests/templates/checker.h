@@ -15,6 +15,7 @@ class Checker {
  public:
   Checker(const std::string& text, std::string_view options)
       : problem_(parse_problem(text)), options_(parse_options(options)) {
+    options_.may_fall_back = false;
     // On a CPU, a flat index may name any position of its plane.
     tensors_ = options_.target.is_gpu() ? cli::random_tensors(*problem_, text.size())
                                         : cli::random_tensors(problem_->arguments(), text.size());
@@ -64,7 +65,7 @@ class Checker {
     EXPECT_LE(verdict.error, verdict.bound);
     EXPECT_TRUE(cli::keeps_gaps(*kernel, trial));
     for (const Argument& argument : kernel->arguments)
-      EXPECT_EQ(expected_.contains(argument.name), argument.role == Role::output);
+      EXPECT_EQ(expected_.contains(argument.name), argument.role == Role::output && argument.name != "nonzeros");
   }
 
   bool accepts(const std::string& schedule) const {

@@ -31,7 +31,7 @@ TEST(GeneratedCode, MatchesTheGoldenFiles) {
 void for_each_layer(const std::function<void(const Problem&, const ir::Program&, const Target&)>& check,
                     const std::string& keys) {
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/bench/workloads")) {
-    if (entry.path().stem() == "pooling") continue;
+    if (entry.path().stem() == "pooling" || entry.path().stem() == "companions") continue;
     for (const std::string layout : {" layout=nhwc", " layout=nchw"}) {
       for (const cli::ListedProblem& listed : cli::parse_problem_list(read_file(entry.path()), "list", keys + layout)) {
         for (const Target& target : {x86::avx2_target(), x86::avx512_target()}) {

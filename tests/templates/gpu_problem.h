@@ -34,7 +34,8 @@ inline std::set<std::string> gpu_kinds(Family family) {
       {"plain", "lanewise team", "lanewise parts team", "gemm", "gemm parts", "gemm matrix", "gemm matrix parts"},
       {"gather", "direct", "gemm", "gemm matrix"},
       {"plain", "patches", "patches team"},
-      {"copy", "copy turned"}};
+      {"copy", "copy turned"},
+      {"sweep"}};
   return kinds[static_cast<int>(family)];
 }
 

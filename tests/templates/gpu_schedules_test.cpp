@@ -77,7 +77,7 @@ TEST(Interpreted, HalfTypesAccumulateInSinglePrecision) {
                      "backend=interpreter")["y"],
               cli::Array{4096});
   }
-  EXPECT_THAT(error_of([] { run_on("reorder input=1x1x1 type=f16", {}); }, Fault::unsupported),
+  EXPECT_THAT(error_of([] { run_on("reorder input=1x1x1 type=f16", {}, "fallback=0"); }, Fault::unsupported),
               HasSubstr("use backend=cuda"));
 }
 

@@ -132,14 +132,6 @@ TEST(Problem, ErrorsNameTheKeyAndTheCause) {
   }
 }
 
-TEST(Problem, WhatIsNotBuiltIsUnsupportedRatherThanInvalid) {
-  for (const std::string keys : {"w.format=csr", "count_nonzeros=1"}) {
-    EXPECT_THAT(error_of([&] { parse_problem("conv input=1x1x4 filters=1 kernel=1 " + keys); }, Fault::unsupported),
-                HasSubstr("not supported"));
-  }
-  EXPECT_THAT(error_of([] { parse_problem("lrn input=1x1x4 size=2"); }, Fault::unsupported), HasSubstr("lrn"));
-}
-
 TEST(Problem, OutputRowsMayInterleaveWithoutOverlap) {
   EXPECT_THAT(canonical("conv input=1x1x2x3 filters=1 kernel=1 y.strides=0x0x3x2"), HasSubstr("y.strides=0x0x3x2"));
 }

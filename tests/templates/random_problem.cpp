@@ -46,6 +46,24 @@ std::string random_pooling(Random& random, const std::string& input, int64_t axe
   return fmt::format("{} output={}", text, fmt::join(output, "x"));
 }
 
+std::string random_companion(Random& random, const std::string& input, const Numbers& extents) {
+  Numbers some, axes;
+  Texts pad;
+  for (int64_t d = 0; d < std::ssize(extents); ++d) {
+    some.push_back(random.one_in(2) ? 1 : extents[d]);
+    if (random.one_in(2) || (axes.empty() && d + 1 == std::ssize(extents))) axes.push_back(d);
+    if (d >= first_axis) pad.push_back(random.among<std::string>({"0", "1", "2:0", "0:3", "19:1"}));
+  }
+  const std::string lrn = fmt::format("lrn{} size={}", input, random.among<int64_t>({1, 2, 5, random.between(1, 40)}));
+  return random.among<std::string>(
+      {fmt::format("pad{} pad={}", input, fmt::join(pad, "x")), lrn + " alpha=0.7",
+       lrn + random.among<std::string>({" alpha=2 beta=0.5 k=2", " beta=0", " alpha=1 beta=1.3 k=0.5"}),
+       "prelu" + input, fmt::format("prelu{} slopes={}", input, fmt::join(some, "x")), "l2norm" + input,
+       fmt::format("l2norm{} axes={} eps={}", input, fmt::join(axes, "x"), random.one_in(2) ? 1e-12 : 2.5),
+       "dropout" + input,
+       fmt::format("dropout{} mask={} rescale={}", input, fmt::join(some, "x"), random.between(0, 1))});
+}
+
 std::string random_features(Random& random, Family family) {
   std::string text =
       " layout=" + random.among<std::string>({"nchw", "nchw", "nhwc", "nhwc", "nhwc", "chwn", "nchw8c", "nchw16c"});
@@ -79,8 +97,8 @@ Numbers random_strides(Random& random, const Argument& argument) {
 }
 
 std::string random_placement(Random& random, const Argument& argument) {
-  if (!argument.is_tensor() || argument.name.ends_with("bias") || argument.name == "indices" || !random.one_in(4))
-    return "";
+  const Texts placed{"x", "y", "dx", "dy", "w", "dw", "residual"};
+  if (std::ranges::count(placed, argument.name) == 0 || !random.one_in(4)) return "";
   if (random.one_in(2))
     return fmt::format(" {}.strides={}", argument.name, fmt::join(random_strides(random, argument), "x"));
   const Texts names =
@@ -91,8 +109,8 @@ std::string random_placement(Random& random, const Argument& argument) {
 }  // namespace
 
 std::string name_of(Family family) {
-  return Texts{
-      "forward", "backward_data", "backward_filter", "transposed", "pooling", "reorder"}[static_cast<int>(family)];
+  return Texts{"forward", "backward_data", "backward_filter", "transposed",
+               "pooling", "reorder",       "companions",      "sparse"}[static_cast<int>(family)];
 }
 
 std::string random_geometry(Random& random, Family family) {
@@ -107,6 +125,7 @@ std::string random_geometry(Random& random, Family family) {
     extents.push_back(random.between(1, random.among<int64_t>({4, 12, 30, 150})));
   const std::string input = fmt::format(" input={}", fmt::join(extents, "x"));
   if (family == Family::reorder) return "reorder" + input;
+  if (family == Family::companions) return random_companion(random, input, extents);
   if (family == Family::pooling) return random_pooling(random, input, axes);
   const int64_t filters = groups * per_group();
   return fmt::format("conv{}{} filters={} groups={}{}", family == Family::transposed ? "_transpose" : "", input,
@@ -125,6 +144,9 @@ std::unique_ptr<const Problem> parse_if_it_fits(const std::string& text) {
 
 std::string random_problem(Family family, int seed, double products) {
   Random random(seed);
+  const bool is_sparse = family == Family::sparse;
+  if (is_sparse)
+    family = random.among<Family>({Family::forward, Family::backward_data, Family::backward_filter, Family::pooling});
   while (true) {
     std::string text = random_geometry(random, family);
     text += random_features(random, family);
@@ -134,8 +156,18 @@ std::string random_problem(Family family, int seed, double products) {
     };
     if (!problem || problem->operations() > 2 * products || std::ranges::any_of(problem->arguments(), is_large))
       continue;
-    for (const Argument& argument : problem->arguments()) text += random_placement(random, argument);
-    return text;
+    std::string formats;
+    for (const Argument& argument : problem->arguments()) {
+      const bool is_open = argument.name == "x" || argument.name == "dy" || argument.name == "w";
+      if (is_sparse && is_open && !random.one_in(3)) {
+        formats += fmt::format(" {}.format=csr", argument.name);
+      } else {
+        text += random_placement(random, argument);
+      }
+      if (argument.name == "y" && (is_sparse || family == Family::companions) && random.one_in(3))
+        text += " count_nonzeros=1";
+    }
+    if (!is_sparse || !formats.empty()) return text + formats;
   }
 }
 

@@ -5,9 +5,11 @@
 
 namespace cj::test {
 
-enum class Family { forward, backward_data, backward_filter, transposed, pooling, reorder };
+enum class Family { forward, backward_data, backward_filter, transposed, pooling, reorder, companions, sparse };
+/// Those that every back end has.
 inline const std::vector<Family> families{Family::forward,    Family::backward_data, Family::backward_filter,
-                                          Family::transposed, Family::pooling,       Family::reorder};
+                                          Family::transposed, Family::pooling,       Family::reorder,
+                                          Family::companions};
 std::string name_of(Family family);
 
 /// The operator, its input and its window, which may turn out too large for the input.

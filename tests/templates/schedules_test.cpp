@@ -30,7 +30,8 @@ TEST_P(Schedules, EveryCandidateMatchesTheReference) {
       {"direct", "lanewise", "plain", "winograd"},
       {"direct", "gather", "lanewise", "planar", "winograd"},
       {"plain", "scatter", "tiled"},
-      {"copy"}};
+      {"copy"},
+      {"sweep"}};
   EXPECT_THAT(variants, ::testing::IsSupersetOf(expected[static_cast<int>(family())]));
 }
 
@@ -67,7 +68,9 @@ TEST(LongSums, StayAccurate) {
         "conv input=16x8x100x100 filters=8 kernel=3 pass=backward_filter",
         "conv input=1x2x1 filters=2000000 kernel=1 pass=backward_data", "lppool input=1x2x3000000 output=1",
         "avgpool input=1x2x2 output=3000001 pass=backward", "maxpool input=1x1x1 output=3000000 pass=backward",
-        "maxpool input=1x1x1 output=3000000 pass=backward indices=flat"}) {
+        "maxpool input=1x1x1 output=3000000 pass=backward indices=flat", "l2norm input=1x2x3000000",
+        "l2norm input=1x2x3000000 axes=2 layout=nhwc", "prelu input=3000000x2x1 pass=backward",
+        "conv input=3x1x1000000 filters=2 kernel=3 bias=1 pass=backward_filter dy.format=csr"}) {
     for (const std::string& isa : native_isas()) Checker(problem, "threads=1 isa=" + isa).check_all();
   }
 }

@@ -8,7 +8,7 @@
 namespace cj::cli {
 namespace {
 
-using Result = conv::ConvolutionProblem::Result;
+using conv::Result;
 
 double activated(const Activation& activation, double x) {
   using enum Activation::Kind;

@@ -17,7 +17,7 @@ Outputs reference(const Problem& problem, const Arrays& tensors) {
   } else if (const auto* pooling = dynamic_cast<const pool::PoolingProblem*>(&problem)) {
     outputs = pool_windows(pooling->pool, tensors);
   } else {
-    outputs[problem.arguments()[1].name] = {tensors.at(problem.arguments()[0].name)};
+    outputs = apply_companion(problem, tensors);
   }
   for (auto& [name, expected] : outputs) {
     if (problem.accumulate() == 0 || name == "indices") continue;

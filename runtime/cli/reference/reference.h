@@ -16,9 +16,10 @@ using Outputs = std::map<std::string, Expected, std::less<>>;
 /// `tensors` has every tensor's elements before the run.
 Outputs reference(const Problem& problem, const Arrays& tensors);
 
-// These two leave out `accumulate`.
+// These leave out `accumulate`.
 Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors);
 Outputs pool_windows(const pool::Pooling& pool, const Arrays& tensors);
+Outputs apply_companion(const Problem& problem, const Arrays& tensors);
 
 /// Of the finite elements.
 double mean_square(const Array& array);

@@ -40,6 +40,8 @@ const char* cj_kernel_problem(const cj_kernel* kernel);
 const char* cj_kernel_schedule(const cj_kernel* kernel);
 /* Where the schedule is from: "option", "model" or "record FILE:LINE". */
 const char* cj_kernel_origin(const cj_kernel* kernel);
+/* The back end that made it, after any fallback. */
+const char* cj_kernel_backend(const cj_kernel* kernel);
 /* Kernels with the same id can use each other's `packed`. */
 uint64_t cj_packed_id(const cj_kernel* kernel);
 /* The number of the GPU whose memory it takes, or -1 for the CPU. */
@@ -61,7 +63,9 @@ typedef enum cj_type {
   CJ_TYPE_F64 = 3,
   CJ_TYPE_I64 = 4,
   CJ_TYPE_F16 = 5,
-  CJ_TYPE_BF16 = 6
+  CJ_TYPE_BF16 = 6,
+  CJ_TYPE_I32 = 7,
+  CJ_TYPE_U64 = 8
 } cj_type;
 
 /* Inputs come first, then outputs, then `packed` if there is one, and `scratch` last. */
@@ -72,7 +76,8 @@ size_t cj_argument_bytes(const cj_kernel* kernel, int index);
 cj_role cj_argument_role(const cj_kernel* kernel, int index);
 cj_type cj_argument_type(const cj_kernel* kernel, int index);
 int cj_argument_rank(const cj_kernel* kernel, int index);
-/* The logical extents, whatever the layout. An argument of bytes has one: its size. */
+/* The logical extents, whatever the layout. An argument of bytes has one: its size. The columns and the values of
+   a sparse tensor have the tensor's, and no bytes. */
 const int64_t* cj_argument_shape(const cj_kernel* kernel, int index);
 
 typedef void (*cj_task)(void* closure, int64_t index);
@@ -80,11 +85,15 @@ typedef void (*cj_task)(void* closure, int64_t index);
    returns when all those calls have. */
 typedef void (*cj_parallel_for)(void* context, int64_t count, cj_task task, void* closure);
 
+/* An arena of host or device memory, for one thread at a time. */
+typedef struct cj_workspace cj_workspace;
+
 typedef struct cj_execution {
   size_t size;                  /* sizeof(cj_execution) */
   cj_parallel_for parallel_for; /* NULL for OpenMP */
   void* context;                /* passed to parallel_for */
   void* stream;                 /* a CUstream or cudaStream_t, on which a GPU kernel is enqueued */
+  cj_workspace* workspace;      /* lends the scratch of a call that brings none; may be NULL */
 } cj_execution;
 
 /* `arguments` has one pointer for each argument. One that has no bytes, or that the call does not use,
@@ -116,13 +125,60 @@ void cj_device_free(int device, void* memory);
 cj_status cj_device_upload(int device, void* memory, const void* host, size_t bytes);
 cj_status cj_device_download(int device, void* host, const void* memory, size_t bytes);
 
+/* `options` may be NULL, or have device=N, limit=BYTES and check=1. On failure *workspace is NULL. */
+cj_status cj_workspace_create(const char* name, const char* options, cj_workspace** workspace);
+/* Accepts NULL. */
+void cj_workspace_destroy(cj_workspace* workspace);
+/* Scopes nest. The end of the outermost grows the workspace to the most that has been in use. */
+cj_status cj_workspace_enter(cj_workspace* workspace);
+cj_status cj_workspace_leave(cj_workspace* workspace);
+/* Aligned to 64 bytes, until the innermost open scope ends. */
+cj_status cj_workspace_allocate(cj_workspace* workspace, size_t bytes, void** memory);
+/* Copies *memory into the innermost scope of `to`, and points it at the copy. `how` is as for cj_run. */
+cj_status cj_workspace_move(cj_workspace* from, cj_workspace* to, void** memory, size_t bytes, const cj_execution* how);
+/* Fails unless the bytes are in an open scope of this workspace. */
+cj_status cj_workspace_check(const cj_workspace* workspace, const void* memory, size_t bytes);
+/* The most bytes that have been in use, and how often it has asked the system for memory. */
+size_t cj_workspace_peak(const cj_workspace* workspace);
+size_t cj_workspace_allocations(const cj_workspace* workspace);
+
 /* The cache drops the kernels that were asked for longest ago. A dropped kernel lives until it is released. */
 void cj_cache_set_limit(size_t bytes);
 void cj_cache_clear(void);
 size_t cj_cache_bytes(void);
-/* Calls of cj_compile that found their kernel, and calls that compiled it. */
-uint64_t cj_cache_hits(void);
-uint64_t cj_cache_misses(void);
+
+/* Later releases may add fields at the ends of these three. */
+typedef struct cj_stage_statistics {
+  const char* name;
+  int prepares; /* it belongs to cj_prepare */
+  uint64_t calls;
+  double seconds;
+} cj_stage_statistics;
+
+typedef struct cj_kernel_statistics {
+  const char *problem, *options, *schedule;
+  uint64_t cache_hits, cache_misses, cache_evictions;
+  double compile_seconds;
+  uint64_t calls, dense_calls, sparse_calls; /* of cj_run; a sparse one followed the non-zeros */
+  double seconds;                            /* in those calls' stages */
+  size_t stage_count;
+  const cj_stage_statistics* const* stages;
+} cj_kernel_statistics;
+
+typedef struct cj_statistics {
+  uint64_t cache_hits, cache_misses, cache_evictions, fallbacks;
+  double compile_seconds;
+  size_t kernel_count;
+  const cj_kernel_statistics* const* kernels;
+} cj_statistics;
+
+/* The totals are always counted. Each kernel's figures are counted only while this is on. */
+void cj_statistics_enable(int is_on);
+void cj_statistics_reset(void);
+/* Makes a copy, which lasts until it is released. */
+cj_status cj_statistics_read(const cj_statistics** statistics);
+/* Accepts NULL. */
+void cj_statistics_release(const cj_statistics* statistics);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,93 +1,16 @@
 // convjit's C++ API, a header over the C API.
 #pragma once
 
-#include <convjit/convjit.h>
-
 #include <chrono>
-#include <concepts>
-#include <convjit/spelling.hpp>
-#include <cstddef>
-#include <memory>
-#include <new>
-#include <span>
-#include <stdexcept>
-#include <string_view>
+#include <convjit/memory.hpp>
 
 namespace convjit {
 
-class Error : public std::runtime_error {
- public:
-  Error(cj_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
-  cj_status status() const { return status_; }
-
- private:
-  cj_status status_;
-};
-
-namespace detail {
-inline void check(cj_status status) {
-  if (status != CJ_SUCCESS) throw Error(status, cj_last_error());
-}
-
-/// The text of a problem, of options or of a path, as the C API takes it.
-template <class Given>
-std::string text_of(const Given& given) {
-  if constexpr (std::is_pointer_v<Given>) {
-    if (!given) throw Error(CJ_INVALID, "the text is null");
-  }
-  std::string text;
-  if constexpr (std::convertible_to<Given, std::string_view>) {
-    text = std::string_view(given);
-  } else {
-    text = to_string(given);
-  }
-  if (text.find('\0') != std::string::npos) throw Error(CJ_INVALID, "the text holds a null character");
-  return text;
-}
-}  // namespace detail
-
-/// Memory that is aligned as `packed` and `scratch` must be.
-class Buffer {
- public:
-  explicit Buffer(std::size_t bytes = 0) : bytes_(::operator new(bytes, alignment)), size_(bytes) {}
-  void* data() { return bytes_.get(); }
-  const void* data() const { return bytes_.get(); }
-  std::size_t size() const { return bytes_ ? size_ : 0; }
-
- private:
-  static constexpr std::align_val_t alignment{64};
-  struct Free {
-    void operator()(void* bytes) const { ::operator delete(bytes, alignment); }
-  };
-  std::unique_ptr<void, Free> bytes_;
-  std::size_t size_;
-};
-
-/// Memory on a GPU.
-class DeviceBuffer {
- public:
-  explicit DeviceBuffer(std::size_t bytes = 0, int device = 0) : memory_(nullptr, Free{device}), size_(bytes) {
-    void* memory = nullptr;
-    if (bytes > 0) detail::check(cj_device_allocate(device, bytes, &memory));
-    memory_.reset(memory);
-  }
-  void* data() { return memory_.get(); }
-  const void* data() const { return memory_.get(); }
-  std::size_t size() const { return memory_ ? size_ : 0; }
-
-  // These copy all of its bytes, and return when they are there.
-  void upload(const void* host) { detail::check(cj_device_upload(memory_.get_deleter().device, data(), host, size())); }
-  void download(void* host) const {
-    detail::check(cj_device_download(memory_.get_deleter().device, host, data(), size()));
-  }
-
- private:
-  struct Free {
-    int device;
-    void operator()(void* memory) const { cj_device_free(device, memory); }
-  };
-  std::unique_ptr<void, Free> memory_;
-  std::size_t size_;
+/// A tensor with `format=csr`.
+struct Csr {
+  const std::int64_t* offsets = nullptr;
+  const std::int32_t* columns = nullptr;
+  const void* values = nullptr;
 };
 
 /// A call's arguments, by name. Those that the call does not use stay null.
@@ -97,11 +20,17 @@ struct Arguments {
   const void* bias = nullptr;
   const void* residual = nullptr;
   const void* dy = nullptr;
+  Csr x_csr{}, w_csr{}, dy_csr{};
+  const void* slopes = nullptr;
+  const std::uint64_t* seed = nullptr;
+  const float* keep = nullptr;
   void* y = nullptr;
   void* dx = nullptr;
   void* dw = nullptr;
   void* dbias = nullptr;
+  void* dslopes = nullptr;
   const void* indices = nullptr;  // the forward pass writes them
+  std::int64_t* nonzeros = nullptr;
   const void* packed = nullptr;
   void* scratch = nullptr;
 };
@@ -121,7 +50,7 @@ class Kernel {
   explicit Kernel(const Conv& conv, const Options& options = {}) : Kernel(to_string(conv), to_string(options)) {}
 
   template <class Descriptor>
-    requires std::same_as<Descriptor, Pool> || std::same_as<Descriptor, Reorder>
+    requires requires(Descriptor descriptor) { descriptor.input; }
   explicit Kernel(const Descriptor& descriptor, const Options& options = {})
       : Kernel(to_string(descriptor), to_string(options)) {}
 
@@ -129,6 +58,7 @@ class Kernel {
   std::string_view problem() const { return text(cj_kernel_problem(handle())); }
   std::string_view schedule() const { return text(cj_kernel_schedule(handle())); }
   std::string_view origin() const { return text(cj_kernel_origin(handle())); }
+  std::string_view backend() const { return text(cj_kernel_backend(handle())); }
   std::uint64_t packed_id() const { return cj_packed_id(handle()); }
 
   /// -1 for the CPU.
@@ -164,7 +94,7 @@ class Kernel {
   }
 
  private:
-  static constexpr std::size_t argument_names = 12;
+  static constexpr std::size_t argument_names = 26;
 
   static void check(cj_status status) { detail::check(status); }
   static std::string_view text(const char* answer) {
@@ -190,6 +120,20 @@ class Kernel {
         {"dw", given.dw},
         {"dbias", given.dbias},
         {"indices", given.indices},
+        {"slopes", given.slopes},
+        {"dslopes", given.dslopes},
+        {"seed", given.seed},
+        {"keep", given.keep},
+        {"nonzeros", given.nonzeros},
+        {"x.offsets", given.x_csr.offsets},
+        {"x.columns", given.x_csr.columns},
+        {"x.values", given.x_csr.values},
+        {"w.offsets", given.w_csr.offsets},
+        {"w.columns", given.w_csr.columns},
+        {"w.values", given.w_csr.values},
+        {"dy.offsets", given.dy_csr.offsets},
+        {"dy.columns", given.dy_csr.columns},
+        {"dy.values", given.dy_csr.values},
         {"packed", given.packed},
         {"scratch", given.scratch},
     }};
@@ -223,5 +167,16 @@ std::string tune(const Problem& problem, std::chrono::duration<double> budget, c
 inline std::string last_notes() { return cj_last_notes(); }
 
 inline void forget_records() { cj_forget_records(); }
+
+inline void enable_statistics(bool is_on = true) { cj_statistics_enable(is_on ? 1 : 0); }
+inline void reset_statistics() { cj_statistics_reset(); }
+/// A copy of the figures as they are now.
+inline std::shared_ptr<const cj_statistics> statistics() {
+  const cj_statistics* copy = nullptr;
+  detail::check(cj_statistics_read(&copy));
+  return {copy, cj_statistics_release};
+}
+inline auto kernels_of(const cj_statistics& all) { return std::span(all.kernels, all.kernel_count); }
+inline auto stages_of(const cj_kernel_statistics& kernel) { return std::span(kernel.stages, kernel.stage_count); }
 
 }  // namespace convjit

@@ -59,8 +59,11 @@ struct Strides {
   std::vector<std::int64_t> elements;
 };
 
+/// Compressed sparse rows. It applies only in a pass that reads the tensor.
+struct Sparse {};
+
 /// Overrides `layout` for a tensor and its gradient.
-using Placement = std::variant<std::monostate, Layout, Strides>;
+using Placement = std::variant<std::monostate, Layout, Strides, Sparse>;
 
 struct Conv {
   std::vector<std::int64_t> input{};  // N, C and one to three spatial extents
@@ -83,8 +86,9 @@ struct Conv {
   double accumulate = 0;
   Math math = Math::fast;
   bool constant_filter = false;
-  std::variant<FilterLayout, Strides> w_layout = FilterLayout::oihw;
+  std::variant<FilterLayout, Strides, Sparse> w_layout = FilterLayout::oihw;
   Placement x_layout{}, y_layout{}, residual_layout{};
+  bool count_nonzeros = false;
 };
 
 /// Give `kernel`, or else `output` for adaptive bins.
@@ -103,6 +107,7 @@ struct Pool {
   Layout layout = Layout::nchw;
   double accumulate = 0;
   Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
 };
 
 struct Reorder {
@@ -112,6 +117,65 @@ struct Reorder {
   Layout layout = Layout::nchw;
   double accumulate = 0;
   Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
+};
+
+struct Pad {
+  std::vector<std::int64_t> input{};
+  std::variant<PerAxis, Sides> pad = PerAxis(0);
+  Pass pass = Pass::forward;
+  Type type = Type::f32;
+  Layout layout = Layout::nchw;
+  double accumulate = 0;
+  Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
+};
+
+struct Lrn {
+  std::vector<std::int64_t> input{};
+  std::int64_t size = 0;
+  std::optional<double> alpha{}, beta{}, k{};
+  Pass pass = Pass::forward;
+  Type type = Type::f32;
+  Layout layout = Layout::nchw;
+  double accumulate = 0;
+  Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
+};
+
+struct Prelu {
+  std::vector<std::int64_t> input{};
+  std::vector<std::int64_t> slopes{};  // their extents
+  Pass pass = Pass::forward;
+  Type type = Type::f32;
+  Layout layout = Layout::nchw;
+  double accumulate = 0;
+  Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
+};
+
+struct L2Norm {
+  std::vector<std::int64_t> input{};
+  std::vector<std::int64_t> axes{};
+  std::optional<double> eps{};
+  Pass pass = Pass::forward;
+  Type type = Type::f32;
+  Layout layout = Layout::nchw;
+  double accumulate = 0;
+  Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
+};
+
+struct Dropout {
+  std::vector<std::int64_t> input{};
+  std::vector<std::int64_t> mask{};  // its extents
+  bool rescale = true;
+  Pass pass = Pass::forward;
+  Type type = Type::f32;
+  Layout layout = Layout::nchw;
+  double accumulate = 0;
+  Placement x_layout{}, y_layout{};
+  bool count_nonzeros = false;
 };
 
 struct Options {
@@ -121,6 +185,7 @@ struct Options {
   std::string schedule{};
   std::optional<int> device{};
   std::string cpu{};
+  std::optional<bool> fallback{};
 };
 
 }  // namespace convjit

@@ -62,6 +62,9 @@ inline std::string placement(const std::string&, std::monostate) { return ""; }
 inline std::string placement(const std::string& argument, const Strides& view) {
   return " " + argument + ".strides=" + spell(view.elements);
 }
+inline std::string placement(const std::string& argument, Sparse) {
+  return argument == "x" || argument == "dy" || argument == "w" ? " " + argument + ".format=csr" : "";
+}
 template <class Named>
 std::string placement(const std::string& argument, Named layout) {
   return " " + argument + ".layout=" + spell(layout);
@@ -79,7 +82,14 @@ std::string common_keys(const Descriptor& given) {
          " pass=" + word(given.pass, {"forward", "backward", "backward_data", "backward_filter"}) +
          " type=" + word(given.type, {"f32", "f64", "f16", "bf16"}) + " layout=" + spell(given.layout) +
          " accumulate=" + spell(given.accumulate) + placement(writes_dx ? "dx" : "x", given.x_layout) +
-         placement(given.pass == Pass::forward ? "y" : "dy", given.y_layout);
+         placement(given.pass == Pass::forward ? "y" : "dy", given.y_layout) +
+         (given.count_nonzeros && given.pass == Pass::forward ? " count_nonzeros=1" : "");
+}
+
+/// For an operator whose backward pass reads x too.
+template <class Descriptor>
+std::string keys_with_x(const Descriptor& given) {
+  return common_keys(given) + (given.pass == Pass::forward ? "" : placement("x", given.x_layout));
 }
 
 }  // namespace detail
@@ -117,6 +127,29 @@ inline std::string to_string(const Pool& pool) {
 
 inline std::string to_string(const Reorder& reorder) { return "reorder" + detail::common_keys(reorder); }
 
+inline std::string to_string(const Pad& pad) {
+  return "pad" + detail::common_keys(pad) + " pad=" + detail::spell(pad.pad);
+}
+
+inline std::string to_string(const Lrn& lrn) {
+  using namespace detail;
+  return "lrn" + keys_with_x(lrn) + " size=" + std::to_string(lrn.size) + field("alpha", lrn.alpha) +
+         field("beta", lrn.beta) + field("k", lrn.k);
+}
+
+inline std::string to_string(const Prelu& prelu) {
+  return "prelu" + detail::keys_with_x(prelu) + detail::field("slopes", prelu.slopes);
+}
+
+inline std::string to_string(const L2Norm& norm) {
+  return "l2norm" + detail::keys_with_x(norm) + detail::field("axes", norm.axes) + detail::field("eps", norm.eps);
+}
+
+inline std::string to_string(const Dropout& dropout) {
+  return "dropout" + detail::common_keys(dropout) + detail::field("mask", dropout.mask) +
+         (dropout.rescale ? "" : " rescale=0");
+}
+
 inline std::string to_string(const Options& options) {
   using detail::word;
   return "backend=" + word(options.backend, {"auto", "x86", "interpreter", "cuda", "llvm"}) +
@@ -127,6 +160,9 @@ inline std::string to_string(const Options& options) {
          (options.cpu.empty() ? "" : " cpu=" + options.cpu) +
          (options.threads ? " threads=" + std::to_string(*options.threads) : "") +
          (options.device ? " device=" + std::to_string(*options.device) : "") +
+         (!options.fallback   ? ""
+          : *options.fallback ? " fallback=1"
+                              : " fallback=0") +
          (options.schedule.empty() ? "" : " schedule=" + options.schedule);
 }
 

@@ -1,6 +1,7 @@
 """Convolution and pooling, compiled for the shapes at hand. docs/python.md is the manual."""
 
 from . import _core
+from .counters import KernelStatistics, StageStatistics, Statistics, enable_statistics, reset_statistics, statistics
 from .errors import DeviceError, Error, InvalidError, OutOfMemoryError, UnsupportedError
 from .functional import (
     adaptive_avg_pool1d,
@@ -37,9 +38,12 @@ __all__ = [
     "Error",
     "InvalidError",
     "Kernel",
+    "KernelStatistics",
     "OutOfMemoryError",
     "Outcome",
     "Packed",
+    "StageStatistics",
+    "Statistics",
     "Tuning",
     "UnsupportedError",
     "adaptive_avg_pool1d",
@@ -59,6 +63,7 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "enable_statistics",
     "forget_records",
     "load_records",
     "lp_pool1d",
@@ -67,5 +72,7 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "reset_statistics",
+    "statistics",
     "tune",
 ]

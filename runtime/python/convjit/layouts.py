@@ -79,6 +79,8 @@ def arrangement(name: str, shape: Sequence[int], keys: Mapping[str, str]) -> tup
     shape = tuple(shape)
     if strides := keys.get(f"{name}.strides"):
         return shape, tuple(map(int, strides.split("x")))
+    if name not in (*TENSORS, "indices"):
+        return shape, dense_strides(shape)
     layout = keys.get(f"{name}.layout") or ("oihw" if name in FILTERS else keys.get("layout", "nchw"))
     if len(shape) > 1 and (block := _BLOCKS.get(layout)):
         shape, layout = (shape[0], math.ceil(shape[1] / block), *shape[2:], block), "nchw"

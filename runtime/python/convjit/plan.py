@@ -1,6 +1,7 @@
 """Compiles a problem for the arrays that it is given, and checks them."""
 
 import functools
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -50,6 +51,8 @@ class Plan:
         self.framework = framework
         self.problem = problem
         self.kernel = _core.Kernel(arranged, options)
+        if self.kernel.backend == "interpreter" and "backend=interpreter" not in options:
+            warnings.warn(f"only the interpreter can run '{self.kernel.problem}', very slowly", RuntimeWarning, 2)
         self.device = self.kernel.device
         self.arguments = arguments_of(self.kernel)
         keys = keys_of(arranged)
@@ -79,13 +82,16 @@ class Plan:
         self.kernel.run(self._addresses({**arrays, **outputs}), self.framework.stream(self.device))
         return list(outputs.values())
 
-    def pack(self, w: Any) -> Any:
+    def pack(self, constants: Mapping[str, Any]) -> Any:
         packed = self.framework.allocator(self.specs["packed"])()
-        self.kernel.prepare(self._addresses({"w": w, "packed": packed}), self.framework.stream(self.device))
+        self.kernel.prepare(self._addresses({**constants, "packed": packed}), self.framework.stream(self.device))
         return packed
 
     def _addresses(self, arrays: Mapping[str, Any]) -> list[int]:
-        return [self.framework.address(arrays[name]) if name in arrays else 0 for name in self.specs]
+        def address(name: str) -> int:  # the parts of a sparse matrix are NumPy's
+            return (_core.address if "." in name else self.framework.address)(arrays[name])
+
+        return [address(name) if name in arrays else 0 for name in self.specs]
 
 
 @functools.lru_cache(MOST_PLANS)

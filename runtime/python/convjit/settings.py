@@ -39,6 +39,7 @@ def configure(
     backend: str | None = None,
     isa: str | None = None,
     cpu: str | None = None,
+    fallback: bool | None = None,
     math: Literal["fast", "strict", "tf32"] = "fast",
 ) -> None:
     """Says how the functions and the PyTorch back end compile from now on. What is left out returns to its default.
@@ -48,6 +49,7 @@ def configure(
     if math not in ("fast", "strict", "tf32"):
         raise InvalidError(f"math={math!r} is not one of fast, strict and tf32")
     options = {"threads": threads, "backend": backend, "isa": isa, "cpu": cpu}
+    options["fallback"] = None if fallback is None else int(fallback)
     _replace(Settings({key: value for key, value in options.items() if value is not None}, math))
 
 

@@ -21,7 +21,7 @@ void launch(const Kernel& kernel, const nb::list& addresses, Stream stream) {
 
 nb::list arguments_of(const Kernel& kernel) {
   constexpr std::array roles{"", "input", "constant", "output", "packed", "scratch"};
-  constexpr std::array types{"", "uint8", "float32", "float64", "int64", "float16", "bfloat16"};
+  constexpr std::array types{"", "uint8", "float32", "float64", "int64", "float16", "bfloat16", "int32", "uint64"};
   const cj_kernel* const handle = kernel.handle();
   nb::list arguments;
   for (int i = 0; i < cj_argument_count(handle); ++i) {
@@ -60,6 +60,7 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("problem", &Kernel::problem)
       .def_prop_ro("schedule", &Kernel::schedule)
       .def_prop_ro("origin", &Kernel::origin)
+      .def_prop_ro("backend", &Kernel::backend)
       .def_prop_ro("packed_id", &Kernel::packed_id)
       .def_prop_ro("device", &Kernel::device)
       .def_prop_ro("arguments", arguments_of)

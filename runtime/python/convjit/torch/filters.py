@@ -108,7 +108,9 @@ class Layer(NamedTuple):
         if known is None or not known.state.holds(tensors.values(), [tensors["w"]]):
             known = _filters[key] = Filter(key, tensors, self.eps)
         if self.plan.kernel.packed_id not in known.packed:
-            known.packed[self.plan.kernel.packed_id] = self.plan.pack(_folded_filter(tensors, self.eps, self.conv))
+            known.packed[self.plan.kernel.packed_id] = self.plan.pack(
+                {"w": _folded_filter(tensors, self.eps, self.conv)}
+            )
         return known
 
 

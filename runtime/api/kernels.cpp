@@ -3,9 +3,11 @@
 #include <cstdio>
 #include <cstring>
 
+#include "runtime/api/boundary.h"
 #include "runtime/cache.h"
 #include "runtime/log.h"
 #include "runtime/specializer.h"
+#include "runtime/statistics.h"
 #include "runtime/tuning.h"
 
 struct cj_kernel {
@@ -15,52 +17,15 @@ struct cj_kernel {
 namespace cj {
 namespace {
 
-// Not a string, so that reporting a lack of memory needs none.
-thread_local std::array<char, 1024> last_error{};
-// Nor this, so that exit handlers may still compile.
+// Not a string, so that exit handlers may still compile.
 thread_local std::array<char, 4096> last_notes{};
-
-cj_status report(cj_status status, const char* message) {
-  (void)std::snprintf(last_error.data(), last_error.size(), "%s", message);
-  return status;
-}
 
 void note(const std::string& text) {
   const size_t length = std::strlen(last_notes.data());
   if (!text.empty()) (void)std::snprintf(&last_notes[length], last_notes.size() - length, "%s\n", text.c_str());
 }
 
-cj_status status_of(Fault fault) {
-  switch (fault) {
-    case Fault::invalid: return CJ_INVALID;
-    case Fault::unsupported: return CJ_UNSUPPORTED;
-    case Fault::out_of_memory: return CJ_OUT_OF_MEMORY;
-    case Fault::device: return CJ_DEVICE_ERROR;
-    case Fault::internal: break;
-  }
-  return CJ_INTERNAL_ERROR;
-}
-
-template <class Action>
-cj_status guarded(const Action& action) noexcept {
-  try {
-    action();
-    return CJ_SUCCESS;
-  } catch (const Error& error) {
-    return report(status_of(error.fault()), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(CJ_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return report(CJ_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return report(CJ_INTERNAL_ERROR, "an unknown exception was thrown");
-  }
-}
-
-const Kernel& kernel_of(const cj_kernel* handle) {
-  if (!handle) fail(Fault::invalid, "the kernel is null");
-  return *handle->shared;
-}
+const Kernel& kernel_of(const cj_kernel* handle) { return *non_null(handle, "the kernel").shared; }
 
 template <class Answer, class Question>
 Answer ask(const cj_kernel* handle, Answer fallback, const Question& question) noexcept {
@@ -119,9 +84,7 @@ cj_status noting(const Action& action) {
 
 cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* arguments, const cj_execution* how) {
   return guarded([&] {
-    if (how && how->size < sizeof(cj_execution)) {
-      fail(Fault::invalid, "cj_execution.size is {}; set it to sizeof(cj_execution)", how->size);
-    }
+    check_execution(how);
     kernel_of(handle).execute(phase, arguments, how);
   });
 }
@@ -132,9 +95,7 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
 using cj::Argument;
 using cj::ask;
 using cj::Kernel;
-using cj::cuda::Device;
 
-const char* cj_last_error() { return cj::last_error.data(); }
 const char* cj_version() { return CONVJIT_VERSION; }
 
 cj_status cj_compile(const char* problem, const char* options, cj_kernel** kernel) {
@@ -161,12 +122,15 @@ const char* cj_kernel_schedule(const cj_kernel* kernel) {
 const char* cj_kernel_origin(const cj_kernel* kernel) {
   return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.origin.c_str(); });
 }
+const char* cj_kernel_backend(const cj_kernel* kernel) {
+  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.backend.c_str(); });
+}
 uint64_t cj_packed_id(const cj_kernel* kernel) {
   return ask<uint64_t>(kernel, 0, [](const Kernel& k) { return k.packed_id; });
 }
 
 int cj_kernel_device(const cj_kernel* kernel) {
-  return ask(kernel, -1, [](const Kernel& k) { return k.module ? k.module->device().number : -1; });
+  return ask(kernel, -1, [](const Kernel& k) { return k.device(); });
 }
 
 int cj_argument_count(const cj_kernel* kernel) {
@@ -186,7 +150,8 @@ cj_role cj_argument_role(const cj_kernel* kernel, int index) {
   return ask(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
-  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16, CJ_TYPE_BYTES, CJ_TYPE_I64};
+  static constexpr std::array types{CJ_TYPE_F32,   CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16,
+                                    CJ_TYPE_BYTES, CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64};
   return ask(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
     return a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES;
   });
@@ -222,25 +187,16 @@ cj_status cj_tune(const char* problem, const char* options, double seconds, cons
 void cj_forget_records() { cj::guarded(cj::forget_records); }
 const char* cj_last_notes() { return cj::last_notes.data(); }
 
-cj_status cj_device_allocate(int device, size_t bytes, void** memory) {
-  return cj::guarded([&] {
-    if (!memory) cj::fail(cj::Fault::invalid, "the place for the memory is null");
-    *memory = nullptr;
-    *memory = cj::cuda::allocate(Device::numbered(device), bytes);
-  });
-}
-void cj_device_free(int device, void* memory) {
-  if (memory) cj::guarded([&] { cj::cuda::release(Device::numbered(device), memory); });
-}
-cj_status cj_device_upload(int device, void* memory, const void* host, size_t bytes) {
-  return cj::guarded([&] { cj::cuda::upload(Device::numbered(device), memory, host, bytes); });
-}
-cj_status cj_device_download(int device, void* host, const void* memory, size_t bytes) {
-  return cj::guarded([&] { cj::cuda::download(Device::numbered(device), host, memory, bytes); });
-}
-
 void cj_cache_set_limit(size_t bytes) { cj::cache().set_limit(bytes); }
 void cj_cache_clear() { cj::cache().clear(); }
-size_t cj_cache_bytes() { return cj::cache().statistics().bytes; }
-uint64_t cj_cache_hits() { return cj::cache().statistics().hits; }
-uint64_t cj_cache_misses() { return cj::cache().statistics().misses; }
+size_t cj_cache_bytes() { return cj::cache().bytes(); }
+
+void cj_statistics_enable(int is_on) { cj::statistics::is_on = is_on != 0; }
+void cj_statistics_reset() { cj::guarded(cj::statistics::reset); }
+cj_status cj_statistics_read(const cj_statistics** statistics) {
+  return cj::guarded([&] {
+    cj::non_null(statistics, "the place for the statistics") = nullptr;
+    *statistics = cj::statistics::read();
+  });
+}
+void cj_statistics_release(const cj_statistics* statistics) { cj::statistics::release(statistics); }

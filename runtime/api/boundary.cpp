@@ -1,0 +1,33 @@
+#include "runtime/api/boundary.h"
+
+#include <array>
+#include <cstdio>
+
+namespace cj {
+namespace {
+
+// Not a string, so that reporting a lack of memory needs none.
+thread_local std::array<char, 1024> last_error{};
+
+}  // namespace
+
+cj_status report(Fault fault, const char* message) noexcept {
+  (void)std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  switch (fault) {
+    case Fault::invalid: return CJ_INVALID;
+    case Fault::unsupported: return CJ_UNSUPPORTED;
+    case Fault::out_of_memory: return CJ_OUT_OF_MEMORY;
+    case Fault::device: return CJ_DEVICE_ERROR;
+    case Fault::internal: break;
+  }
+  return CJ_INTERNAL_ERROR;
+}
+
+void check_execution(const cj_execution* how) {
+  if (how && how->size < sizeof(cj_execution))
+    fail(Fault::invalid, "cj_execution.size is {}; set it to sizeof(cj_execution)", how->size);
+}
+
+}  // namespace cj
+
+const char* cj_last_error() { return cj::last_error.data(); }

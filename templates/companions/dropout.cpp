@@ -1,0 +1,102 @@
+// Random zeros. A draw is a hash of the seed and of the element's number in the mask, so it needs no state.
+#include <utility>
+
+#include "templates/companions/companion.h"
+
+namespace cj::companions {
+namespace {
+
+constexpr std::array<std::string_view, 2> keys{"mask", "rescale"};
+constexpr int draw_bits = 24;  // which an f32 holds exactly
+
+Value operator^(Value a, Value b) { return a.builder->compute(ir::Op::bit_xor, a, b); }
+Value operator>>(Value a, int bits) { return a.builder->compute(ir::Op::shift_right, a, like(a, bits)); }
+
+/// The two rounds of MurmurHash3's finaliser, with a key before each. The high bits are the best.
+Value hash(Value number, Value first_key, Value second_key) {
+  const Value keyed = number + first_key;
+  const Value once = ((keyed ^ (keyed >> 16)) * 0x85EBCA6B) ^ second_key;
+  return (once ^ (once >> 13)) * 0xC2B2AE35;
+}
+
+/// Lane i holds i * step.
+Value ramp(Builder& builder, Type type, int64_t step) {
+  const Value zero = builder.constant(type, 0);
+  Value sum = zero;
+  for (int bit = 1; bit < type.lanes; bit *= 2) {
+    std::vector<int> picks(type.lanes);
+    for (int i = 0; i < type.lanes; ++i) picks[i] = (i & bit) != 0 ? type.lanes + i : i;
+    sum = sum + builder.shuffle(zero, builder.number(type, step * bit), std::move(picks));
+  }
+  return sum;
+}
+
+/// What all draws for vectors of one type have in common.
+class Mask {
+ public:
+  Mask(const Operands& operands, bool rescales, Type type, int64_t step) : rescales_(rescales) {
+    Builder& builder = operands.builder;
+    const Type words{ir::Scalar::u32, type.lanes};
+    first_key_ = builder.broadcast(words, operands["seed"].base);
+    second_key_ = builder.broadcast(words, operands["seed"].base + 1);
+    // A Feistel network, so that seeds which differ in one bit give unrelated keys.
+    for (int round = 1; round <= 4; ++round) {
+      const Value constant = builder.number(words, int64_t{0x9E3779B9} * round);
+      const Value mixed = hash(second_key_, constant, constant);
+      first_key_ = std::exchange(second_key_, first_key_ ^ (mixed ^ (mixed >> 16)));
+    }
+    first_key_ = first_key_ + ramp(builder, words, step);
+    const Value keep = builder.broadcast(type, operands["keep"].base);
+    threshold_ = keep * (1 << draw_bits);
+    if (rescales) scale_ = like(keep, 1) / keep;
+  }
+
+  /// The first lane has this number in the mask.
+  Value apply(Value value, const Index& number) const {
+    Builder& builder = *value.builder;
+    const Value bits = hash(builder.number(first_key_.type, number), first_key_, second_key_) >> (32 - draw_bits);
+    const Value draw = builder.from_u32(value.type.scalar, bits), zero = like(value, 0);
+    return select_less(draw, threshold_, rescales_ ? value * scale_ : value, zero);
+  }
+
+ private:
+  bool rescales_;
+  Value first_key_, second_key_, threshold_, scale_;
+};
+
+void write(const Extents& extents, bool rescales, const Sweep& sweep, const Operands& operands) {
+  const bool is_forward = operands.find("x").has_value();
+  Tensor source = operands[is_forward ? "x" : "dy"], result = operands[is_forward ? "y" : "dx"];
+  Tensor numbers = broadcast_to({&sweep.builder, {}, dense_layout(extents, channels_first)}, source.layout.extents);
+  join_rows({&source, &result, &numbers});
+  sweep.regions("dropout", result.layout, {}, [&](const Region& region) {
+    std::optional<Mask> mask;
+    region.each(
+        region.box,
+        [&](Type type, const Lanes& lanes) {
+          result.update(mask->apply(source.load(type, lanes), numbers.at(lanes.first).offset), lanes,
+                        operands.accumulate);
+        },
+        [&](Type type, int along) { mask.emplace(operands, rescales, type, numbers.layout.step(along)); });
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<const Problem> dropout(Words words) {
+  Signature signature(words, keys, passes);
+  const bool is_forward = signature.pass == 0;
+  signature.add_tensor(is_forward ? "x" : "dy", Role::input, signature.input);
+  signature.add_number("seed", Role::input, ir::Scalar::u64);
+  signature.add_number("keep", Role::input, ir::Scalar::f32, Content::probability);
+  signature.add_tensor(is_forward ? "y" : "dx", Role::output, signature.input);
+
+  const Broadcast mask(signature, "mask", signature.input);
+  if (dense_layout(mask.extents, channels_first).span() > int64_t{1} << 32)
+    fail(Fault::unsupported, "the mask has more than 2^32 elements; split the tensor, with a seed for each part");
+  const bool rescales = !signature.fields.find("rescale") || signature.fields.flag("rescale");
+  return std::make_unique<Companion>(signature, "dropout", mask.spelling + (rescales ? "" : " rescale=0"), 2,
+                                     std::bind_front(write, mask.extents, rescales));
+}
+
+}  // namespace cj::companions

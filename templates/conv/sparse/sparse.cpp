@@ -1,0 +1,164 @@
+#include "templates/conv/sparse/sparse.h"
+
+#include <fmt/format.h>
+
+#include "templates/conv/sparse/route.h"
+#include "templates/cost.h"
+#include "templates/sweep.h"
+
+namespace cj::conv {
+namespace {
+
+constexpr int64_t million = 1'000'000;
+
+void write_bias_gradient(const SparseSite& site, const Tensor& dbias) {
+  Builder& builder = site.builder;
+  const Convolution& conv = site.dense.conv;
+  const int64_t filters = conv.y.extents[dim::channel];
+  if (!site.y) {
+    const Sweep sweep{builder, site.target, conv.scalar, Sweep::usual_elements(site.target)};
+    return sweep.sum(
+        "dbias", conv.y, dbias.layout.extents,
+        [&](Type type, const Lanes& lanes) { return site.dense.y.load(type, lanes); },
+        [&](Value total, const Lanes& lanes) { dbias.update(total, lanes, conv.accumulate); });
+  }
+  const Grid grid({{filters, 1}}, site.target.threads);
+  builder.stage("dbias", ir::Phase::run, grid.tasks(), [&](const Index& task) {
+    grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
+      const Value total = builder.constant({ir::Scalar::f64, 1}, 0);
+      site.y->for_each_entry(Box(conv.y.extents).with(dim::channel, at[0]), [&](const Index&, const Address& value) {
+        builder.assign(total, total + builder.load(total.type, value));
+      });
+      dbias.update(total, {{0, at[0].begin}, dim::channel, 1}, conv.accumulate);
+    });
+  });
+}
+
+class Routes {
+ public:
+  static constexpr std::array knobs{Knob{"piece", 1, int64_t{1} << 32}, Knob{"scatter", 0, million},
+                                    Knob{"pruned", 0, million}};
+  struct Choice {
+    int64_t piece;  // in bytes
+    // The densities up to which each route serves, in millionths. At 0 there is no such route.
+    int64_t scatter, pruned;
+  };
+
+  static std::vector<Choice> propose(const SparseConvolution& sparse, const Target& target) {
+    std::vector<Choice> choices;
+    for (const int64_t piece : {target.l2_bytes / 2, 2 * target.l2_bytes, 8 * target.l2_bytes}) {
+      Choice& choice = choices.emplace_back(piece, 0, 0);
+      if (!sparse.conv.workload(target).is_ordinary) break;
+      const Routes routes(sparse, target, choice);
+      const auto dense = [&](double density) { return routes.expanding(1).cycles(density); };
+      if (sparse.has_sparse_activations())
+        choice.scatter = crossing([&](double density) { return routes.scattering().cycles(density) - dense(density); });
+      if (sparse.is_w_sparse)
+        choice.pruned = crossing([&](double density) { return routes.expanding(density).cycles(1) - dense(1); });
+    }
+    return choices;
+  }
+
+  Routes(const SparseConvolution& sparse, const Target& target, const Choice& choice)
+      : sparse_(sparse), target_(target), choice_(choice) {}
+
+  Estimate estimate() const {
+    if (choice_.scatter > 0 && !sparse_.has_sparse_activations()) return decline("only a sparse x or dy is scattered");
+    if (choice_.pruned > 0 && !sparse_.is_w_sparse) return decline("only a sparse w is pruned");
+    if (choice_.scatter + choice_.pruned > 0 && !sparse_.conv.workload(target_).is_ordinary)
+      return decline("empty and enormous sizes are only expanded");
+    if (choice_.scatter > 0 && std::isinf(scattering().cycles(0))) return decline("a sum is too long to be accurate");
+    return {expanding(1).cycles(0.5)};
+  }
+
+  void build(const SparseSite& given) const {
+    Site dense = given.dense;
+    const SparseSite site{given.builder, given.target, dense, given.x, given.w, given.y, given.dbias};
+    Address weights = site.w ? site.w->count() : Address();
+    if (site.w && sparse_.conv.is_filter_constant) std::tie(dense.w.base, weights) = keep_filter(given);
+
+    // A route takes what is within its density, and leaves the rest to those that follow.
+    std::vector<ir::Gate> open;
+    const auto add = [&](const Route& route, const std::optional<ir::Gate>& own) {
+      std::vector<ir::Gate> gates = open;
+      if (own) gates.push_back(*own);
+      const auto write = [&] { site.builder.with_temporary_memory([&] { route.write(site); }); };
+      for (ir::Stage& stage : site.builder.stages_of(write)) {
+        stage.is_sparse = own.has_value();
+        // The activations are not known while a filter is prepared.
+        std::ranges::copy_if(gates, std::back_inserter(stage.gates), [&](const ir::Gate& gate) {
+          return stage.phase == ir::Phase::run || (site.w && gate.address.buffer == weights.buffer);
+        });
+      }
+      if (own) open.push_back({own->address, {.min = own->range.max + 1}});
+    };
+    const auto up_to = [](const Address& count, const Extents& extents, int64_t density) {
+      return ir::Gate{count, {0, static_cast<int64_t>(volume(extents) * (real(density) / million))}};
+    };
+    if (choice_.scatter > 0) {
+      const Csr& source = sparse_.is_anchored_in_y() ? *site.x : *site.y;
+      add(scattering(), up_to(source.count(), source.extents, choice_.scatter));
+    }
+    if (choice_.scatter < million && choice_.pruned > 0)
+      add(expanding(real(choice_.pruned) / million / 2), up_to(weights, site.w->extents, choice_.pruned));
+    if (choice_.scatter < million && choice_.pruned < million) add(expanding(1), std::nullopt);
+    if (site.dbias) write_bias_gradient(site, *site.dbias);
+  }
+
+ private:
+  /// Where a loss that grows in step with the density passes 0, less a margin for the model's errors.
+  static int64_t crossing(const std::function<double(double)>& loss) {
+    constexpr double low = 0.01, high = 0.5, margin = 0.8;
+    const double at_low = loss(low), slope = (loss(high) - at_low) / (high - low);
+    const double density = slope > 0 ? margin * (low - at_low / slope) : at_low < 0 ? 1 : 0;
+    return static_cast<int64_t>(std::clamp(density, 0.0, 1.0) * million);
+  }
+
+  Route scattering() const { return {sparse_, target_, std::min(choice_.piece, target_.l2_bytes / 2), true}; }
+  Route expanding(double filter_density) const { return {sparse_, target_, choice_.piece, false, filter_density}; }
+
+  /// Returns the dense filter and the number of its entries, both in `packed`.
+  std::pair<Address, Address> keep_filter(const SparseSite& site) const {
+    Builder& builder = site.builder;
+    const Convolution& conv = sparse_.conv;
+    const std::string format = fmt::format("expanded {}, pruned to {}", fmt::join(conv.w.extents, "x"), choice_.pruned);
+    const Address count = builder.allocate(site.dense.packed_argument, "entries", ir::Scalar::i64, 1, format);
+    const Address filter = builder.allocate(site.dense.packed_argument, "expanded", conv.scalar, conv.w.span(), format);
+    builder.stage("expand", ir::Phase::prepare, 1, [&](const Index&) {
+      const Index entries = builder.fetch_trusted(site.w->count(), {0, conv.w.span()});
+      builder.store(builder.number({ir::Scalar::f64, 1}, entries), count);
+      site.w->expand(target_, conv.scalar, Box(conv.w.extents), filter);
+    });
+    return {filter, count};
+  }
+
+  const SparseConvolution& sparse_;
+  const Target& target_;
+  Choice choice_;
+};
+
+constexpr auto routes = cj::Variant<SparseConvolution, SparseSite>::of<Routes>("sparse");
+
+/// The bias's gradient is written apart.
+SparseConvolution without_bias_gradient(SparseConvolution sparse) {
+  sparse.conv.has_bias &= sparse.result == Result::y;
+  return sparse;
+}
+
+}  // namespace
+
+Workload SparseConvolution::workload(const Target& target) const {
+  Workload load = conv.workload(target);
+  load.is_idle &= result != Result::w;
+  return load;
+}
+
+std::vector<Candidate> sparse_candidates(const SparseConvolution& sparse, const Target& target, size_t limit) {
+  return cj::Menu(without_bias_gradient(sparse), std::vector{&routes}).candidates(target, limit);
+}
+
+void write_sparse(const SparseConvolution& sparse, const SparseSite& site, std::string_view schedule) {
+  cj::Menu(without_bias_gradient(sparse), std::vector{&routes}).build(site, schedule);
+}
+
+}  // namespace cj::conv
