@@ -27,6 +27,10 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers
   $<$<BOOL:${CONVJIT_WARNINGS_AS_ERRORS}>:-Werror>)
 
+if(CONVJIT_SANITIZERS)
+  include(tests/sanitizers.cmake)
+endif()
+
 include(runtime/cmake/dependencies.cmake)
 include(runtime/cmake/convjit_add_library.cmake)
 
@@ -57,6 +61,12 @@ else()
 endif()
 target_link_libraries(convjit PRIVATE ${core_libraries})
 target_link_options(convjit PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/exports.map")
+# It stays loaded, since OpenMP's threads and the destructors of other threads outlive a dlclose.
+if(BUILD_SHARED_LIBS)
+  target_link_options(convjit PRIVATE "LINKER:-z,nodelete")
+else()
+  target_link_options(convjit INTERFACE "LINKER:-z,nodelete")
+endif()
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS runtime/cli/*.cpp runtime/aot/*.cpp runtime/tune/*.cpp runtime/import/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")

@@ -15,6 +15,7 @@ std::vector<cli::ListedProblem> all_passes(const std::string& name, const std::s
 /// `options` say how to compile, apart from the number of threads.
 void register_ceilings(const std::string& options);
 void register_compiling(const std::string& options);
+void register_growth(const std::string& options);
 void register_networks(const std::string& options);
 void register_shares(const std::string& options);
 void register_sparse(const std::string& options);

@@ -16,6 +16,7 @@ int main(int count, char** words) try {
   benchmark::AddCustomContext("oneDNN", cj::bench::onednn_version());
   cj::bench::register_ceilings(options);
   cj::bench::register_compiling(options);
+  cj::bench::register_growth(options);
   cj::bench::register_networks(options);
   cj::bench::register_shares(options);
   cj::bench::register_sparse(options);

@@ -2,7 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include "bench/layer.h"
-#include "compiler/library.h"
+#include "compiler/environment.h"
 #include "runtime/tuning.h"
 
 namespace cj::bench {

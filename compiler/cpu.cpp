@@ -54,8 +54,8 @@ Cpu detect() {
 }  // namespace
 
 const Cpu& host() {
-  static const Cpu detected = detect();
-  return detected;
+  static const auto* const detected = new Cpu(detect());  // exit handlers may still compile
+  return *detected;
 }
 
 // From the makers' manuals. Where a core comes with several sizes of cache, this is the commonest.

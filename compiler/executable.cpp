@@ -9,7 +9,6 @@
 #include "compiler/ir/interpret.h"
 #include "compiler/ir/verify.h"
 #include "compiler/ir/walk.h"
-#include "compiler/x86/x86.h"
 
 namespace cj {
 namespace {
@@ -52,6 +51,10 @@ class Native final : public Executable {
     }
   }
 
+#ifdef __clang__
+  // That sanitizer looks for a function's type in the bytes before it.
+  [[clang::no_sanitize("function")]]
+#endif
   void run_task(size_t stage, void* const* arguments, int64_t task) const override {
     reinterpret_cast<void (*)(void* const*, int64_t)>(pages_.get() + entries_[stage])(arguments, task);
   }
@@ -72,15 +75,6 @@ class Native final : public Executable {
 };
 
 }  // namespace
-
-MachineCode x86_code(const ir::Program& program, const Target& target) {
-  MachineCode code;
-  for (const ir::Stage& stage : program.stages) {
-    code.bytes.resize(code.entries.emplace_back(round_up(std::ssize(code.bytes), cache_line_bytes)));
-    code.bytes += x86::compile(program, stage, target);
-  }
-  return code;
-}
 
 std::unique_ptr<const Executable> make_executable(const MachineCode& code) { return std::make_unique<Native>(code); }
 

@@ -24,8 +24,6 @@ struct MachineCode {
   std::vector<size_t> entries;  // by stage
 };
 
-MachineCode x86_code(const ir::Program& program, const Target& target);
-
 std::unique_ptr<const Executable> make_executable(const MachineCode& code);
 std::unique_ptr<const Executable> make_interpreted(const ir::Program& program);
 

@@ -2,16 +2,14 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
-namespace cj {
+#include "compiler/environment.h"
+#include "compiler/integers.h"
 
-std::string environment(const char* variable) {
-  // A privileged program must not load what its user names.
-  const char* value = secure_getenv(variable);
-  return value ? value : "";
-}
+namespace cj {
 
 Library::Library(const char* title, const char* variable, const std::vector<std::string>& files, std::string advice,
                  bool apart)
@@ -35,5 +33,29 @@ std::string Library::path() const {
 }
 
 void Library::reject(std::string_view cause) const { fail(Fault::unsupported, "{} {}; {}", title_, cause, advice_); }
+
+void Library::close_at_exit() const {
+  const auto close = [](int, void* closure) {
+    const Library& library = *static_cast<const Library*>(closure);
+    library.is_closed_ = true;
+    constexpr int most_milliseconds = 10'000;  // a user may be stuck on what has been destroyed already
+    for (int i = 0; i < most_milliseconds && library.users_ > 0; ++i) usleep(1000);
+  };
+  on_exit(close, const_cast<Library*>(this));
+}
+
+CompilerInUse::CompilerInUse(const Library& library) : library_(library) {
+  if (library.uses_ == 0) library.close_at_exit();
+  ++library.users_;
+  if (!library.is_closed_) return;
+  --library.users_;
+  fail(Fault::unsupported, "{} cannot be used, since the process is exiting", library.title_);
+}
+
+CompilerInUse::~CompilerInUse() {
+  // The latest exit handler runs first, and the early uses make more globals.
+  if (is_power_of_two(++library_.uses_)) library_.close_at_exit();
+  --library_.users_;
+}
 
 }  // namespace cj

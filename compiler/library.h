@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -27,12 +29,28 @@ class Library {
   [[noreturn]] void reject(std::string_view cause) const;
 
  private:
+  friend class CompilerInUse;
+  void close_at_exit() const;
+
+  mutable std::atomic<int> users_ = 0;
+  mutable std::atomic<std::int64_t> uses_ = 0;
+  mutable std::atomic<bool> is_closed_ = false;
   const char* title_;
   std::string advice_;
   void* handle_ = nullptr;
 };
 
-/// Empty if it is not set.
-std::string environment(const char* variable);
+/// A compiler's library destroys its globals when the process exits. While a thread has one of these, that waits.
+class CompilerInUse {
+ public:
+  /// Throws if it is too late.
+  explicit CompilerInUse(const Library& library);
+  ~CompilerInUse();
+  CompilerInUse(const CompilerInUse&) = delete;
+  CompilerInUse& operator=(const CompilerInUse&) = delete;
+
+ private:
+  const Library& library_;
+};
 
 }  // namespace cj

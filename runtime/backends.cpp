@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
 #include "compiler/llvm/link.h"
 #include "compiler/llvm/llvm.h"
 #include "compiler/llvm/source.h"
+#include "compiler/x86/x86.h"
 #include "runtime/disk_cache.h"
 
 namespace cj {
@@ -47,7 +48,7 @@ std::string llvm_object(const std::string& source, Isa isa, const std::string& l
 std::unique_ptr<const Executable> cpu_executable(const ir::Program& program, const Options& options,
                                                  const std::string& label) {
   if (options.backend == Backend::interpreter) return make_interpreted(program);
-  if (options.backend == Backend::x86) return make_executable(x86_code(program, options.target));
+  if (options.backend == Backend::x86) return make_executable(x86::compile(program, options.target));
   const Isa isa = options.cpu_isa;
   return make_executable(llvm::link(llvm_object(llvm::write_source(program, isa), isa, label), program));
 }

@@ -36,6 +36,15 @@ KernelCache::Shared KernelCache::find(const std::string& spelling) {
 KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const std::string& spelling,
                                                  const std::function<Shared()>& compile) {
   std::unique_lock lock(mutex_);
+  for (auto other = compiling_.find(key); other != compiling_.end(); other = compiling_.find(key)) {
+    const std::shared_future<Shared> result = other->second;
+    lock.unlock();
+    if (const Shared& kernel = result.get()) {
+      statistics::count_hit(*kernel);
+      return kernel;
+    }
+    lock.lock();
+  }
   if (const auto found = places_.find(key); found != places_.end()) {
     const auto place = found->second;
     Shared kernel = hit(place);
@@ -43,21 +52,24 @@ KernelCache::Shared KernelCache::find_or_compile(const std::string& key, const s
     shrink_to(limit_);
     return kernel;
   }
-  if (const auto found = compiling_.find(key); found != compiling_.end()) {
-    const std::shared_future<Shared> result = found->second;
-    lock.unlock();
-    statistics::count_hit(*result.get());
-    return result.get();
-  }
 
   statistics::count_miss();
-  std::packaged_task<Shared()> task(compile);
-  const std::shared_future<Shared> result = compiling_.emplace(key, task.get_future()).first->second;
+  std::promise<Shared> promise;
+  compiling_.emplace(key, promise.get_future());
+  Shared kernel;
+  const auto publish = [&] {
+    lock.lock();
+    compiling_.erase(key);
+    promise.set_value(kernel);
+  };
   lock.unlock();
-  task();
-  lock.lock();
-  compiling_.erase(key);
-  const Shared& kernel = result.get();  // throws what `compile` threw
+  try {
+    kernel = compile();
+  } catch (...) {
+    publish();
+    throw;
+  }
+  publish();
   entries_.push_front({kernel, {}, kernel->bytes()});
   bytes_ += kernel->bytes();
   add_name(entries_.begin(), key);

@@ -3,9 +3,9 @@
 #include <functional>
 #include <future>
 #include <list>
-#include <mutex>
 #include <unordered_map>
 
+#include "runtime/fork.h"
 #include "runtime/kernel.h"
 
 namespace cj {
@@ -19,7 +19,7 @@ class KernelCache {
 
   /// Null if the spelling is not known.
   Shared find(const std::string& spelling);
-  /// Calls `compile` outside the lock, and once, however many threads ask.
+  /// Calls `compile` outside the lock, and once, however many threads ask. If it throws, the next of them tries.
   Shared find_or_compile(const std::string& key, const std::string& spelling, const std::function<Shared()>& compile);
 
   void set_limit(size_t bytes);
@@ -38,7 +38,7 @@ class KernelCache {
   void add_name(Place place, const std::string& name);
   void shrink_to(size_t bytes);
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::list<Entry> entries_;  // the latest first
   std::unordered_map<std::string, Place> places_;
   std::unordered_map<std::string, std::shared_future<Shared>> compiling_;

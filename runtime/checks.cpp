@@ -1,6 +1,9 @@
 #include "runtime/checks.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "runtime/watch.h"
 
 namespace cj {
 namespace {
@@ -33,8 +36,6 @@ void check_pattern(const Argument* parts, void* const* pointers) {
     if (end - begin > width)
       fail(Fault::invalid, "{}: row {} has {} entries, but only {} columns", parts[0].name, row, end - begin, width);
   }
-  if (offsets[rows] == 0) return;
-  for (const int part : {1, 2}) check_pointer(parts[part], pointers[part]);
 
   const auto* const columns = static_cast<const std::int32_t*>(pointers[1]);
   for (int64_t row = 0; row < rows; ++row) {
@@ -51,18 +52,31 @@ void check_pattern(const Argument* parts, void* const* pointers) {
   }
 }
 
+/// Those of a sparse tensor's columns and values follow from its offsets, which have been checked to be there.
+size_t bytes_in_call(const std::vector<Argument>& arguments, void* const* pointers, size_t number) {
+  const Argument& argument = arguments[number];
+  if (argument.content <= Content::offsets) return argument.bytes();
+  const size_t offsets = number - (argument.content == Content::columns ? 1 : 2);
+  const int64_t entries = static_cast<const int64_t*>(pointers[offsets])[arguments[offsets].shape.front() - 1];
+  return entries < 0 || entries > argument.layout.span() ? 0 : entries * ir::bytes_of(argument.scalar);
+}
+
 }  // namespace
 
-void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers) {
-  const auto is_used = [&](const Argument& argument) { return argument.bytes() > 0 && argument.serves(phase); };
+void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers, int device) {
+  const auto used_bytes = [&](size_t i) {
+    return arguments[i].serves(phase) ? bytes_in_call(arguments, pointers, i) : 0;
+  };
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
-    if (!is_used(argument) || (argument.role == Role::scratch && !pointers[i])) continue;
+    const size_t bytes = used_bytes(i);
+    if (bytes == 0 || (argument.role == Role::scratch && !pointers[i])) continue;
     check_pointer(argument, pointers[i]);
+    if (watch::is_active()) watch::check(fmt::format("the argument '{}'", argument.name), pointers[i], bytes, device);
     // Views may interleave, so only an equal start proves an overlap.
     for (size_t earlier = 0; earlier < i && argument.role > Role::constant; ++earlier) {
       const Argument& other = arguments[earlier];
-      if (pointers[earlier] != pointers[i] || !is_used(other)) continue;
+      if (pointers[earlier] != pointers[i] || used_bytes(earlier) == 0) continue;
       if (other.name == "residual" && argument.role == Role::output && other.layout == argument.layout) continue;
       fail(Fault::invalid, "the arguments '{}' and '{}' overlap", other.name, argument.name);
     }
@@ -75,7 +89,7 @@ void check_contents(const std::vector<Argument>& arguments, ir::Phase phase, voi
     if (argument.content == Content::numbers || !argument.serves(phase)) continue;
     if (argument.content == Content::offsets) check_pattern(&argument, pointers + i);
     if (argument.content != Content::probability) continue;
-    if (const float number = *static_cast<const float*>(pointers[i]); !(0 <= number && number <= 1))
+    if (const float number = *static_cast<const float*>(pointers[i]); std::isnan(number) || number < 0 || number > 1)
       fail(Fault::invalid, "the argument '{}' is {}, but a probability is from 0 to 1", argument.name, number);
   }
 }

@@ -5,7 +5,8 @@
 
 namespace cj {
 
-void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers);
+/// The device is -1 for the host.
+void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers, int device);
 /// Of sparse patterns and probabilities, in the host's memory.
 void check_contents(const std::vector<Argument>& arguments, ir::Phase phase, void* const* pointers);
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
 #include "runtime/files.h"
 #include "templates/fields.h"
 
@@ -50,7 +50,7 @@ fs::path DiskCache::path_of(std::string_view key) const { return folder_ / diges
 
 std::optional<DiskCache::Fields> DiskCache::read(const fs::path& path) try {
   if (!fs::is_regular_file(path)) return std::nullopt;
-  const std::string bytes = read_file(path);
+  const std::string bytes = read_file(path, FileLimits::binary(FileLimits().bytes));
   std::string_view rest = std::string_view(bytes).substr(format_line.size() + digest_size + 1);
   if (!bytes.starts_with(seal(path, rest))) return std::nullopt;
   Fields fields;

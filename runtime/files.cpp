@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <deque>
@@ -13,7 +13,9 @@
 #include <random>
 #include <system_error>
 
-#include "templates/fields.h"
+#include "compiler/integers.h"
+#include "runtime/fork.h"
+#include "templates/text.h"
 
 namespace cj {
 namespace {
@@ -26,7 +28,8 @@ struct Close {
 using File = std::unique_ptr<std::FILE, Close>;
 
 [[noreturn]] void fail_to(std::string_view verb, const std::string& path, int cause) {
-  fail(Fault::invalid, "cannot {} '{}': {}", verb, path, std::generic_category().message(cause));
+  fail(cause == ENOMEM ? Fault::out_of_memory : Fault::invalid, "cannot {} '{}': {}", verb, path,
+       std::generic_category().message(cause));
 }
 
 /// A file's next contents, which lie beside it until they are complete. What is not a regular file is written in place.
@@ -69,16 +72,27 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-std::string read_file(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rbe"));
-  if (!file) fail_to("read", path, errno);
+std::string read_file(const std::string& path, FileLimits limits) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (file < 0 || fstat(file, &status) != 0) fail_to("read", path, errno);
   std::string bytes;
-  std::array<char, 1 << 16> piece{};
-  while (std::feof(file.get()) == 0) {
-    bytes.append(piece.data(), std::fread(piece.data(), 1, piece.size(), file.get()));
-    if (std::ferror(file.get()) != 0) fail_to("read", path, errno);
+  for (size_t line_start = 0;;) {
+    if (std::max<size_t>(bytes.size(), status.st_size) > limits.bytes)
+      fail(Fault::unsupported, "'{}' is longer than the limit of {} bytes", path, limits.bytes);
+    constexpr size_t piece = 1 << 16;
+    const size_t start = bytes.size();
+    bytes.resize(start + piece);
+    const ssize_t count = read(file, &bytes[start], piece);
+    if (count < 0 && errno != EINTR) fail_to("read", path, errno);
+    bytes.resize(start + std::max<ssize_t>(count, 0));
+    if (count == 0) return bytes;
+
+    const std::string_view fresh = std::string_view(bytes).substr(start);
+    if (start + std::min(fresh.find_first_of("\r\n"), fresh.size()) - line_start > limits.line_bytes)
+      fail(Fault::unsupported, "'{}' has a line longer than the limit of {} bytes", path, limits.line_bytes);
+    if (const size_t end = fresh.find_last_of("\r\n"); end != std::string_view::npos) line_start = start + end + 1;
   }
-  return bytes;
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {
@@ -97,8 +111,10 @@ void write_files(const std::vector<FileContents>& files) {
   for (Successor& successor : successors) successor.publish();
 }
 
-void append_lines(const std::string& path, const std::vector<std::string>& lines, Durability durability) {
-  const Descriptor file(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
+void append_lines(const std::string& path, const std::vector<std::string>& lines, Durability durability, Links links) {
+  const ForkDelay delay;  // a child would keep the lock
+  const Descriptor file(
+      open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | (links == Links::refuse ? O_NOFOLLOW : 0), 0666));
   if (file < 0) fail_to("write", path, errno);
   if (lines.empty()) return;
   // Where a file system has no locks, the single write below has to do.

@@ -23,7 +23,14 @@ class Descriptor {
   int number_;
 };
 
-std::string read_file(const std::string& path);
+/// By default those of text.
+struct FileLimits {
+  size_t bytes = size_t{1} << 30, line_bytes = size_t{1} << 20;
+
+  static FileLimits binary(size_t bytes) { return {bytes, bytes}; }
+};
+/// Throws as soon as the file is seen to pass a limit.
+std::string read_file(const std::string& path, FileLimits limits = {});
 /// Without a byte-order mark, and without their ends, of whichever system.
 std::vector<std::string_view> lines_of(std::string_view text);
 
@@ -36,7 +43,9 @@ void write_files(const std::vector<FileContents>& files);
 inline void write_file(const std::string& path, std::string_view bytes) { write_files({{path, bytes}}); }
 
 enum class Durability { cached, on_disk };
+enum class Links { follow, refuse };
 /// Makes the file if it is missing. Writers take turns, and a line that an earlier one left unfinished stays apart.
-void append_lines(const std::string& path, const std::vector<std::string>& lines, Durability durability);
+void append_lines(const std::string& path, const std::vector<std::string>& lines, Durability durability,
+                  Links links = Links::follow);
 
 }  // namespace cj

@@ -7,9 +7,9 @@
 
 #include "runtime/checks.h"
 #include "runtime/executor.h"
+#include "runtime/packed.h"
 #include "runtime/scratch.h"
 #include "runtime/statistics.h"
-#include "runtime/watch.h"
 
 namespace cj {
 namespace {
@@ -59,13 +59,6 @@ void run_stages(const Kernel& kernel, ir::Phase phase, std::span<void*> pointers
   }
 }
 
-void check_watched(const Kernel& kernel, ir::Phase phase, void* const* pointers) {
-  for (size_t i = 0; i < kernel.arguments.size(); ++i) {
-    if (const Argument& argument = kernel.arguments[i]; argument.serves(phase))
-      watch::check(fmt::format("the argument '{}'", argument.name), pointers[i], argument.bytes(), kernel.device());
-  }
-}
-
 }  // namespace
 
 size_t Kernel::index_of(std::string_view name) const {
@@ -85,12 +78,16 @@ size_t Kernel::bytes() const {
 void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {
   if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
   if (!pointers) fail(Fault::invalid, "the array of arguments is null");
-  check_pointers(arguments, phase, pointers);
-  if (watch::is_active()) check_watched(*this, phase, pointers);
+  check_pointers(arguments, phase, pointers, device());
   if (code) check_contents(arguments, phase, pointers);
 
   std::array<void*, most_arguments> room{};
   const std::span<void*> complete(room.data(), std::copy_n(pointers, arguments.size(), room.data()));
+  void* const packed = is_stamped ? pointers[arguments.size() - 2] : nullptr;
+  if (packed) {
+    phase == ir::Phase::run ? require_stamp(packed, packed_id) : write_stamp(packed, 0);
+    complete[arguments.size() - 2] = static_cast<std::byte*>(packed) + stamp_bytes;
+  }
   std::vector<double> seconds(statistics::is_on.load(std::memory_order_relaxed) ? stages.size() : 0, -1);
   const size_t missing = complete.back() ? 0 : arguments.back().bytes();
   const auto run_in = [&](Workspace& workspace) {
@@ -108,6 +105,7 @@ void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution*
   } else {
     run_stages(*this, phase, complete, how, seconds);
   }
+  if (packed && phase == ir::Phase::prepare) write_stamp(packed, packed_id);
   if (!seconds.empty()) statistics::count_call(*this, phase, seconds);
 }
 

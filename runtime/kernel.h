@@ -28,6 +28,7 @@ struct Kernel {
   std::string origin, note;          // as in its Plan
   std::string note_on_hardware;      // if that is why no record served
   std::uint64_t packed_id = 0;
+  bool is_stamped = false;
   bool rounds_to_tf32 = false;
   std::vector<Argument> arguments;
   std::vector<Stage> stages;

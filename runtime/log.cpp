@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <mutex>
 #include <set>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
+#include "compiler/error.h"
 #include "runtime/files.h"
+#include "runtime/fork.h"
 
 namespace cj {
 
@@ -18,7 +19,7 @@ void log_if_asked(const std::string& message) {
 void list_if_asked(const std::string& problem, const std::string& options) try {
   const std::string path = environment("CONVJIT_RECORD");
   if (path.empty()) return;
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const listed = new std::set<std::pair<std::string, std::string>>;  // exit handlers may still compile
   const std::string line = fmt::format("{}  # {}", problem, options);
   const std::scoped_lock lock(mutex);
@@ -33,7 +34,8 @@ void map_if_asked(std::span<const std::byte> code, std::string_view stage, const
   if (code.empty() || environment("CONVJIT_PERF_MAP") != "1") return;
   const auto start = reinterpret_cast<std::uintptr_t>(code.data());
   append_lines(fmt::format("/tmp/perf-{}.map", getpid()),
-               {fmt::format("{:x} {:x} convjit {}: {}", start, code.size(), stage, problem)}, Durability::cached);
+               {fmt::format("{:x} {:x} convjit {}: {}", start, code.size(), stage, problem)}, Durability::cached,
+               Links::refuse);  // anyone can make one in that folder
 } catch (const Error& error) {
   fail(error.fault(), "CONVJIT_PERF_MAP: {}", error.what());
 }

@@ -5,7 +5,7 @@
 
 #include "compiler/cuda/architecture.h"
 #include "runtime/cuda/device.h"
-#include "runtime/executor.h"
+#include "runtime/processors.h"
 #include "templates/fields.h"
 
 namespace cj {
@@ -68,6 +68,7 @@ void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Opti
 }
 
 Options resolve(std::string_view text, const Cpu& processor, bool will_run) try {
+  require_short(text, "the text of the options");
   const Fields fields(split_words(text), keys);
   const auto backend = fields.choice<BackendWord>("backend", backends);
   Options options{static_cast<Backend>(std::max(static_cast<int>(backend) - 1, 0))};

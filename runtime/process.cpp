@@ -14,8 +14,9 @@
 #include <system_error>
 #include <utility>
 
-#include "runtime/executor.h"
-#include "templates/fields.h"
+#include "compiler/integers.h"
+#include "runtime/processors.h"
+#include "templates/text.h"
 
 namespace cj {
 namespace {

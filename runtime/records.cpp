@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "runtime/files.h"
 #include "templates/problem.h"
@@ -12,43 +11,40 @@
 namespace cj {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int format = 1;
 constexpr std::string_view opening = R"({"format":)";
 
 double rounded(double number) { return std::ceil(number * 1e9) / 1e9; }
 
-Json json_of(const Timing& timing) {
-  return {{"schedule", timing.schedule}, {"seconds", rounded(timing.seconds)}, {"spread", rounded(timing.spread)}};
+std::string spell_timing(const Timing& timing) {
+  return fmt::format(R"({{"schedule":{},"seconds":{},"spread":{}}})", spell_json(timing.schedule),
+                     spell_json(rounded(timing.seconds)), spell_json(rounded(timing.spread)));
 }
 
-Timing timing_in(const Json& json) {
-  Timing timing{json.at("schedule"), json.at("seconds"), json.at("spread")};
+Timing timing_in(const JsonFields& json, const std::string& at) {
+  Timing timing{json.text(at + "/schedule"), json.number(at + "/seconds"), json.number(at + "/spread")};
   if (timing.schedule.empty() || timing.seconds <= 0) fail(Fault::invalid, "it has no schedule or no time");
   return timing;
 }
 
-Record record_in(const Json& json) {
-  const Json& hardware = json.at("hardware");
-  const auto size = [&](const char* key) { return hardware.value(key, std::int64_t{0}); };
-  // Parsed again, since another release may spell the problem otherwise.
-  Record record{parse_problem(json.at("problem").get<std::string>())->canonical(),
-                {hardware.at("processor"), hardware.at("backend"), hardware.at("isa"), size("l1_bytes"),
-                 size("l1_ways"), size("l2_bytes"), size("multiprocessors"), json.at("threads")},
-                timing_in(json.at("tuned")),
-                timing_in(json.at("default")),
-                json.at("runs"),
-                json.at("candidates"),
-                json.at("date"),
-                json.at("convjit"),
-                json.at("round").get<std::int32_t>()};
-  const Hardware& read = record.hardware;
+Hardware hardware_in(const JsonFields& json, const std::string& at) {
+  const auto text = [&](const char* key) { return json.text(at + "/hardware/" + key); };
+  const auto size = [&](const char* key) {
+    return json.contains(at + "/hardware/" + key) ? json.integer(at + "/hardware/" + key) : 0;
+  };
+  Hardware read{text("processor"),
+                text("backend"),
+                text("isa"),
+                size("l1_bytes"),
+                size("l1_ways"),
+                size("l2_bytes"),
+                size("multiprocessors"),
+                json.integer(at + "/threads")};
   const auto is_size = [](std::int64_t number) { return 0 < number && number < std::int64_t{1} << 32; };
   const bool has_caches = is_size(read.l1_ways) && is_size(read.l1_bytes / read.l1_ways) && is_size(read.l2_bytes);
   if (!is_size(read.threads) || !(read.isa.starts_with("sm_") ? is_size(read.multiprocessors) : has_caches))
     fail(Fault::invalid, "its hardware has no sizes");
-  return record;
+  return read;
 }
 
 /// Where several lines are skipped for one cause, the first stands for all.
@@ -110,24 +106,29 @@ std::string Hardware::describe() const {
   return printable(fmt::format("{}, {} {}, {}", processor, backend, isa, rest));
 }
 
+Record Record::read(const JsonFields& json, const std::string& at) {
+  // Parsed again, since another release may spell the problem otherwise.
+  return {parse_problem(json.text(at + "/problem"))->canonical(),
+          hardware_in(json, at),
+          timing_in(json, at + "/tuned"),
+          timing_in(json, at + "/default"),
+          json.integer(at + "/runs"),
+          json.integer(at + "/candidates"),
+          json.text(at + "/date"),
+          json.text(at + "/convjit"),
+          json.integer(at + "/round")};
+}
+
 std::string Record::spell() const {
-  Json sizes{{"processor", hardware.processor}, {"backend", hardware.backend}, {"isa", hardware.isa}};
-  sizes.update(
-      hardware.multiprocessors > 0
-          ? Json{{"multiprocessors", hardware.multiprocessors}}
-          : Json{{"l1_bytes", hardware.l1_bytes}, {"l1_ways", hardware.l1_ways}, {"l2_bytes", hardware.l2_bytes}});
-  const Json json{{"format", format},
-                  {"problem", problem},
-                  {"hardware", sizes},
-                  {"threads", hardware.threads},
-                  {"tuned", json_of(tuned)},
-                  {"default", json_of(untuned)},
-                  {"runs", runs},
-                  {"candidates", candidates},
-                  {"round", round},
-                  {"date", date},
-                  {"convjit", release}};
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string sizes = hardware.multiprocessors > 0
+                                ? fmt::format(R"("multiprocessors":{})", hardware.multiprocessors)
+                                : fmt::format(R"("l1_bytes":{},"l1_ways":{},"l2_bytes":{})", hardware.l1_bytes,
+                                              hardware.l1_ways, hardware.l2_bytes);
+  return fmt::format(R"({}{},"problem":{},"hardware":{{"processor":{},"backend":{},"isa":{},{}}},"threads":{},)"
+                     R"("tuned":{},"default":{},"runs":{},"candidates":{},"round":{},"date":{},"convjit":{}}})",
+                     opening, format, spell_json(problem), spell_json(hardware.processor), spell_json(hardware.backend),
+                     spell_json(hardware.isa), sizes, hardware.threads, spell_timing(tuned), spell_timing(untuned),
+                     runs, candidates, round, spell_json(date), spell_json(release));
 }
 
 std::string Record::note_on_hardware() const {
@@ -152,11 +153,11 @@ std::vector<std::string> Records::add(std::string_view text, const std::string& 
       continue;
     }
     try {
-      const Json json = Json::parse(line);
-      if (const std::int64_t version = json.at("format"); version > format) {
+      const JsonFields json(line);
+      if (const std::int64_t version = json.integer("/format"); version > format) {
         later.add(fmt::format("{}: skipped a record of format {}, which needs a later convjit", place, version));
       } else {
-        Record record = record_in(json);
+        Record record = Record::read(json);
         record.place = place;
         // Not by the order of lines, so that files can be joined in any order.
         const auto is_later = [](const Record& a, const Record& b) {
@@ -165,7 +166,7 @@ std::vector<std::string> Records::add(std::string_view text, const std::string& 
         std::vector<Record>& rivals = by_problem_[record.problem];
         rivals.insert(std::ranges::upper_bound(rivals, record, is_later), std::move(record));
       }
-    } catch (const Json::exception&) {
+    } catch (const MalformedJson&) {
       has_other_text |= !begins_as_record(line);
       damaged.add(place + ": skipped a line that is not a whole record");
       continue;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/json_fields.h"
 #include "runtime/options.h"
 
 namespace cj {
@@ -46,6 +47,8 @@ struct Record {
 
   bool has_gained() const { return tuned.schedule != untuned.schedule; }
   double speedup() const { return untuned.seconds / tuned.seconds; }
+  /// From the object at this path.
+  static Record read(const JsonFields& json, const std::string& at = "");
   std::string spell() const;
   /// For where it is skipped.
   std::string note_on_hardware() const;

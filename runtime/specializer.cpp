@@ -1,14 +1,11 @@
 #include "runtime/specializer.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <chrono>
 
-#include "compiler/ir/builder.h"
 #include "compiler/ir/walk.h"
 #include "runtime/backends.h"
 #include "runtime/log.h"
+#include "runtime/packed.h"
 #include "runtime/statistics.h"
 
 namespace cj {
@@ -121,13 +118,6 @@ bool is_settled(const Plan& plan, const Problem& problem, const Options& options
   return plan.record && plan.record->untuned.schedule == default_schedule(problem, options);
 }
 
-void make_room(std::vector<Argument>& arguments, const ir::Program& program) {
-  for (int i = 0; Argument & argument : arguments) {
-    const int64_t needed = round_up(ir::argument_bytes(program, i++), cache_line_bytes);
-    if (!argument.is_tensor()) argument.shape = {std::max(needed, argument.shape.empty() ? 0 : argument.shape.front())};
-  }
-}
-
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
   const auto start = std::chrono::steady_clock::now();
   auto kernel = std::make_shared<Kernel>();
@@ -140,12 +130,9 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
 
   kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
   kernel->arguments = problem.arguments();
-  make_room(kernel->arguments, program);
-  std::string packing = CONVJIT_VERSION;
-  for (const ir::Buffer& buffer : program.buffers) {
-    if (!buffer.format.empty()) packing += fmt::format("; {} {}", ir::name_of(buffer.scalar), buffer.format);
-  }
-  kernel->packed_id = XXH3_64bits(packing.data(), packing.size());
+  make_room(kernel->arguments, program, options);
+  kernel->packed_id = packed_id_of(program);
+  kernel->is_stamped = is_stamped(program, options);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
     kernel->note_on_hardware = others.front().note_on_hardware();

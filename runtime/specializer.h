@@ -26,9 +26,6 @@ Plan plan_for(const Problem& problem, const Options& options, const passes::Obse
 /// Whether the plan has a record that was measured against the default of this release.
 bool is_settled(const Plan& plan, const Problem& problem, const Options& options);
 
-/// Grows `packed` and `scratch` to what the program needs.
-void make_room(std::vector<Argument>& arguments, const ir::Program& program);
-
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options);
 
 }  // namespace cj

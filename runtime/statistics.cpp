@@ -1,7 +1,8 @@
 #include "runtime/statistics.h"
 
 #include <map>
-#include <mutex>
+
+#include "runtime/fork.h"
 
 namespace cj::statistics {
 namespace {
@@ -19,7 +20,7 @@ struct Ledger : cj_statistics {
   std::vector<const cj_kernel_statistics*> kernel_pointers;  // only in a copy
 };
 
-std::mutex mutex;
+Mutex mutex;
 std::atomic<std::uint64_t> hits;  // apart, so that a hit takes no second lock
 
 Ledger& ledger() {
@@ -37,7 +38,7 @@ void change_entry(const Kernel& kernel, const Change& change) {
     Entry entry;
     for (const Kernel::Stage& stage : kernel.stages) {
       entry.stage_names.push_back(stage.name);
-      entry.stages.push_back({.prepares = stage.phase == ir::Phase::prepare ? 1 : 0});
+      entry.stages.push_back({.is_preparation = stage.phase == ir::Phase::prepare ? 1 : 0});
     }
     found = ledger().entries.emplace(key, std::move(entry)).first;
   }

@@ -5,10 +5,9 @@
 #include <atomic>
 #include <cmath>
 #include <filesystem>
-#include <mutex>
-#include <nlohmann/json.hpp>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 #include "runtime/process.h"
 #include "runtime/specializer.h"
@@ -21,7 +20,7 @@ namespace fs = std::filesystem;
 std::atomic<std::uint64_t> generation = 0;
 
 struct Store {
-  std::mutex mutex;
+  Mutex mutex;
   std::shared_ptr<const Records> records;  // null until first asked for
 };
 
@@ -66,7 +65,7 @@ std::string command_path() {
   return "convjit";
 }
 
-nlohmann::json answer_of(const std::vector<std::string>& words) {
+JsonFields answer_of(const std::vector<std::string>& words) {
   std::optional<Child> tuner;
   try {
     tuner.emplace(words);
@@ -76,11 +75,25 @@ nlohmann::json answer_of(const std::vector<std::string>& words) {
   }
   std::string text;
   while (!tuner->has_ended()) text += tuner->receive(60).value_or("");
-  nlohmann::json answer = nlohmann::json::parse(text, nullptr, false);
-  if (!answer.contains("results")) fail(Fault::invalid, "the tuner failed: {}", tuner->last_words());
-  if (answer.value("version", "") != CONVJIT_VERSION)
-    fail(Fault::unsupported, "'{}' is not of this library's release, {}", words.front(), CONVJIT_VERSION);
-  return answer;
+  try {
+    JsonFields answer(text);
+    if (answer.text("/version") != CONVJIT_VERSION)
+      fail(Fault::unsupported, "'{}' is not of this library's release, {}", words.front(), CONVJIT_VERSION);
+    return answer;
+  } catch (const MalformedJson&) {
+    fail(Fault::invalid, "the tuner failed: {}", tuner->last_words());
+  }
+}
+
+/// Whether a loaded record leaves nothing to search for. If so, the file gets it too.
+bool settle(const Problem& problem, Options options, const std::string& path) {
+  const ForkDelay delay;
+  if (!path.empty()) append_lines(path, {}, Durability::cached);  // which CONVJIT_DB may name too
+  options.records = loaded_records().records;
+  const Plan plan = plan_for(problem, options);
+  if (!is_settled(plan, problem, options)) return false;
+  if (!path.empty()) append_missing(path, {plan.record->spell()});
+  return true;
 }
 
 }  // namespace
@@ -94,25 +107,20 @@ LoadedRecords loaded_records() {
 
 std::vector<std::string> load_records(const std::string& path) { return load(read_file(path), path); }
 
-void forget_records() {
+void clear_records() {
   auto none = std::make_shared<const Records>();
   const std::scoped_lock lock(store().mutex);
   store().records = std::move(none);
   ++generation;
 }
 
-std::vector<std::string> tune_and_load(const Problem& problem, Options options, double seconds,
+std::vector<std::string> tune_and_load(const Problem& problem, const Options& options, double seconds,
                                        const std::string& path) {
   if (!options.schedule.empty()) fail(Fault::invalid, "options: a schedule leaves nothing to tune");
   if (problem.is_sparse()) fail(Fault::unsupported, "it cannot be tuned, since {}", sparse_is_not_tuned);
   if (!std::isfinite(seconds) || seconds <= 0 || seconds >= 1e9)
     fail(Fault::invalid, "a budget of {} seconds is out of range", seconds);
-  if (!path.empty()) append_lines(path, {}, Durability::cached);  // which CONVJIT_DB may name too
-  options.records = loaded_records().records;
-  if (const Plan plan = plan_for(problem, options); is_settled(plan, problem, options)) {
-    if (!path.empty()) append_missing(path, {plan.record->spell()});
-    return {};
-  }
+  if (settle(problem, options, path)) return {};
   std::vector<std::string> words{command_path(),
                                  "tune",
                                  problem.canonical(),
@@ -122,12 +130,14 @@ std::vector<std::string> tune_and_load(const Problem& problem, Options options, 
   const std::string keys = options.destination();
   for (const std::string_view key : split_words(keys)) words.push_back(fmt::format("--{}", key));
 
-  const nlohmann::json answer = answer_of(words);
-  const nlohmann::json& result = answer.at("results").at(0);
-  if (!result.contains("record"))
-    fail(static_cast<Fault>(result.at("fault").get<int>()), "{}", result.at("cause").get<std::string>());
-  path.empty() ? load(result.at("record").dump(), "cj_tune") : load_records(path);
-  return answer.at("notes");
+  const JsonFields answer = answer_of(words);
+  if (!answer.contains("/results/0/record/problem"))
+    fail(static_cast<Fault>(answer.integer("/results/0/fault")), "{}", answer.text("/results/0/cause"));
+  path.empty() ? load(Record::read(answer, "/results/0/record").spell(), "cj_tune") : load_records(path);
+  std::vector<std::string> notes;
+  const auto next_note = [&] { return fmt::format("/notes/{}", notes.size()); };
+  while (answer.contains(next_note())) notes.push_back(answer.text(next_note()));
+  return notes;
 }
 
 }  // namespace cj

@@ -23,11 +23,11 @@ LoadedRecords loaded_records();
 
 /// Returns notes on what it skipped.
 std::vector<std::string> load_records(const std::string& path);
-void forget_records();
+void clear_records();
 
 /// Has the convjit command tune a problem, so that a candidate's crash cannot reach this process, and loads the
 /// record. It is also appended to `path`, unless that is empty. Returns the tuner's notes.
-std::vector<std::string> tune_and_load(const Problem& problem, Options options, double seconds,
+std::vector<std::string> tune_and_load(const Problem& problem, const Options& options, double seconds,
                                        const std::string& path);
 
 }  // namespace cj

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
 #include "compiler/error.h"
+#include "runtime/fork.h"
 
 namespace cj::watch {
 namespace {
@@ -16,7 +16,7 @@ struct Watched {
   std::string retirement;
 };
 
-std::mutex mutex;
+Mutex mutex;
 std::atomic<bool> has_any;
 
 std::map<std::uintptr_t, Watched>& watched() {

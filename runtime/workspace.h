@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,8 +9,8 @@
 
 namespace cj {
 
-/// An arena whose memory lasts until the end of the scope that it was taken in. What does not fit its block gets
-/// blocks of its own, and the end of the outermost scope then grows the block to the most that was in use.
+/// An arena whose memory lasts until the end of the scope that it was taken in. What fits no block gets one of
+/// its own. The end of a scope puts a single block in the place of those, for the next scope like it.
 class Workspace {
  public:
   /// The options are `key=value` words.
@@ -18,7 +18,7 @@ class Workspace {
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
-  void enter() { scopes_.push_back({used_, spills_.size()}); }
+  void enter() { scopes_.push_back({used_, used_}); }
   void leave();
   /// Null for no bytes.
   void* allocate(size_t bytes);
@@ -30,8 +30,7 @@ class Workspace {
   const std::string& name() const { return name_; }
   /// -1 for the host.
   int device() const { return device_ ? device_->number : -1; }
-  size_t capacity() const { return block_.bytes; }
-  size_t peak() const { return peak_; }
+  size_t peak_bytes() const { return peak_; }
   size_t allocations() const { return allocations_; }
 
   /// Runs `body` in a scope, which ends even if it throws.
@@ -48,28 +47,34 @@ class Workspace {
   }
 
  private:
+  // Places are counted as if all memory in use were one stack.
   struct Block {
     std::shared_ptr<void> memory;
-    size_t bytes = 0;
+    size_t start, end;
+    size_t depth;  // of the outermost scopes that may take from it
+
+    size_t bytes() const { return end - start; }
   };
   struct Scope {
-    size_t used, spills;
+    size_t start, reached;
   };
 
-  Block new_block(size_t bytes);
-  void regrow(size_t bytes);
-  void unwind();
+  /// Nothing from `start` on is in use.
+  Block& block_for(size_t start, size_t end, size_t depth);
+  void add_block(size_t start, size_t end, size_t depth);
+  Scope unwind();
+  void quarantine(const Block& block);
 
   std::string name_;
   const cuda::Device* device_ = nullptr;
   size_t limit_ = INT64_MAX;
   bool checks_ = false;
 
-  Block block_;
-  std::vector<Block> spills_;
+  std::vector<Block> blocks_;  // by their starts
   std::vector<Scope> scopes_;
   size_t used_ = 0, peak_ = 0, allocations_ = 0;
-  std::deque<std::vector<Block>> quarantine_;  // of the latest outermost scopes, so that no address comes back soon
+  std::list<Block> quarantine_;  // so that no address comes back soon
+  size_t quarantined_ = 0;
 };
 
 }  // namespace cj

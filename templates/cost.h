@@ -18,6 +18,9 @@ inline double volume(const Extents& extents) {
   return elements;
 }
 
+/// Variants decline larger boxes, so that their scratch and their arithmetic on sizes stay bounded.
+inline constexpr double most_box_elements = 0x1p26;
+
 /// Entering and leaving the loops of one register tile.
 inline constexpr double tile_cycles = 3.3;
 

@@ -61,11 +61,12 @@ void Csr::for_each_entry(const Box& box, const Visitor& visit) const {
 
 void Csr::expand(const Target& target, ir::Scalar scalar, const Box& box, const Address& to) const {
   const Layout flat = dense_layout({1, 1, 1, 1, dense_layout(box.extents, channels_first).span()}, channels_first);
-  const Value absent = builder->constant(vector_for(target, scalar, flat.span()), -0.0);
+  const Value absent = builder->constant(vector_for(target, scalar, flat.span()), marks_absence ? -0.0 : 0.0);
   for_each_vector(*builder, target, scalar, flat, Box(flat.extents),
                   [&](Type, const Lanes& lanes) { Tensor{builder, to, flat}.store(absent, lanes); });
   for_each_entry(box, [&](const Index& place, const Address& value) {
-    builder->store(builder->load({scalar, 1}, value) + 0, to + place);
+    const Value element = builder->load({scalar, 1}, value);
+    builder->store(marks_absence ? element + 0 : element, to + place);
   });
 }
 

@@ -2,25 +2,11 @@
 #pragma once
 
 #include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "compiler/ir/ir.h"
+#include "templates/text.h"
 
 namespace cj {
-
-using Words = std::span<const std::string_view>;
-
-std::vector<std::string_view> split(std::string_view text, char separator);
-/// The parts of `text` between runs of white space.
-std::vector<std::string_view> split_words(std::string_view text);
-
-/// `text` made fit for a message: of bounded length, with control characters and stray bytes escaped.
-std::string printable(std::string_view text);
-/// Ends a message about an unknown word with the known one that is nearest, or else with all of them.
-std::string suggestion(std::string_view unknown, Words known);
 
 /// One `key=value`. Each reading of the value throws an error that quotes the field if it is malformed.
 struct Field {

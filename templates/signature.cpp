@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "templates/limits.h"
+
 namespace cj {
 namespace {
 
@@ -34,6 +36,8 @@ Fields read_fields(Words words, Words own_keys) {
 
 template <class Parse>
 Layout checked_layout(std::string_view name, const Extents& extents, int axes, int element_bytes, const Parse& parse) {
+  if (const int64_t longest = std::ranges::max(extents); longest > limits::extent)
+    fail(Fault::unsupported, "{} has an extent of {}, and the limit is 2^40", name, longest);
   try {
     // A view's strides may be 0, so its span does not bound its extents.
     checked_multiply(dense_layout(extents, channels_first).span(), element_bytes);

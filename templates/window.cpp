@@ -7,6 +7,8 @@
 #include <functional>
 #include <map>
 
+#include "templates/limits.h"
+
 namespace cj {
 namespace {
 
@@ -145,6 +147,9 @@ Window parse_window(const Fields& fields, const Extents& input, int axes, Window
            number + 1);
     }
   }
+  double taps = 1;
+  for (const Axis& axis : window) taps *= static_cast<double>(axis.kernel);
+  if (taps > limits::taps) fields.require("kernel").reject("has too many taps: the limit is 2^36", Fault::unsupported);
   return window;
 }
 

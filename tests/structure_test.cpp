@@ -40,11 +40,22 @@ TEST(Structure, FoldersIncludeOnlyWhatLiesBelowThem) {
   expect_includes("runtime/include", {"convjit/"});
 }
 
-TEST(Structure, TheLibraryExportsOnlyItsCApi) {
-  const Outcome symbols = shell("nm --dynamic --defined-only --format=just-symbols '" LIBRARY_PATH "'");
-  ASSERT_EQ(symbols.status, 0);
-  EXPECT_THAT(split_words(symbols.output), ::testing::Contains("cj_compile"));
-  EXPECT_THAT(split_words(symbols.output), ::testing::Each(::testing::StartsWith("cj_")));
+// A release may add to the list, and must keep all that is in it.
+TEST(Structure, TheLibraryExportsItsListedSymbolsAndNoOthers) {
+  const Outcome symbols = shell("LC_ALL=C nm --dynamic --defined-only --format=just-symbols '" LIBRARY_PATH "'");
+  EXPECT_EQ(symbols.output, read_file(SOURCE_DIR "/tests/exported_symbols.txt"));
+}
+
+// Exit handlers and other threads may use the library while the process ends.
+TEST(Structure, TheLibraryDestroysNothingAtExit) {
+  const Outcome symbols = shell("nm --dynamic --undefined-only '" LIBRARY_PATH "'");
+  EXPECT_THAT(symbols.output, ::testing::AllOf(HasSubstr("pthread_key_create"), ::testing::Not(HasSubstr("_atexit"))));
+}
+
+TEST(Structure, TheRuntimesLocksAreThoseThatSurviveAFork) {
+  EXPECT_EQ(
+      shell("cd '" SOURCE_DIR "' && grep -lE 'std::(\\w+_)?mutex' runtime/*.* runtime/api/* runtime/cuda/*").output,
+      "runtime/fork.h\n");
 }
 
 }  // namespace

@@ -61,16 +61,14 @@ std::string IndexWriter::text(const Condition& condition) const {
   return fmt::format("({})({}) <= {}", unsigned_type(is_short(shifted)), text(shifted), wanted.max - wanted.min);
 }
 
-// C++ rounds toward zero, so a dividend is first lifted above it.
 std::string IndexWriter::quotient_or_remainder(const Let& let) const {
   const int64_t divisor = let.b.constant();
-  const int64_t lifts = std::max<int64_t>(0, -floor_divide(range_of(let.a, program_.ranges).min, divisor));
-  const Index lifted = let.a + checked_multiply(lifts, divisor);
+  const auto [excess, lifted] = LiftedDividend(let.a, divisor, program_.ranges);
   const bool is_small = is_short(lifted) && divisor <= most_short;
   std::string result = fmt::format("({})({}) {} {}", unsigned_type(is_small), text(lifted),
                                    let.op == IndexOp::divide ? '/' : '%', divisor);
-  if (let.op == IndexOp::modulo || lifts == 0) return result;
-  return fmt::format("({})({}) - {}", signed_type(is_small), result, lifts);
+  if (let.op == IndexOp::modulo || excess == 0) return result;
+  return fmt::format("({})({}) - {}", signed_type(is_small), result, excess);
 }
 
 std::string IndexWriter::bind(const Let& let) {

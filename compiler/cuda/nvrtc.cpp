@@ -8,6 +8,7 @@
 
 #include "compiler/cuda/architecture.h"
 #include "compiler/cuda/source.h"
+#include "compiler/environment.h"
 #include "compiler/library.h"
 
 namespace cj::cuda {
@@ -95,6 +96,7 @@ int64_t count_before(std::string_view text, std::string_view unit) {
 
 Binary compile_once(const std::string& source, int generation) {
   const Nvrtc& api = nvrtc();
+  const CompilerInUse use(api.library);
   std::vector<std::string> flags = compiler_flags(generation);
   // A hit in NVRTC's own cache would have no log.
   if (std::pair(api.identity.major, api.identity.minor) >= std::pair(12, 9)) flags.emplace_back("--no-cache");

@@ -183,10 +183,7 @@ Index Builder::let(IndexOp op, const Index& a, const Index& b) {
 }
 
 Index Builder::divide(const Index& index, int64_t divisor) {
-  if (index.granularity() % divisor != 0) return let(IndexOp::divide, index, divisor);
-  Index quotient = floor_divide(index.constant(), divisor);
-  for (const auto& [variable, coefficient] : index.terms()) quotient.add_term(variable, coefficient / divisor);
-  return quotient;
+  return index.granularity() % divisor == 0 ? affine_quotient(index, divisor) : let(IndexOp::divide, index, divisor);
 }
 
 Index Builder::modulo(const Index& index, int64_t divisor) {
@@ -205,6 +202,12 @@ Index Builder::fetch_trusted(Address address, Range range) {
   const Variable variable = program_.new_variable(range);
   block_.push_back({Fetch{variable, std::move(address), true}});
   return variable;
+}
+
+Value Builder::new_value(Type type) {
+  if (program_.types.size() == most_values)
+    fail(Fault::unsupported, "the code would have more than the limit of {} operations", most_values);
+  return {this, program_.new_value(type), type};
 }
 
 Value Builder::number(Type type, const Index& index) {

@@ -17,6 +17,9 @@ struct Value {
   Type type;
 };
 
+/// Bounds the time and the memory of compiling, and the size of the code.
+inline constexpr size_t most_values = 1 << 18;
+
 /// Writes a program from top to bottom. A C++ loop around its calls unrolls; `loop` does not.
 class Builder {
  public:
@@ -102,7 +105,7 @@ class Builder {
  private:
   Index let(IndexOp op, const Index& a, const Index& b);
   Block nested(const Body& body);
-  Value new_value(Type type) { return {this, program_.new_value(type), type}; }
+  Value new_value(Type type);
 
   Program program_;
   Block block_;            // the innermost open block

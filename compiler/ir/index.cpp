@@ -59,6 +59,16 @@ Range range_of(const Index& index, const std::vector<Range>& ranges) {
   return sum;
 }
 
+Index affine_quotient(const Index& index, int64_t divisor) {
+  Index quotient = floor_divide(index.constant(), divisor);
+  for (const auto& [variable, coefficient] : index.terms()) quotient.add_term(variable, coefficient / divisor);
+  return quotient;
+}
+
+LiftedDividend::LiftedDividend(const Index& original, int64_t divisor, const std::vector<Range>& ranges)
+    : excess(std::max<int64_t>(0, -floor_divide(range_of(original, ranges).min, divisor))),
+      index(original + checked_multiply(excess, divisor)) {}
+
 int64_t evaluate(IndexOp op, int64_t a, int64_t b) {
   switch (op) {
     case IndexOp::divide: return floor_divide(a, b);

@@ -55,9 +55,19 @@ class Index {
 Index operator+(Index a, const Index& b);
 Index operator-(Index a, const Index& b);
 Index operator*(const Index& a, int64_t factor);
+/// Rounds down. The divisor divides every coefficient.
+Index affine_quotient(const Index& index, int64_t divisor);
 
 /// The values that `index` can take, given the range of each variable.
 Range range_of(const Index& index, const std::vector<Range>& ranges);
+
+/// Machines divide toward zero. A dividend with a multiple of the divisor added is never negative, and rounds down.
+struct LiftedDividend {
+  LiftedDividend(const Index& original, int64_t divisor, const std::vector<Range>& ranges);
+
+  int64_t excess;  // in the quotient
+  Index index;
+};
 
 enum class IndexOp { divide, modulo, min, max };  // division rounds down, by a positive constant
 

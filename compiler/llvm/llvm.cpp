@@ -136,6 +136,7 @@ std::string library_path() { return api().library.path(); }
 
 std::string compile(const std::string& source, Isa isa, Form form) {
   const Api& llvm = api();
+  const CompilerInUse use(llvm.library);
   const Owner machine = llvm.machine_for(isa);
   char *message = nullptr, *diagnostic = nullptr;
   const Owner context(llvm.new_context(), llvm.free_context.address);  // it owns the module

@@ -128,12 +128,10 @@ class StageWriter {
       result = extreme(let.op, a, evaluate(let.b));
       return;
     }
-    // Unsigned division rounds down, once the dividend is lifted above zero.
     const int64_t divisor = let.b.constant();
-    const int64_t lifts = std::max<int64_t>(0, -floor_divide(range_of(let.a, program_.ranges).min, divisor));
-    result = out_.value("i64", "{} {}, {}", let.op == IndexOp::divide ? "udiv" : "urem",
-                        evaluate(let.a + checked_multiply(lifts, divisor)), divisor);
-    if (let.op == IndexOp::divide && lifts > 0) result = out_.value("i64", "sub {}, {}", result, lifts);
+    const auto [excess, dividend] = LiftedDividend(let.a, divisor, program_.ranges);
+    result = out_.value("i64", "{} {}, {}", let.op == IndexOp::divide ? "udiv" : "urem", evaluate(dividend), divisor);
+    if (let.op == IndexOp::divide && excess > 0) result = out_.value("i64", "sub {}, {}", result, excess);
   }
   void write(const Fetch& fetch) {
     const Scalar scalar = program_[fetch.address.buffer].scalar;

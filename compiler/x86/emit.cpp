@@ -21,6 +21,8 @@ constexpr std::array callee_saved{Operand::RBX, Operand::RBP, Operand::R12, Oper
 constexpr int first_resident_mask = 3;
 constexpr size_t resident_mask_count = 5;
 
+constexpr int page_bytes = 4096, most_stack_bytes = 16 * page_bytes;
+
 class Emitter : Xbyak::CodeGenerator {
  public:
   Emitter(const Function& function, const Target& target, std::string& bytes)
@@ -36,6 +38,8 @@ class Emitter : Xbyak::CodeGenerator {
  private:
   void enter(const Function& function) {
     for (const int saved : callee_saved) push(Reg64(saved));
+    // A page at a time, so that a stack which is too small faults on its guard.
+    for (int depth = page_bytes; depth <= function.stack_bytes; depth += page_bytes) test(ptr[rsp - depth], eax);
     if (function.stack_bytes > 0) sub(rsp, function.stack_bytes);
     for (const Instruction& i : function.code) {
       const bool is_masked = avx512_ && (i.opcode == Opcode::load_masked || i.opcode == Opcode::store_masked);
@@ -297,8 +301,11 @@ class Emitter : Xbyak::CodeGenerator {
 }  // namespace
 
 std::string emit(const Function& function, const Target& target) {
+  if (function.stack_bytes > most_stack_bytes)
+    fail(Fault::unsupported, "the code needs {} bytes of stack, and the limit is {}", function.stack_bytes,
+         most_stack_bytes);
   constexpr size_t longest_expansion = 24;
-  constexpr size_t entry_and_exit = 256;
+  constexpr size_t entry_and_exit = 384;
   std::string bytes(entry_and_exit + longest_expansion * function.code.size() + 4 * function.constants.size(), '\0');
   const Emitter emitter(function, target, bytes);
   return bytes;

@@ -78,14 +78,12 @@ void Indexing::jump_unless_within(const Index& index, Range wanted, int label) {
 }
 
 Register Indexing::quotient(const Index& dividend, int64_t divisor) {
-  // Adding a multiple of the divisor makes the dividend unsigned, where division rounds down.
-  const int64_t shift = std::max<int64_t>(0, -floor_divide(range(dividend).min, divisor));
-  const Index shifted = dividend + checked_multiply(shift, divisor);
-  const bool narrow = fits_32_bits(range(shifted).max) && fits_32_bits(divisor);
+  const auto [excess, lifted] = ir::LiftedDividend(dividend, divisor, program_.ranges);
+  const bool narrow = fits_32_bits(range(lifted).max) && fits_32_bits(divisor);
   const Register result = integer({.opcode = narrow ? Opcode::divide_narrow : Opcode::divide_wide,
-                                   .sources = from(evaluate(shifted)),
+                                   .sources = from(evaluate(lifted)),
                                    .number = divisor});
-  return shift == 0 ? result : integer({.opcode = Opcode::offset, .sources = from(result), .number = -shift});
+  return excess == 0 ? result : integer({.opcode = Opcode::offset, .sources = from(result), .number = -excess});
 }
 
 void Indexing::bind(const Let& let) {

@@ -1,6 +1,7 @@
 // The x86 back end: select, allocate, emit.
 #pragma once
 
+#include "compiler/executable.h"
 #include "compiler/ir/ir.h"
 #include "compiler/target.h"
 #include "compiler/x86/machine.h"
@@ -23,10 +24,8 @@ void allocate(Function& function, int general_registers, int vector_registers);
 /// System V convention. They run best from the start of a cache line.
 std::string emit(const Function& function, const Target& target);
 
-inline std::string compile(const ir::Program& program, const ir::Stage& stage, const Target& target) {
-  Function function = select(program, stage, target);
-  allocate(function, general_register_count, target.vector_registers);
-  return emit(function, target);
-}
+/// All three steps.
+std::string compile(const ir::Program& program, const ir::Stage& stage, const Target& target);
+MachineCode compile(const ir::Program& program, const Target& target);
 
 }  // namespace cj::x86

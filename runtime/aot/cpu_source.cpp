@@ -4,6 +4,7 @@
 #include "compiler/llvm/source.h"
 #include "compiler/x86/x86.h"
 #include "runtime/aot/unit.h"
+#include "runtime/packed.h"
 
 namespace cj::aot {
 namespace {
@@ -86,6 +87,20 @@ std::string stage_name(const Unit& unit, const Unit::Variant& variant, size_t st
   return fmt::format("{}.{}.{}", unit.names.front(), variant.options.isa, llvm::function_name(variant.program, stage));
 }
 
+/// Writes or checks the stamp, and moves the argument past it.
+void pass_stamp(Writer& out, const Unit& unit, const Unit::Variant& variant, ir::Phase phase) {
+  const Typed slot = out.value("ptr", "getelementptr ptr, ptr %arguments, i64 {}", unit.arguments.size() - 2);
+  const Typed packed = out.value("ptr", "load ptr, {}", slot);
+  const auto id = static_cast<int64_t>(packed_id_of(variant.program));
+  if (phase == ir::Phase::prepare) {
+    out.line("store {}, {}", integer(id), packed);
+  } else {
+    out.return_if(out.value("i1", "icmp ne {}, {}", out.value("i64", "load i64, {}", packed), id),
+                  integer(CJ_INVALID, "i32"));
+  }
+  out.line("store {}, {}", out.value("ptr", "getelementptr i8, {}, i64 {}", packed, stamp_bytes), slot);
+}
+
 void write_stages(Writer& out, const Unit& unit, const Unit::Variant& variant) {
   for (size_t i = 0; i < variant.program.stages.size(); ++i) {
     const ir::Stage& stage = variant.program.stages[i];
@@ -112,6 +127,7 @@ std::string cpu_source(const Unit& unit) {
     for (const Unit::Variant& variant : unit.variants) {
       const Typed is_chosen = runs(out, variant.options.cpu_isa);
       out.when(is_chosen, [&] {
+        if (is_stamped(variant.program, variant.options)) pass_stamp(out, unit, variant, phase);
         for (size_t i = 0; i < variant.program.stages.size(); ++i) {
           const ir::Stage& stage = variant.program.stages[i];
           if (stage.phase == phase) run_stage(out, stage_name(unit, variant, i), stage.tasks, closure);

@@ -10,6 +10,8 @@
 #include "runtime/aot/archive.h"
 #include "runtime/aot/header.h"
 #include "runtime/executor.h"
+#include "runtime/packed.h"
+#include "runtime/processors.h"
 #include "runtime/specializer.h"
 #include "templates/fields.h"
 
@@ -59,7 +61,7 @@ Member compile(Unit& unit, const Targets& targets) {
   for (const Options& options : targets.options) {
     Plan plan = plan_for(*unit.problem, options);
     unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program)});
-    make_room(unit.arguments, unit.variants.back().program);
+    make_room(unit.arguments, unit.variants.back().program, unit.variants.back().options);
   }
   Member member{
       llvm::compile(unit.is_for_gpu() ? gpu_source(unit) : cpu_source(unit), targets.processor, llvm::Form::object)};

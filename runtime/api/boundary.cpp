@@ -24,8 +24,14 @@ cj_status report(Fault fault, const char* message) noexcept {
 }
 
 void check_execution(const cj_execution* how) {
-  if (how && how->size < sizeof(cj_execution))
+  static_assert(sizeof *how == 5 * sizeof(void*), "a struct of this size must still be taken, with zeros after it");
+  constexpr size_t largest = 1024;
+  if (!how) return;
+  if (how->size < sizeof *how || how->size > largest)
     fail(Fault::invalid, "cj_execution.size is {}; set it to sizeof(cj_execution)", how->size);
+  const std::string_view unknown(reinterpret_cast<const char*>(how + 1), how->size - sizeof *how);
+  if (unknown.find_first_not_of('\0') != std::string_view::npos)
+    fail(Fault::unsupported, "cj_execution sets fields that convjit {} does not have", CONVJIT_VERSION);
 }
 
 }  // namespace cj

@@ -1,8 +1,10 @@
-// Where exceptions become the C API's statuses.
+// What lies between the host and the library: exceptions become statuses, and the host's state stays its own.
 #pragma once
 
 #include <convjit/convjit.h>
+#include <pthread.h>
 
+#include <cfenv>
 #include <new>
 
 #include "compiler/error.h"
@@ -12,8 +14,21 @@ namespace cj {
 /// Keeps the message for cj_last_error.
 cj_status report(Fault fault, const char* message) noexcept;
 
+/// A cancellation would unwind into `guarded`, which cannot let it through. It waits for the host's next chance.
+class CancellationDelay {
+ public:
+  CancellationDelay() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_); }
+  ~CancellationDelay() { pthread_setcancelstate(hosts_, nullptr); }
+  CancellationDelay(const CancellationDelay&) = delete;
+  CancellationDelay& operator=(const CancellationDelay&) = delete;
+
+ private:
+  int hosts_ = PTHREAD_CANCEL_ENABLE;
+};
+
 template <class Action>
 cj_status guarded(const Action& action) noexcept {
+  const CancellationDelay delay;
   try {
     action();
     return CJ_SUCCESS;
@@ -34,7 +49,22 @@ Object& non_null(Object* pointer, const char* what) {
   return *pointer;
 }
 
-/// Throws if its size is not that of a known version.
+/// The host's rounding mode would change a kernel's constants, and its traps would stop the cost model.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    std::fegetenv(&hosts_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&hosts_); }
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+
+ private:
+  std::fenv_t hosts_{};
+};
+
+/// Throws if it is too small, or sets fields of a later release.
 void check_execution(const cj_execution* how);
 
 }  // namespace cj

@@ -50,6 +50,9 @@ KernelCache& cache() {
 }
 
 KernelCache::Shared compile(std::string_view problem_text, std::string_view options_text) {
+  const ForkDelay delay;
+  require_short(problem_text, "the problem");
+  require_short(options_text, "the text of the options");
   // Neither text can hold a null character, so the joined texts are unambiguous.
   const auto joined = [](std::string_view first, std::string_view second, std::uint64_t generation) {
     std::string text;
@@ -59,6 +62,7 @@ KernelCache::Shared compile(std::string_view problem_text, std::string_view opti
   };
   if (KernelCache::Shared kernel = cache().find(joined(problem_text, options_text, records_generation())))
     return kernel;
+  const DefaultArithmetic arithmetic;
   const std::unique_ptr<const Problem> problem = parse_problem(problem_text);
   Options options = parse_options(options_text);
   const auto [records, generation] = loaded_records();
@@ -74,6 +78,7 @@ KernelCache::Shared compile(std::string_view problem_text, std::string_view opti
 template <class Action>
 cj_status noting(const Action& action) {
   return guarded([&] {
+    const DefaultArithmetic arithmetic;
     last_notes[0] = '\0';
     for (const std::string& text : action()) {
       note(text);
@@ -100,11 +105,11 @@ const char* cj_version() { return CONVJIT_VERSION; }
 
 cj_status cj_compile(const char* problem, const char* options, cj_kernel** kernel) {
   return cj::guarded([&] {
+    cj::last_notes[0] = '\0';
     if (!kernel) cj::fail(cj::Fault::invalid, "the place for the kernel is null");
     *kernel = nullptr;
     if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
     cj::KernelCache::Shared compiled = cj::compile(problem, options ? options : "");
-    cj::last_notes[0] = '\0';
     cj::note(compiled->note);
     cj::note(compiled->note_on_hardware);
     *kernel = new cj_kernel{std::move(compiled)};
@@ -171,7 +176,7 @@ cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execu
   return cj::execute(kernel, cj::ir::Phase::run, arguments, how);
 }
 
-cj_status cj_load_records(const char* path) {
+cj_status cj_records_load(const char* path) {
   return cj::noting([&] {
     if (!path) cj::fail(cj::Fault::invalid, "the path is null");
     return cj::load_records(path);
@@ -180,16 +185,27 @@ cj_status cj_load_records(const char* path) {
 cj_status cj_tune(const char* problem, const char* options, double seconds, const char* path) {
   return cj::noting([&] {
     if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
-    return cj::tune_and_load(*cj::parse_problem(problem), cj::parse_options(options ? options : ""), seconds,
-                             path ? path : "");
+    const auto [parsed, resolved] = [&] {
+      const cj::ForkDelay delay;  // which must not last through the search
+      return std::pair(cj::parse_problem(problem), cj::parse_options(options ? options : ""));
+    }();
+    return cj::tune_and_load(*parsed, resolved, seconds, path ? path : "");
   });
 }
-void cj_forget_records() { cj::guarded(cj::forget_records); }
+void cj_records_clear() { cj::guarded(cj::clear_records); }
 const char* cj_last_notes() { return cj::last_notes.data(); }
 
-void cj_cache_set_limit(size_t bytes) { cj::cache().set_limit(bytes); }
-void cj_cache_clear() { cj::cache().clear(); }
-size_t cj_cache_bytes() { return cj::cache().bytes(); }
+void cj_cache_set_limit(size_t bytes) {
+  cj::guarded([&] { cj::cache().set_limit(bytes); });
+}
+void cj_cache_clear() {
+  cj::guarded([] { cj::cache().clear(); });
+}
+size_t cj_cache_bytes() {
+  size_t bytes = 0;
+  cj::guarded([&] { bytes = cj::cache().bytes(); });
+  return bytes;
+}
 
 void cj_statistics_enable(int is_on) { cj::statistics::is_on = is_on != 0; }
 void cj_statistics_reset() { cj::guarded(cj::statistics::reset); }

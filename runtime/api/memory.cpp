@@ -45,7 +45,7 @@ cj_status cj_workspace_create(const char* name, const char* options, cj_workspac
     *workspace = new cj_workspace{{&non_null(name, "the name"), options ? options : ""}};
   });
 }
-void cj_workspace_destroy(cj_workspace* workspace) { delete workspace; }
+void cj_workspace_release(cj_workspace* workspace) { delete workspace; }
 
 cj_status cj_workspace_enter(cj_workspace* workspace) {
   return guarded([&] { workspace_of(workspace).enter(); });
@@ -71,5 +71,5 @@ cj_status cj_workspace_check(const cj_workspace* workspace, const void* memory, 
   return guarded([&] { workspace_of(workspace).require_live(memory, bytes); });
 }
 
-size_t cj_workspace_peak(const cj_workspace* workspace) { return ask(workspace, &cj::Workspace::peak); }
+size_t cj_workspace_peak_bytes(const cj_workspace* workspace) { return ask(workspace, &cj::Workspace::peak_bytes); }
 size_t cj_workspace_allocations(const cj_workspace* workspace) { return ask(workspace, &cj::Workspace::allocations); }

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <csignal>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
 
 namespace cj::cli {
 namespace {

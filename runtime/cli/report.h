@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "templates/text.h"
+
 namespace cj::cli {
 
 using Json = nlohmann::ordered_json;
@@ -14,7 +16,9 @@ inline void print_json(const Json& json) {
 }
 
 inline void print_note(const std::string& note) {
-  if (!note.empty()) fmt::print(stderr, "convjit: {}\n", note);
+  for (const std::string_view line : split(note, '\n')) {
+    if (!line.empty()) fmt::print(stderr, "convjit: {}\n", line);
+  }
 }
 
 }  // namespace cj::cli

@@ -40,7 +40,11 @@ std::vector<Binding> bindings_of(const Kernel& kernel, std::string_view flag, co
 }
 
 Array load(const Binding& binding) {
-  const std::string bytes = read_file(binding.path);
+  // A file of another shape is read too, if it is small, so that the error can give its shape.
+  constexpr int64_t widest_element = 16, spare = 64 << 20;
+  const int64_t most_bytes =
+      checked_add(checked_multiply(element_count(binding.argument.shape), widest_element), spare);
+  const std::string bytes = read_file(binding.path, FileLimits::binary(most_bytes));
   try {
     Npy array = parse_npy(bytes);
     if (array.shape != binding.argument.shape) {

@@ -3,10 +3,10 @@
 #include <array>
 #include <bit>
 #include <map>
-#include <mutex>
 
 #include "compiler/cuda/architecture.h"
 #include "compiler/error.h"
+#include "runtime/fork.h"
 
 namespace cj::cuda {
 namespace {
@@ -60,7 +60,7 @@ int Device::current_number() {
 const Device& Device::numbered(std::int64_t number) {
   if (number < 0 || number >= driver().devices)
     fail(Fault::invalid, "there is no device {}: the CUDA driver finds {}", number, driver().devices);
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const devices = new std::map<std::int64_t, Device>;  // exit handlers may still run kernels
   const std::scoped_lock lock(mutex);
   if (!devices->contains(number)) devices->emplace(number, open(static_cast<int>(number)));

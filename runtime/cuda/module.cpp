@@ -5,17 +5,17 @@
 #include <bit>
 #include <map>
 #include <memory_resource>
-#include <mutex>
 
 #include "runtime/backends.h"
 #include "runtime/disk_cache.h"
+#include "runtime/fork.h"
 
 namespace cj::cuda {
 namespace {
 
 /// Loads each source once, so that a kernel which left the cache and returns takes no more memory.
 Driver::Handle module_of(const std::string& source, const Device& device, int generation, const std::string& label) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const modules = new std::map<std::string, Driver::Handle>;  // exit handlers may still compile
   const std::string key = fmt::format("{} {} {}", device.number, generation, digest(source));
   if (const std::scoped_lock lock(mutex); modules->contains(key)) return modules->at(key);

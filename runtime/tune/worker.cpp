@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
 #include "runtime/cli/measure.h"
 #include "templates/fields.h"
 

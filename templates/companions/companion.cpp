@@ -81,8 +81,10 @@ void Companion::write(const Operands& operands, const Target& target, std::strin
 Parameter::Parameter(const Signature& signature, std::string_view key, double fallback) : value(fallback) {
   const std::optional<Field> field = signature.fields.find(key);
   if (!field) return;
-  value = field->finite_number(ir::arithmetic_of(signature.scalar)) + 0.0;  // which makes -0 into 0
+  value = field->finite_number(ir::arithmetic_of(signature.scalar));
   if (value < 0) field->reject("is out of range: it may not be negative");
+  if (value != 0 && signature.scalar != ir::Scalar::f64 && static_cast<float>(value) == 0)
+    field->reject("is too small for f32");
   if (value != fallback) spelling = fmt::format(" {}={}", key, value);
 }
 

@@ -184,7 +184,7 @@ Estimate Tiled::estimate() const {
                         choice_.tile == patch_sizes(pool_, dim::width)[0];
   if (!is_least && registers(pool_, choice_) > target_.vector_registers)
     return decline("the patch does not fit the registers");
-  if (std::max(volume(read_), std::max(volume(box_), volume(windows_))) > 0x1p26 &&
+  if (std::max(volume(read_), std::max(volume(box_), volume(windows_))) > most_box_elements &&
       (has_first_sweep() || stages(pool_.large) || stages(pool_.small)))
     return decline("a box is too large");
   return {Model(*this).cycles()};

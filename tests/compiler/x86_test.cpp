@@ -53,7 +53,7 @@ TEST(Emitter, ReachesPastTwoGibibytes) {
   void* memory = mmap(nullptr, elements * sizeof(float), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ASSERT_NE(memory, MAP_FAILED);
-  make_executable(x86_code(std::move(builder).finish(), x86::avx2_target()))->run_task(0, &memory, 0);
+  make_executable(x86::compile(std::move(builder).finish(), x86::avx2_target()))->run_task(0, &memory, 0);
   const std::span last(static_cast<const float*>(memory) + 2 * far, 4);
   EXPECT_EQ(std::vector(last.begin(), last.end()), (std::vector<float>{2, 2, 2, 0}));
   munmap(memory, elements * sizeof(float));
@@ -74,7 +74,7 @@ void expect_close(Value (*function)(Value), long double (*exact)(long double), d
     inputs.push_back(static_cast<Number>(least + (most - least) * static_cast<double>(inputs.size()) / count));
   std::vector<Number> results = inputs;
   void* argument = results.data();
-  make_executable(x86_code(std::move(builder).finish(), x86::avx2_target()))->run_task(0, &argument, 0);
+  make_executable(x86::compile(std::move(builder).finish(), x86::avx2_target()))->run_task(0, &argument, 0);
 
   EXPECT_TRUE(std::isnan(results[0]));
   for (int64_t i = 1; i < count; ++i) {

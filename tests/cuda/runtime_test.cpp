@@ -77,7 +77,7 @@ TEST(GpuApi, WorkspacesLendAndMoveOnAStream) {
     if (round == 0) allocations = working.allocations();
   }
   EXPECT_EQ(working.allocations(), allocations);
-  EXPECT_EQ(working.peak(), 64 + kernel.bytes("scratch"));
+  EXPECT_EQ(working.peak_bytes(), 64 + kernel.bytes("scratch"));
 
   const std::span<float> y = host.allocate<float>(4);
   EXPECT_THAT([&] { kernel.run({.x = x.data(), .y = y.data()}); }, throws("is on the host and not on GPU 0"));
@@ -165,7 +165,7 @@ TEST(GpuTuning, TimesByEventsAndItsRecordIsUsed) {
   EXPECT_THAT(std::string(convjit::Kernel(pooling, "backend=cuda").origin()), HasSubstr("record"));
   EXPECT_THAT(read_file(folder.path / "db"),
               ::testing::AllOf(HasSubstr("multiprocessors"), ::testing::Not(HasSubstr(R"("candidates":1,)"))));
-  convjit::forget_records();
+  convjit::clear_records();
 }
 
 TEST_F(SimulatedApi, ALaunchOnAStreamNeitherAllocatesNorWaits) {

@@ -18,4 +18,4 @@ def _isolation(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     convjit.configure()
-    convjit.forget_records()
+    convjit.clear_records()

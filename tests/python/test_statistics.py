@@ -17,7 +17,7 @@ def test_statistics_count_calls_while_they_are_on():
     (kernel,) = convjit.statistics().kernels
     assert kernel.problem.startswith("avgpool input=1x3x17")
     assert (kernel.cache_misses, kernel.calls, kernel.dense_calls, kernel.sparse_calls) == (1, 2, 2, 0)
-    assert [(stage.calls, stage.prepares) for stage in kernel.stages] == [(2, False)]
+    assert [(stage.calls, stage.is_preparation) for stage in kernel.stages] == [(2, False)]
     convjit.reset_statistics()
     assert convjit.statistics() == convjit.Statistics(0, 0, 0, 0, 0, [])
 

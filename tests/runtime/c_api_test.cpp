@@ -1,12 +1,11 @@
 #include <convjit/convjit.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <convjit/convjit.hpp>
 #include <thread>
 
-#include "tests/runtime/allocations.h"
+#include "tests/host/allocations.h"
+#include "tests/host/layer.h"
 #include "tests/support.h"
 
 extern "C" float dot_product_from_c(float* x, float* w);
@@ -14,41 +13,13 @@ extern "C" float dot_product_from_c(float* x, float* w);
 namespace cj::test {
 namespace {
 
-/// A layer that is large enough for several tasks, with its data.
-struct Layer {
-  explicit Layer(const std::string& options = "threads=3")
-      : kernel("conv input=1x32x30x30 filters=32 kernel=3 pad=1 bias=1 w.constant=1", options) {
-    for (const char* name : {"x", "w", "bias", "y", "packed", "scratch"}) {
-      pointers.push_back(memory.emplace_back(kernel.bytes(name)).data());
-      for (size_t i = 0; i < kernel.bytes(name) / sizeof(float); ++i)
-        static_cast<float*>(pointers.back())[i] = std::sin(static_cast<float>(i));
-    }
-    EXPECT_EQ(cj_prepare(kernel.handle(), pointers.data(), nullptr), CJ_SUCCESS);
-  }
-
-  std::vector<float> run(const cj_execution* how = nullptr) const {
-    std::vector<float> result(kernel.bytes("y") / sizeof(float), NAN);
-    std::vector<void*> own = pointers;
-    own[y] = result.data();
-    EXPECT_EQ(cj_run(kernel.handle(), own.data(), how), CJ_SUCCESS) << cj_last_error();
-    return result;
-  }
-
-  std::string refusal(int argument, void* pointer) const {
-    std::vector<void*> changed = pointers;
-    changed[argument] = pointer;
-    return cj_run(kernel.handle(), changed.data(), nullptr) == CJ_INVALID ? cj_last_error() : "(accepted)";
-  }
-
-  static constexpr int x = 0, w = 1, bias = 2, y = 3, packed = 4, scratch = 5;
-  convjit::Kernel kernel;
-  std::vector<convjit::Buffer> memory;
-  std::vector<void*> pointers;
-};
-
 TEST(CApi, WorksFromC) {
   std::array<float, 2> x{2, 3}, w{10, 100};
   EXPECT_EQ(dot_product_from_c(x.data(), w.data()), 320);
+}
+
+TEST(CApi, TheHeaderHasTheLibrarysVersion) {
+  EXPECT_EQ(fmt::format("{}.{}.{}", CJ_VERSION_MAJOR, CJ_VERSION_MINOR, CJ_VERSION_PATCH), cj_version());
 }
 
 TEST(CApi, DescribesArguments) {
@@ -92,17 +63,27 @@ TEST(CApi, StatusTellsTheKindOfFailure) {
 }
 
 TEST(CApi, RefusesBadArguments) {
-  const Layer layer;
-  EXPECT_EQ(layer.refusal(Layer::bias, nullptr), "the argument 'bias' is null");
-  EXPECT_EQ(layer.refusal(Layer::packed, nullptr), "the argument 'packed' is null");
-  EXPECT_EQ(layer.refusal(Layer::w, nullptr), "(accepted)");
-  EXPECT_EQ(layer.refusal(Layer::y, layer.pointers[Layer::x]), "the arguments 'x' and 'y' overlap");
-  EXPECT_THAT(layer.refusal(Layer::packed, static_cast<char*>(layer.pointers[Layer::packed]) + 16),
-              HasSubstr("not aligned to 64 bytes"));
+  Layer layer;
+  EXPECT_EQ(layer.refusal("bias", nullptr), "the argument 'bias' is null");
+  EXPECT_EQ(layer.refusal("packed", nullptr), "the argument 'packed' is null");
+  EXPECT_EQ(layer.refusal("w", nullptr), "(accepted)");
+  EXPECT_EQ(layer.refusal("y", layer["x"]), "the arguments 'x' and 'y' overlap");
+  EXPECT_THAT(layer.refusal("packed", static_cast<char*>(layer["packed"]) + 16), HasSubstr("not aligned to 64 bytes"));
   EXPECT_EQ(cj_run(layer.kernel.handle(), nullptr, nullptr), CJ_INVALID);
   EXPECT_EQ(cj_run(nullptr, layer.pointers.data(), nullptr), CJ_INVALID);
   const cj_execution sizeless{};
   EXPECT_EQ(cj_run(layer.kernel.handle(), layer.pointers.data(), &sizeless), CJ_INVALID);
+}
+
+TEST(CApi, TakesALaterExecutionWhoseNewFieldsAreZero) {
+  const Layer layer;
+  struct {
+    cj_execution known;
+    int64_t added;
+  } later{{.size = sizeof later}, 0};
+  EXPECT_EQ(layer.run(&later.known), layer.run());
+  later.added = 1;
+  EXPECT_EQ(cj_run(layer.kernel.handle(), layer.pointers.data(), &later.known), CJ_UNSUPPORTED);
 }
 
 TEST(CApi, AnEmptyBatchNeedsNoMemory) {
@@ -127,7 +108,7 @@ TEST(CApi, TheCallersParallelForGivesTheSameBits) {
 TEST(CApi, ThreadsShareAKernelOnLentScratch) {
   Layer layer;
   const std::vector<float> expected = layer.run();
-  layer.pointers[Layer::scratch] = nullptr;
+  layer["scratch"] = nullptr;
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
@@ -136,25 +117,12 @@ TEST(CApi, ThreadsShareAKernelOnLentScratch) {
   }
 }
 
-TEST(CApi, AForkedChildRunsWithoutItsParentsThreads) {
-  const Layer layer;
-  const std::vector<float> expected = layer.run();
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(20);
-    _exit(layer.run() == expected ? 0 : 1);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-}
-
 TEST(CApi, ARunAllocatesNothingWhenGivenScratch) {
   Layer layer("threads=1");
   ASSERT_GT(layer.kernel.bytes("scratch"), 0U);
   const auto run = [&] { cj_run(layer.kernel.handle(), layer.pointers.data(), nullptr); };
   EXPECT_EQ(allocations_in(run), 0);
-  layer.pointers[Layer::scratch] = nullptr;
+  layer["scratch"] = nullptr;
   EXPECT_GT(allocations_in(run), 0);
 }
 
@@ -178,18 +146,6 @@ TEST(CApi, TheCacheJoinsSpellingsAndKeepsItsBound) {
   EXPECT_EQ(cj_cache_bytes(), 0U);
   EXPECT_EQ(layer.run(), expected);
   cj_cache_set_limit(64 << 20);
-}
-
-TEST(CApiDeathTest, ScratchIsLentToExitHandlers) {
-  static const auto run = [] {
-    const std::vector<float> ones(4096, 1);
-    std::vector<float> y(4096);
-    convjit::Kernel("conv input=1x16x8x8 filters=16 kernel=3", "threads=1")
-        .run({.x = ones.data(), .w = ones.data(), .y = y.data()});
-    if (std::abs(y[0] - 144) > 0.01) std::abort();
-  };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT((run(), std::exit(std::atexit(+run))), ::testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

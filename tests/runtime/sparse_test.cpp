@@ -19,7 +19,7 @@ struct Matrix {
 
 TEST(SparseArguments, AreThreeOfWhichTwoHaveNoSize) {
   const convjit::Kernel kernel(
-      {.input = {2, 3, 4}, .filters = 1, .kernel = 1, .x_layout = convjit::Sparse{}, .count_nonzeros = true});
+      {.input = {2, 3, 4}, .filters = 1, .kernel = 1, .x_layout = convjit::Format::csr, .count_nonzeros = true});
   std::string all;
   for (int i = 0; i + 1 < cj_argument_count(kernel.handle()); ++i) {
     all += fmt::format("{} {} {}, ", cj_argument_name(kernel.handle(), i),
@@ -49,6 +49,9 @@ TEST(SparseArguments, AFaultyPatternNamesItsRowAndWritesNothing) {
   EXPECT_THAT(y, ElementsAre(7, 7, 7));
   pool.run({.x_csr = Matrix{{0, 0, 0, 0}, {}}.csr(), .y = y.data()});
   EXPECT_THAT(y, ElementsAre(0, 0, 0));
+  EXPECT_FALSE(std::signbit(y[0]));
+  Matrix one{{0, 0, 0, 1}, {0}};
+  EXPECT_THAT([&] { pool.run({.x_csr = one.csr(), .y = one.columns.data()}); }, throws("'x.columns' and 'y' overlap"));
 }
 
 TEST(SparseArguments, AFaultIsFoundAnywhereInALongRow) {

@@ -57,7 +57,7 @@ TEST_F(Statistics, FollowAKernelThroughItsEviction) {
               ::testing::ElementsAre(1, 2, 2, 2, 9, 9, 0));
   ASSERT_EQ(kernel.stage_count, 2U);
   for (const cj_stage_statistics* stage : convjit::stages_of(kernel))
-    EXPECT_EQ(stage->calls, stage->prepares ? 3U : 9U);
+    EXPECT_EQ(stage->calls, stage->is_preparation ? 3U : 9U);
   EXPECT_EQ(kernel.seconds, kernel.stages[1]->seconds);
   EXPECT_EQ(kernel.compile_seconds, all->compile_seconds);
 }

@@ -1,6 +1,7 @@
 #include <cmath>
+#include <set>
 
-#include "tests/runtime/allocations.h"
+#include "tests/host/allocations.h"
 #include "tests/runtime/throws.h"
 
 namespace cj::test {
@@ -27,10 +28,52 @@ TEST(Workspace, LearnsItsSizeInTheFirstScope) {
     }
   };
   iterate();
-  EXPECT_EQ(workspace.peak(), size_t{4} * (6400 + 2304 + 6416) + kernel.bytes("scratch"));
+  EXPECT_EQ(workspace.peak_bytes(), size_t{4} * (6400 + 2304 + 6416) + kernel.bytes("scratch"));
   const size_t blocks = workspace.allocations();
   EXPECT_EQ(allocations_in(iterate), 0);
   EXPECT_EQ(workspace.allocations(), blocks);
+}
+
+TEST(Workspace, LearnsWithinAScopeThatLasts) {
+  Workspace workspace("model", {.device = -1});
+  const Workspace::Scope epoch(workspace);
+  const std::span<char> lasting = workspace.allocate<char>(100);
+  std::ranges::fill(lasting, 'l');
+  size_t learnt = 0;
+  for (int step = 0; step < 5; ++step) {
+    {
+      const Workspace::Scope scope(workspace);
+      std::vector<std::span<char>> tensors;
+      for (const size_t bytes : {300, 0, 5000, 64}) {
+        std::ranges::fill(tensors.emplace_back(workspace.allocate<char>(bytes)), static_cast<char>(bytes));
+        const Workspace::Scope brief(workspace);
+        std::ranges::fill(workspace.allocate<char>(9000 - bytes), 'b');
+      }
+      for (const std::span<char> tensor : tensors) {
+        workspace.check(tensor);
+        EXPECT_EQ(std::ranges::count(tensor, static_cast<char>(tensor.size())), std::ssize(tensor));
+      }
+    }
+    if (step == 0) learnt = workspace.allocations();
+  }
+  EXPECT_EQ(workspace.allocations(), learnt);
+  EXPECT_EQ(std::ranges::count(lasting, 'l'), 100);
+}
+
+TEST(Workspace, TheCheckingModeForgetsBeyondFourTimesItsPeak) {
+  Workspace workspace("checked", {.check = true}), other("other");
+  const Workspace::Scope outer(workspace);
+  std::vector<std::span<std::byte>> ended;
+  for (int i = 0; i < 50; ++i) {
+    const Workspace::Scope scope(workspace);
+    ended.push_back(workspace.allocate(1 << 10));
+  }
+  std::set<void*> remembered;
+  for (const std::span<std::byte> tensor : ended) {
+    cj_workspace_check(other.handle(), tensor.data(), 1);
+    if (std::string_view(cj_last_error()).ends_with("'checked'")) remembered.insert(tensor.data());
+  }
+  EXPECT_EQ(remembered.size(), 4U);
 }
 
 TEST(Workspace, AMovedTensorOutlivesItsScope) {
@@ -48,6 +91,19 @@ TEST(Workspace, AMovedTensorOutlivesItsScope) {
   EXPECT_THAT(std::vector(tensor.begin(), tensor.end()), Each(1));
 }
 
+TEST(Workspace, EndedMemoryStaysEndedWhenAnotherBlockTakesOver) {
+  Workspace workspace("arena");
+  const auto take = [&](size_t bytes) {
+    const Workspace::Scope scope(workspace);
+    return workspace.allocate(bytes);
+  };
+  const std::span<std::byte> ended = take(1024).subspan(64);
+  const Workspace::Scope scope(workspace);
+  workspace.check(workspace.allocate(64));
+  workspace.check(workspace.allocate(4096));
+  EXPECT_THAT([&] { workspace.check(ended); }, throws("not in an open scope"));
+}
+
 TEST(Workspace, RefusesWhatPassesItsLimitOrTheMachine) {
   Workspace small("small", {.limit = 1024}), unlimited("unlimited");
   const Workspace::Scope first(small), second(unlimited);
@@ -58,7 +114,7 @@ TEST(Workspace, RefusesWhatPassesItsLimitOrTheMachine) {
   EXPECT_NE(small.allocate(64).data(), nullptr);
   for (const size_t bytes : {size_t{1} << 60, SIZE_MAX})
     EXPECT_THAT([&] { unlimited.allocate(bytes); }, throws("workspace 'unlimited'", CJ_OUT_OF_MEMORY));
-  EXPECT_EQ(unlimited.peak(), 0U);
+  EXPECT_EQ(unlimited.peak_bytes(), 0U);
 }
 
 TEST(Workspace, NamesMisuse) {
@@ -85,6 +141,11 @@ TEST(Workspace, TheCheckingModeCatchesStaleAndMisplacedTensors) {
     EXPECT_THAT([&] { gradients.check(stale); }, throws("of workspace 'gradients', but in workspace 'activations'"));
     EXPECT_THAT(copying(stale.subspan(1)), throws("it has 60 bytes of the 64"));
   }
+  const convjit::Kernel sparse("maxpool input=1x1x16 kernel=1 x.format=csr");
+  const std::array<std::int64_t, 2> offsets{0, 2};
+  const std::array<std::int32_t, 2> columns{0, 1};
+  const convjit::Csr cut_short{offsets.data(), columns.data(), gradients.allocate<float>(1).data()};
+  EXPECT_THAT([&] { sparse.run({.x_csr = cut_short, .y = y.data()}); }, throws("it has 4 bytes of the 8"));
   const Workspace::Scope next(activations);
   const std::span<float> moved = activations.allocate<float>(16);
   EXPECT_THAT(copying(stale), throws("the argument 'x' is from workspace 'activations', whose scope has ended"));

@@ -81,7 +81,7 @@ TEST(Records, OthersAreSkippedWithOneNoteForEachKind) {
 
 class RecordsApi : public Command {
  protected:
-  ~RecordsApi() override { convjit::forget_records(); }
+  ~RecordsApi() override { convjit::clear_records(); }
 };
 
 TEST_F(RecordsApi, LoadingLeavesALiveKernelAndItsPackedAlone) {
@@ -111,7 +111,7 @@ TEST_F(RecordsApi, LoadingLeavesALiveKernelAndItsPackedAlone) {
   EXPECT_EQ(before.origin(), "model");
   EXPECT_EQ(convjit::Kernel(small_problem, {.threads = 1, .schedule = std::string(before.schedule())}).origin(),
             "option");
-  convjit::forget_records();
+  convjit::clear_records();
   EXPECT_EQ(convjit::Kernel(small_problem, "threads=1").schedule(), before.schedule());
 }
 
@@ -129,7 +129,7 @@ TEST_F(RecordsApi, TuningLoadsAndSavesItsRecord) {
   convjit::tune(pool, 2s, {.threads = 1}, file);
   const std::string saved = read_file(file);
   EXPECT_THAT(saved, HasSubstr("maxpool input=1x8x20x20"));
-  convjit::forget_records();
+  convjit::clear_records();
   convjit::tune(pool, 2s, {.threads = 1}, file);
   EXPECT_EQ(read_file(file), saved);
   EXPECT_THAT(std::string(convjit::Kernel(pool, {.threads = 1}).origin()), StartsWith("record"));
@@ -140,8 +140,8 @@ TEST_F(RecordsApi, FailuresNameTheirCause) {
     EXPECT_EQ(status, wanted);
     EXPECT_THAT(cj_last_error(), HasSubstr(message));
   };
-  expect(cj_load_records(nullptr), CJ_INVALID, "null");
-  expect(cj_load_records(path("absent").c_str()), CJ_INVALID, "No such file");
+  expect(cj_records_load(nullptr), CJ_INVALID, "null");
+  expect(cj_records_load(path("absent").c_str()), CJ_INVALID, "No such file");
   expect(cj_tune("conv", nullptr, 1, nullptr), CJ_INVALID, "'input' is missing");
   expect(cj_tune(small_problem, nullptr, -1, nullptr), CJ_INVALID, "budget");
   expect(cj_tune(small_problem, nullptr, 1e-6, nullptr), CJ_INVALID, "too small");

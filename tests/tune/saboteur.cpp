@@ -3,7 +3,7 @@
 #include <csignal>
 #include <thread>
 
-#include "compiler/library.h"
+#include "compiler/environment.h"
 #include "runtime/specializer.h"
 
 namespace cj::test {
@@ -14,7 +14,7 @@ class Harmful : public Executable {
   Harmful(std::shared_ptr<const Kernel> honest, std::string_view harm) : honest_(std::move(honest)), harm_(harm) {}
 
   void run_task(size_t stage, void* const* arguments, int64_t task) const override {
-    if (harm_ == "crash") (void)std::raise(SIGSEGV);
+    if (harm_ == "crash" && std::signal(SIGSEGV, SIG_DFL) != SIG_ERR) (void)std::raise(SIGSEGV);
     if (harm_ == "idle") return;
     std::this_thread::sleep_for(std::chrono::milliseconds(harm_ == "hang" ? 1'000'000 : 5));
     honest_->code->run_task(stage, arguments, task);
@@ -35,6 +35,7 @@ std::shared_ptr<const Kernel> sabotaged(const Problem& problem, const Options& o
   const auto found = std::ranges::find(words, options.schedule);
   if (found == words.end()) return honest;
   return std::make_shared<Kernel>(Kernel{.packed_id = honest->packed_id,
+                                         .is_stamped = honest->is_stamped,
                                          .arguments = honest->arguments,
                                          .stages = honest->stages,
                                          .code = std::make_unique<Harmful>(honest, found[1])});

@@ -6,6 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Of this header. cj_version gives that of the library. */
+#define CJ_VERSION_MAJOR 0
+#define CJ_VERSION_MINOR 1
+#define CJ_VERSION_PATCH 0
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -42,7 +47,7 @@ const char* cj_kernel_schedule(const cj_kernel* kernel);
 const char* cj_kernel_origin(const cj_kernel* kernel);
 /* The back end that made it, after any fallback. */
 const char* cj_kernel_backend(const cj_kernel* kernel);
-/* Kernels with the same id can use each other's `packed`. */
+/* Kernels with the same id can use each other's `packed`. On the CPU, cj_run refuses any other. */
 uint64_t cj_packed_id(const cj_kernel* kernel);
 /* The number of the GPU whose memory it takes, or -1 for the CPU. */
 int cj_kernel_device(const cj_kernel* kernel);
@@ -88,6 +93,7 @@ typedef void (*cj_parallel_for)(void* context, int64_t count, cj_task task, void
 /* An arena of host or device memory, for one thread at a time. */
 typedef struct cj_workspace cj_workspace;
 
+/* Later releases may add fields at its end, for which zero is the default. */
 typedef struct cj_execution {
   size_t size;                  /* sizeof(cj_execution) */
   cj_parallel_for parallel_for; /* NULL for OpenMP */
@@ -108,12 +114,12 @@ cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execu
    with it; one that is compiled afterwards may have another cj_packed_id. */
 
 /* Adds a file's records to those that are loaded, which at first are those of CONVJIT_DB. */
-cj_status cj_load_records(const char* path);
+cj_status cj_records_load(const char* path);
 /* Searches for up to `seconds` in another process, and loads the record. Unless `path` is NULL, the record is
    appended to that file. There is no search if a current record is loaded or in the file. */
 cj_status cj_tune(const char* problem, const char* options, double seconds, const char* path);
-void cj_forget_records(void);
-/* What this thread's latest cj_load_records, cj_tune or cj_compile skipped, one note to a line. Records of other
+void cj_records_clear(void);
+/* What this thread's latest cj_records_load, cj_tune or cj_compile skipped, one note to a line. Records of other
    hardware and those that no longer build are noted by cj_compile. The text lasts until the next of these calls. */
 const char* cj_last_notes(void);
 
@@ -128,8 +134,8 @@ cj_status cj_device_download(int device, void* host, const void* memory, size_t 
 /* `options` may be NULL, or have device=N, limit=BYTES and check=1. On failure *workspace is NULL. */
 cj_status cj_workspace_create(const char* name, const char* options, cj_workspace** workspace);
 /* Accepts NULL. */
-void cj_workspace_destroy(cj_workspace* workspace);
-/* Scopes nest. The end of the outermost grows the workspace to the most that has been in use. */
+void cj_workspace_release(cj_workspace* workspace);
+/* Scopes nest. The end of one leaves room for the most that was in use within it. */
 cj_status cj_workspace_enter(cj_workspace* workspace);
 cj_status cj_workspace_leave(cj_workspace* workspace);
 /* Aligned to 64 bytes, until the innermost open scope ends. */
@@ -139,7 +145,7 @@ cj_status cj_workspace_move(cj_workspace* from, cj_workspace* to, void** memory,
 /* Fails unless the bytes are in an open scope of this workspace. */
 cj_status cj_workspace_check(const cj_workspace* workspace, const void* memory, size_t bytes);
 /* The most bytes that have been in use, and how often it has asked the system for memory. */
-size_t cj_workspace_peak(const cj_workspace* workspace);
+size_t cj_workspace_peak_bytes(const cj_workspace* workspace);
 size_t cj_workspace_allocations(const cj_workspace* workspace);
 
 /* The cache drops the kernels that were asked for longest ago. A dropped kernel lives until it is released. */
@@ -150,7 +156,7 @@ size_t cj_cache_bytes(void);
 /* Later releases may add fields at the ends of these three. */
 typedef struct cj_stage_statistics {
   const char* name;
-  int prepares; /* it belongs to cj_prepare */
+  int is_preparation; /* it belongs to cj_prepare */
   uint64_t calls;
   double seconds;
 } cj_stage_statistics;

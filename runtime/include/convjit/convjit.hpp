@@ -74,18 +74,18 @@ class Kernel {
   Buffer prepare(Arguments arguments, const cj_execution* how = nullptr) const {
     if (device() >= 0) throw Error(CJ_INVALID, "this kernel takes device memory; call prepare_on_device");
     Buffer packed(bytes("packed"));
-    prepare(arguments, packed.data(), how);
+    prepare_into(packed.data(), arguments, how);
     return packed;
   }
   /// The same for a kernel on a GPU.
   DeviceBuffer prepare_on_device(Arguments arguments, const cj_execution* how = nullptr) const {
     if (device() < 0) throw Error(CJ_INVALID, "this kernel takes host memory; call prepare");
     DeviceBuffer packed(bytes("packed"), device());
-    prepare(arguments, packed.data(), how);
+    prepare_into(packed.data(), arguments, how);
     return packed;
   }
   /// Fills memory that the caller has.
-  void prepare(Arguments arguments, void* packed, const cj_execution* how) const {
+  void prepare_into(void* packed, Arguments arguments, const cj_execution* how = nullptr) const {
     arguments.packed = packed;
     check(cj_prepare(handle(), in_order(arguments).data(), how));
   }
@@ -150,7 +150,7 @@ class Kernel {
 // These two return notes on what they skipped, one to a line. Kernels that are made afterwards use the records.
 
 inline std::string load_records(const std::string& path) {
-  detail::check(cj_load_records(detail::text_of(path).c_str()));
+  detail::check(cj_records_load(detail::text_of(path).c_str()));
   return cj_last_notes();
 }
 
@@ -166,7 +166,7 @@ std::string tune(const Problem& problem, std::chrono::duration<double> budget, c
 /// The same for the latest kernel that this thread made.
 inline std::string last_notes() { return cj_last_notes(); }
 
-inline void forget_records() { cj_forget_records(); }
+inline void clear_records() { cj_records_clear(); }
 
 inline void enable_statistics(bool is_on = true) { cj_statistics_enable(is_on ? 1 : 0); }
 inline void reset_statistics() { cj_statistics_reset(); }

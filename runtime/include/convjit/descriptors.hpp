@@ -1,4 +1,5 @@
 // Problems and options as structs, for designated initializers. docs/problems.md gives their meaning.
+// Later releases add fields and enumerators only at the ends.
 #pragma once
 
 #include <cstdint>
@@ -59,11 +60,11 @@ struct Strides {
   std::vector<std::int64_t> elements;
 };
 
-/// Compressed sparse rows. It applies only in a pass that reads the tensor.
-struct Sparse {};
+/// It applies only in a pass that reads the tensor, so that one descriptor serves all passes.
+enum class Format { csr };
 
 /// Overrides `layout` for a tensor and its gradient.
-using Placement = std::variant<std::monostate, Layout, Strides, Sparse>;
+using Placement = std::variant<std::monostate, Layout, Strides, Format>;
 
 struct Conv {
   std::vector<std::int64_t> input{};  // N, C and one to three spatial extents
@@ -86,7 +87,7 @@ struct Conv {
   double accumulate = 0;
   Math math = Math::fast;
   bool constant_filter = false;
-  std::variant<FilterLayout, Strides, Sparse> w_layout = FilterLayout::oihw;
+  std::variant<FilterLayout, Strides, Format> w_layout = FilterLayout::oihw;
   Placement x_layout{}, y_layout{}, residual_layout{};
   bool count_nonzeros = false;
 };
@@ -100,7 +101,7 @@ struct Pool {
   Rounding round = Rounding::floor;
   PerAxis output{};
   Indices indices = Indices::none;
-  std::optional<std::variant<Divisor, int, double>> divisor{};
+  std::optional<std::variant<Divisor, int, std::int64_t, double>> divisor{};
   std::optional<double> p{}, eps{};
   Pass pass = Pass::forward;
   Type type = Type::f32;

@@ -56,7 +56,7 @@ class DeviceBuffer {
 };
 
 struct WorkspaceOptions {
-  std::optional<int> device{};  // by default the host
+  std::optional<int> device{};  // by default, or at -1, the host
   std::optional<std::size_t> limit{};
   bool check = false;
 };
@@ -87,7 +87,7 @@ class Workspace {
   }
 
   cj_workspace* handle() const { return handle_.get(); }
-  std::size_t peak() const { return cj_workspace_peak(handle()); }
+  std::size_t peak_bytes() const { return cj_workspace_peak_bytes(handle()); }
   std::size_t allocations() const { return cj_workspace_allocations(handle()); }
 
   /// The elements hold anything.
@@ -103,7 +103,7 @@ class Workspace {
   /// Returns the copy in `other`, which takes the tensor's place.
   template <class Element>
   std::span<Element> move_to(Workspace& other, std::span<Element> tensor, const cj_execution* how = nullptr) {
-    void* memory = tensor.data();
+    void* memory = const_cast<std::remove_const_t<Element>*>(tensor.data());
     detail::check(cj_workspace_move(handle(), other.handle(), &memory, tensor.size_bytes(), how));
     return {static_cast<Element*>(memory), tensor.size()};
   }
@@ -115,7 +115,7 @@ class Workspace {
 
  private:
   struct Destroy {
-    void operator()(cj_workspace* workspace) const { cj_workspace_destroy(workspace); }
+    void operator()(cj_workspace* workspace) const { cj_workspace_release(workspace); }
   };
   std::unique_ptr<cj_workspace, Destroy> handle_;
 };

@@ -20,6 +20,7 @@ inline std::string spell(double number) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
 inline std::string spell(int number) { return std::to_string(number); }
+inline std::string spell(std::int64_t number) { return std::to_string(number); }
 inline std::string spell(const std::vector<std::int64_t>& numbers) {
   std::string text;
   for (const std::int64_t number : numbers) text += (text.empty() ? "" : "x") + std::to_string(number);
@@ -62,8 +63,8 @@ inline std::string placement(const std::string&, std::monostate) { return ""; }
 inline std::string placement(const std::string& argument, const Strides& view) {
   return " " + argument + ".strides=" + spell(view.elements);
 }
-inline std::string placement(const std::string& argument, Sparse) {
-  return argument == "x" || argument == "dy" || argument == "w" ? " " + argument + ".format=csr" : "";
+inline std::string placement(const std::string& argument, Format) {
+  return argument == "y" || argument == "dx" || argument == "dw" ? "" : " " + argument + ".format=csr";
 }
 template <class Named>
 std::string placement(const std::string& argument, Named layout) {

@@ -28,7 +28,7 @@ from .functional import (
 )
 from .kernel import Kernel, Packed, compile
 from .plan import Argument
-from .settings import configure, forget_records, load_records
+from .settings import clear_records, configure, load_records
 from .tuning import Outcome, Tuning, tune
 
 __version__ = _core.version()
@@ -55,6 +55,7 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "clear_records",
     "compile",
     "configure",
     "conv1d",
@@ -64,7 +65,6 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "enable_statistics",
-    "forget_records",
     "load_records",
     "lp_pool1d",
     "lp_pool2d",

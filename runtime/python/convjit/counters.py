@@ -7,7 +7,7 @@ from . import _core
 
 class StageStatistics(NamedTuple):
     name: str
-    prepares: bool
+    is_preparation: bool
     calls: int
     seconds: float
 

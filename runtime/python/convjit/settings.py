@@ -60,7 +60,7 @@ def load_records(path: str | os.PathLike[str]) -> list[str]:
     return notes.decode(errors="replace").splitlines()
 
 
-def forget_records() -> None:
+def clear_records() -> None:
     """Unloads all tuning records."""
-    _core.forget_records()
+    _core.clear_records()
     _replace(current)

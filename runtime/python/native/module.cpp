@@ -25,7 +25,7 @@ nb::tuple statistics() {
   for (const cj_kernel_statistics* kernel : convjit::kernels_of(*all)) {
     nb::list stages;
     for (const cj_stage_statistics* stage : convjit::stages_of(*kernel))
-      stages.append(nb::make_tuple(stage->name, stage->prepares != 0, stage->calls, stage->seconds));
+      stages.append(nb::make_tuple(stage->name, stage->is_preparation != 0, stage->calls, stage->seconds));
     kernels.append(nb::make_tuple(kernel->problem, kernel->options, kernel->schedule, kernel->cache_hits,
                                   kernel->cache_misses, kernel->cache_evictions, kernel->compile_seconds, kernel->calls,
                                   kernel->dense_calls, kernel->sparse_calls, kernel->seconds, stages));
@@ -42,7 +42,7 @@ NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-p
   nanobind::register_exception_translator(cj::python::translate);
   module.def("version", cj_version);
   module.def("load_records", cj::python::load_records);
-  module.def("forget_records", cj_forget_records);
+  module.def("clear_records", cj_records_clear);
   module.def("enable_statistics", convjit::enable_statistics);
   module.def("reset_statistics", convjit::reset_statistics);
   module.def("statistics", cj::python::statistics);

@@ -181,7 +181,7 @@ Estimate Direct::estimate() const {
     return decline("x has to be staged");
   if (!choice_.y_staged && !is_readable(conv_.y, choice_.swapped == 0)) return decline("y has to be staged");
   if (const char* objection = choice_.x_staged ? Stager::objection(conv_, inputs_) : nullptr) return decline(objection);
-  if (volume(outputs_) > 0x1p26) return decline("a box is too large");
+  if (volume(outputs_) > most_box_elements) return decline("a box is too large");
   const double sums =
       real(outputs_[dim::channel] + type_.lanes) * real(inputs_[dim::channel] + type_.lanes) * real(conv_.taps());
   if (const char* objection = reduction_.objection(inputs_[2] * inputs_[3] * inputs_[4], 1, sums))

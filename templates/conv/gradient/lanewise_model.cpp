@@ -145,7 +145,7 @@ Estimate Lanewise::estimate() const {
   if (Model::registers(choice_) > target_.vector_registers) return decline("the tile does not fit the registers");
   if (!choice_.x_staged && !can_read_in_place(conv_, choice_.planar != 0)) return decline("x has to be staged");
   if (const char* objection = choice_.x_staged ? Stager::objection(conv_, inputs_) : nullptr) return decline(objection);
-  if (volume(outputs_) > 0x1p26) return decline("a box is too large");
+  if (volume(outputs_) > most_box_elements) return decline("a box is too large");
   const double sums = volume(conv_.w.extents) / real(conv_.groups) * real(groups_) * type_.lanes;
   if (const char* objection = reduction_.objection(inputs_[2] * inputs_[3] * inputs_[4], 1, sums))
     return decline(objection);

@@ -63,7 +63,8 @@ class Winograd {
     if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return decline("the tile does not fit the registers");
     const double points = real(patches_.points()), channels = real(inputs_[dim::channel]),
                  filters = real(outputs_[dim::channel]);
-    if (real(patches_.count(inputs_)) * points * (channels + filters) > 0x1p26) return decline("a box is too large");
+    if (real(patches_.count(inputs_)) * points * (channels + filters) > most_box_elements)
+      return decline("a box is too large");
     for (const char* reason :
          {reduction_.objection(patches_.count(inputs_), patches_.amplification(), points * channels * filters),
           InputTransform::objection(conv_, target_, inputs_),

@@ -81,8 +81,7 @@ void Pieces::cut_channels(Piece& piece, const Span& channels) const {
     return;
   }
   const int64_t in_group = of_y ? whole.filters() : whole.channels();
-  Index first = channels.begin.constant() / in_group;
-  for (const auto& [variable, coefficient] : channels.begin.terms()) first.add_term(variable, coefficient / in_group);
+  const Index first = affine_quotient(channels.begin, in_group);
   piece.conv.groups = channels.size / in_group;
   const auto of_groups = [&](int64_t each) { return Span{first * each, piece.conv.groups * each}; };
   piece.x = piece.x.with(dim::channel, of_groups(whole.channels()));
@@ -102,8 +101,7 @@ void Pieces::cut_rows(Piece& piece, const Span& rows) const {
   } else {
     // From the first window that can reach the rows, to the last.
     const int64_t lead = floor_divide(whole.pad - whole.reach(1) + 1, whole.stride);
-    y = rows.begin.constant() / whole.stride + lead;
-    for (const auto& [variable, coefficient] : rows.begin.terms()) y.add_term(variable, coefficient / whole.stride);
+    y = affine_quotient(rows.begin, whole.stride) + lead;
     axis.pad = whole.pad - lead * whole.stride;
     axis.input = rows.size;
     axis.output = (rows.size - 1 + axis.pad) / whole.stride + 1;

@@ -130,11 +130,12 @@ class Plan : Route {
     part.x.base = start(all.x, site.x, piece.x, !scatters || !in_y);
     part.y.base = start(all.y, site.y, piece.y, !scatters || in_y);
     part.w.base = expands_filter() ? start(all.w, site.w, piece.w, true) : filter;
-    if (part.bias) part.bias->base = all.bias->at(piece.y.origin);
-    if (part.residual) part.residual->base = all.residual->at(piece.y.origin);
+    if (part.bias && all.bias) part.bias->base = all.bias->at(piece.y.origin);
+    if (part.residual && all.residual) part.residual->base = all.residual->at(piece.y.origin);
     if (!sparse.conv.is_filter_constant) part.packed_argument = site.builder.scratch_argument();
-    if (!scatters) return write_dense(sparse.result, part);
-    scatter(sparse, part, in_y ? *site.x : *site.y, in_y ? piece.x : piece.y);
+    const std::optional<Csr>& source = in_y ? site.x : site.y;
+    if (scatters && source) return scatter(sparse, part, *source, in_y ? piece.x : piece.y);
+    write_dense(sparse.result, part);
   }
 
   Target alone_;

@@ -73,9 +73,10 @@ class Routes {
 
   void build(const SparseSite& given) const {
     Site dense = given.dense;
-    const SparseSite site{given.builder, given.target, dense, given.x, given.w, given.y, given.dbias};
+    SparseSite site{given.builder, given.target, dense, given.x, given.w, given.y, given.dbias};
+    if (site.w) site.w->marks_absence = true;
     Address weights = site.w ? site.w->count() : Address();
-    if (site.w && sparse_.conv.is_filter_constant) std::tie(dense.w.base, weights) = keep_filter(given);
+    if (site.w && sparse_.conv.is_filter_constant) std::tie(dense.w.base, weights) = keep_filter(site);
 
     // A route takes what is within its density, and leaves the rest to those that follow.
     std::vector<ir::Gate> open;
@@ -95,12 +96,10 @@ class Routes {
     const auto up_to = [](const Address& count, const Extents& extents, int64_t density) {
       return ir::Gate{count, {0, static_cast<int64_t>(volume(extents) * (real(density) / million))}};
     };
-    if (choice_.scatter > 0) {
-      const Csr& source = sparse_.is_anchored_in_y() ? *site.x : *site.y;
-      add(scattering(), up_to(source.count(), source.extents, choice_.scatter));
-    }
+    const std::optional<Csr>& source = sparse_.is_anchored_in_y() ? site.x : site.y;
+    if (source && choice_.scatter > 0) add(scattering(), up_to(source->count(), source->extents, choice_.scatter));
     if (choice_.scatter < million && choice_.pruned > 0)
-      add(expanding(real(choice_.pruned) / million / 2), up_to(weights, site.w->extents, choice_.pruned));
+      add(expanding(real(choice_.pruned) / million / 2), up_to(weights, sparse_.conv.w.extents, choice_.pruned));
     if (choice_.scatter < million && choice_.pruned < million) add(expanding(1), std::nullopt);
     if (site.dbias) write_bias_gradient(site, *site.dbias);
   }

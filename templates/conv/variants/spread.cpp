@@ -53,7 +53,7 @@ class Spread {
   Estimate estimate() const {
     if (!applies(conv_))
       return decline("it needs one channel and one filter in each group, and a small strided window");
-    if (volume(box_) > 0x1p26 || volume(windows_) > 0x1p26) return decline("a box is too large");
+    if (volume(box_) > most_box_elements || volume(windows_) > most_box_elements) return decline("a box is too large");
     const double bytes = conv_.bytes() / real(target_.threads),
                  box_bytes = (volume(box_) + volume(windows_)) * conv_.element_bytes();
     const double products = conv_.products() / volume(conv_.x.extents) * volume(box_) / type_.lanes;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <mutex>
 
 namespace cj::conv {
 namespace {
@@ -130,11 +132,13 @@ class Composer {
 
 const Algorithm& toom_cook(int64_t outputs, int64_t kernel, int64_t stride) {
   // The cost model asks for the same few again and again.
-  thread_local std::map<std::array<int64_t, 3>, Algorithm> known;
-  const auto found = known.find({outputs, kernel, stride});
-  if (found != known.end()) return found->second;
+  static std::mutex mutex;
+  static auto* const known = new std::map<std::array<int64_t, 3>, Algorithm>;  // exit handlers may still compile
+  const std::array key{outputs, kernel, stride};
+  const std::scoped_lock lock(mutex);
+  if (const auto found = known->find(key); found != known->end()) return found->second;
   Composer composer(static_cast<int>(outputs), static_cast<int>(kernel), static_cast<int>(stride));
-  return known[{outputs, kernel, stride}] = std::move(composer).finish();
+  return known->emplace(key, std::move(composer).finish()).first->second;
 }
 
 }  // namespace cj::conv

@@ -122,7 +122,8 @@ std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& tar
 Estimate Winograd::estimate() const {
   if (const char* reason = patches_.objection()) return decline(reason);
   if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return decline("the tile does not fit the registers");
-  if (real(count_ * points()) * real(conv_.channels() + block_) > 0x1p26) return decline("a box is too large");
+  if (real(count_ * points()) * real(conv_.channels() + block_) > most_box_elements)
+    return decline("a box is too large");
   if (!conv_.is_accurate(conv_.channels(), patches_.amplification()))
     return decline("its rounding errors come too near the bound");
   if (const char* reason = InputTransform::objection(conv_, target_, with_channels(conv_.channels())))

@@ -1,0 +1,57 @@
+// The table of operators, by which a problem's first word finds its parser.
+#include <algorithm>
+
+#include "templates/companions/companion.h"
+#include "templates/conv/problem.h"
+#include "templates/pool/problem.h"
+#include "templates/reorder.h"
+
+namespace cj {
+namespace {
+
+struct Operator {
+  std::string_view name;
+  std::unique_ptr<const Problem> (*parse)(Words fields);
+};
+
+template <class Kind, auto... settings>
+std::unique_ptr<const Problem> make(Words fields) {
+  return std::make_unique<Kind>(fields, settings...);
+}
+
+constexpr std::array<Operator, 11> operators{{
+    {"conv", make<conv::ConvolutionProblem, false>},
+    {"conv_transpose", make<conv::ConvolutionProblem, true>},
+    {"maxpool", make<pool::PoolingProblem, pool::Kind::max>},
+    {"avgpool", make<pool::PoolingProblem, pool::Kind::average>},
+    {"lppool", make<pool::PoolingProblem, pool::Kind::norm>},
+    {"reorder", make<ReorderProblem>},
+    {"pad", companions::pad},
+    {"lrn", companions::lrn},
+    {"prelu", companions::prelu},
+    {"l2norm", companions::l2norm},
+    {"dropout", companions::dropout},
+}};
+
+}  // namespace
+
+std::unique_ptr<const Problem> parse_problem(std::string_view text) {
+  require_short(text, "the problem");
+  const std::vector<std::string_view> words = split_words(text);
+  if (words.empty() || words[0].find('=') != std::string_view::npos) {
+    fail(Fault::invalid, "a problem starts with its operator, as in 'conv input=1x3x32x32 filters=8 kernel=3'");
+  }
+  const auto* const found = std::ranges::find(operators, words[0], &Operator::name);
+  if (found == operators.end()) {
+    std::vector<std::string_view> names(operators.size());
+    std::ranges::transform(operators, names.begin(), &Operator::name);
+    fail(Fault::invalid, "unknown operator '{}'; {}", printable(words[0]), suggestion(words[0], names));
+  }
+  try {
+    return found->parse(Words(words).subspan(1));
+  } catch (const Error& error) {
+    fail(error.fault(), "{}: {}", found->name, error.what());
+  }
+}
+
+}  // namespace cj
