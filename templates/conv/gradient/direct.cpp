@@ -35,25 +35,43 @@ class Writer : Direct {
     });
   }
 
-  /// Calls `body` with each pixel of the box for which a tap reads the input, and the position that it reads.
-  void for_each_pixel(const Pass& pass, const Point& tap, int64_t sums,
-                      const std::function<void(Point, Point)>& body) const {
+  /// What a pixel reads of x or y. The tap and the channel count from the tile's first.
+  Address operand(const Pass& pass, const Box& tile, Point pixel, bool of_x, int64_t tap, int64_t channel) const {
+    if (!of_x) return pass.y.at(moved(pixel, dim::channel, tile.origin[dim::batch] + channel));
+    const Point weight = moved(moved(tile.origin, dim::width, tap), dim::channel, channel);
+    pixel[dim::channel] = pass.visit.block.groups.begin * conv_.channels() + weight[dim::channel];
+    for (int d = first_axis; d < rank; ++d) pixel[d] = conv_.window[d].position(pixel[d], weight[d]);
+    return pass.x.at(pixel);
+  }
+
+  /// A pointwise tile leaves its planes before hardware has begun to fetch ahead, so it fetches those of the next
+  /// tile. The gain has been measured only with 16 registers.
+  std::vector<Lookahead> next_planes(const Pass& pass, const Box& tile, const Point& first) const {
+    const Layout& layout = (choice_.swapped ? pass.y : pass.x).layout;
+    if (conv_.taps() > 1 || layout.is_contiguous(dim::channel) || target_.vector_registers > 16) return {};
+    const int64_t rows = tile.extents[1 - along_];
+    std::vector<Lookahead> planes;
+    for (int64_t row = rows; row < 2 * rows; ++row)
+      planes.push_back({operand(pass, tile, first, choice_.swapped == 0, 0, row), layout.strides[dim::width], 1});
+    return planes;
+  }
+
+  /// Calls `body` with each pixel of the box for which the tile's first tap reads the input.
+  void for_each_pixel(const Pass& pass, const Box& tile, int64_t sums,
+                      const std::function<void(const Point&)>& body) const {
     Builder& builder = *pass.x.builder;
     const Box& box = pass.visit.pixels;
     const auto inside = [&](int d, const Builder::IndexedBody& next) {
-      const auto [begin, end] = conv_.window[d].outputs_inside(builder, box[d], tap[d]);
+      const auto [begin, end] = conv_.window[d].outputs_inside(builder, box[d], tile.origin[d]);
       builder.loop(begin, end, next);
     };
     inside(dim::depth, [&](const Index& plane) {
       inside(dim::height, [&](const Index& row) {
-        const auto visit = [&](const Index& column) {
-          const Point pixel{box.origin[dim::batch], 0, plane, row, column};
-          Point read = pixel;
-          for (int d = first_axis; d < rank; ++d) read[d] = conv_.window[d].position(pixel[d], tap[d]);
-          body(pixel, read);
-        };
+        const auto pixel_at = [&](const Index& column) { return Point{box.origin[dim::batch], 0, plane, row, column}; };
+        const auto visit = [&](const Index& column) { body(pixel_at(column)); };
         if (skips_columns()) return inside(dim::width, visit);
-        reduce(builder, conv_.scalar, box.extents[dim::width], sums, {},
+        reduce(builder, conv_.scalar, box.extents[dim::width], sums,
+               next_planes(pass, tile, pixel_at(box.origin[dim::width])),
                [&](const Index& step) { visit(box.origin[dim::width] + step); });
       });
     });
@@ -67,21 +85,15 @@ class Writer : Direct {
     // The taps go with x.
     const int64_t vector_taps = choice_.swapped ? taps : 1, row_taps = taps / vector_taps;
     const RegisterTile sums(builder, type_, rows * row_taps, vectors * vector_taps);
-    for_each_pixel(pass, tile.origin, rows * vectors * taps, [&](Point pixel, Point read) {
-      pixel[dim::channel] = tile.origin[dim::batch];
-      read[dim::channel] = pass.visit.block.groups.begin * conv_.channels() + tile.origin[dim::channel];
-      const auto address = [&](bool of_x, int64_t tap, int64_t channel) {
-        const Point point = moved(of_x ? read : pixel, dim::channel, channel);
-        return of_x ? pass.x.at(moved(point, dim::width, tap * conv_.window[dim::width].dilation)) : pass.y.at(point);
-      };
+    for_each_pixel(pass, tile, rows * vectors * taps, [&](const Point& pixel) {
       std::vector<Value> loaded(vectors * vector_taps);
       for (int64_t i = 0; i < std::ssize(loaded); ++i) {
         const int64_t first = i % vectors * type_.lanes;
-        loaded[i] = builder.load(type_, address(choice_.swapped != 0, i / vectors, first),
+        loaded[i] = builder.load(type_, operand(pass, tile, pixel, choice_.swapped != 0, i / vectors, first),
                                  std::min<int64_t>(type_.lanes, tile.extents[along_] - first));
       }
       for (int64_t i = 0; i < rows * row_taps; ++i)
-        sums.add_products(i, address(choice_.swapped == 0, i / rows, i % rows), loaded);
+        sums.add_products(i, operand(pass, tile, pixel, choice_.swapped == 0, i / rows, i % rows), loaded);
     });
 
     std::vector<std::pair<Value, Address>> terms;

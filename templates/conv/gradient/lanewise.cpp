@@ -82,6 +82,10 @@ class Writer : Lanewise {
     pass.visit.add(terms);
   }
 
+  /// Whether each tile fetches the next one's planes of y, whose rows are read side by side. With one tap there is no
+  /// arithmetic to do meanwhile.
+  bool fetches_planes() const { return is_far(conv_) && choice_.planar && !stages_y() && conv_.taps() > 1; }
+
   /// Lanes past the last column are zero, or they would count.
   Value load(const Tensor& tensor, const Point& point, int64_t count) const {
     const bool is_plain = choice_.planar && tensor.layout.is_contiguous(along_);
@@ -101,7 +105,9 @@ class Writer : Lanewise {
     }
     std::vector<Value> y(tile.filters * outputs);
     for (int64_t i = 0; i < std::ssize(y); ++i) {
-      y[i] = load(pass.y, moved(moved(patch.origin, dim::channel, i / outputs), shared_, i % outputs), count);
+      const Point pixel = moved(moved(patch.origin, dim::channel, i / outputs), shared_, i % outputs);
+      y[i] = load(pass.y, pixel, count);
+      if (fetches_planes()) builder.prefetch(pass.y.at(moved(pixel, dim::channel, tile.filters)), 1);
     }
     const auto if_inside = [&](int d, const Point& point, const Builder::Body& body) {
       builder.guard(point[d], pass.x_stager ? ir::Range{} : conv_.window[d].inside(), body);
