@@ -222,15 +222,20 @@ Tensor Sweep::buffer(const std::string& name, const Layout& model, const Extents
   return {&builder, builder.scratch(name, scalar, layout.span()), layout};
 }
 
-void Region::each(const Box& part, const Sweep::Body& body, const Prologue& prologue) const {
+void Region::each(const Box& part, const Sweep::Body& body) const {
+  each_run(part, {}, [&](Type type, const std::vector<Lanes>& run) {
+    for (const Lanes& lanes : run) body(type, lanes);
+  });
+}
+
+void Region::each_run(const Box& part, const Prologue& prologue, const RunBody& body) const {
   if (is_empty(part.extents)) return;
   const int along = vector_dimension(layout);
   if (!sweep.target.is_gpu()) {
     const Type type = vector_for(sweep.target, sweep.scalar, part.extents[along]);
     if (prologue) prologue(type, along);
-    return for_each_run(sweep.builder, layout, type, part, Extents{}, [&](const Box& run) {
-      for (const Lanes& lanes : vectors_of(run, along, type)) body(type, lanes);
-    });
+    return for_each_run(sweep.builder, layout, type, part, Extents{},
+                        [&](const Box& run) { body(type, vectors_of(run, along, type)); });
   }
   Layout visited = layout;
   visited.extents = part.extents;
@@ -240,7 +245,7 @@ void Region::each(const Box& part, const Sweep::Body& body, const Prologue& prol
                          for (int d = 0; d < rank; ++d) lanes.first[d].add(part.origin[d]);
                          const Type type{sweep.scalar, static_cast<int>(lanes.count)};
                          if (prologue) prologue(type, lanes.along);
-                         body(type, lanes);
+                         body(type, {lanes});
                        });
 }
 

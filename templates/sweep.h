@@ -36,6 +36,7 @@ struct Sweep {
 /// What a CPU's task has at a time. On a GPU it is the whole tensor.
 struct Region {
   using Prologue = std::function<void(Type, int along)>;
+  using RunBody = std::function<void(Type, const std::vector<Lanes>&)>;
 
   const Sweep& sweep;
   const std::string& name;
@@ -43,8 +44,9 @@ struct Region {
   Box box;
 
   /// Ends before the next begins. Vectors run along the layout's fastest dimension, whatever the part.
-  /// `prologue` writes what all of them need.
-  void each(const Box& part, const Sweep::Body& body, const Prologue& prologue = {}) const;
+  void each(const Box& part, const Sweep::Body& body) const;
+  /// The same, a few neighbouring vectors at a time. `prologue` writes what all runs need.
+  void each_run(const Box& part, const Prologue& prologue, const RunBody& body) const;
   Tensor buffer(const std::string& label, const Box& part) const;
 };
 

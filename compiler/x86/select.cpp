@@ -49,6 +49,7 @@ class Selector {
 
   void assign(ValueId result, Instruction instruction) {
     if (latest_ && (latest_->a == result || latest_->b == result)) latest_.reset();
+    constant_.reset();
     instruction.result = register_of(result);
     writer_.append(instruction);
   }
@@ -114,6 +115,7 @@ class Selector {
     Instruction instruction = sized(is_zero ? Opcode::zero : Opcode::load, node.result);
     if (!is_zero) instruction.memory = writer_.constant(program_[node.result], node.number);
     assign(node.result, instruction);
+    constant_ = node;
   }
 
   void select(const Number& number) {
@@ -241,6 +243,12 @@ class Selector {
   Instruction selection(const Compute& compute) {
     auto [a, b, c, d] = compute.operands;
     if (compute.op == Op::select_ousts) std::swap(c, d);  // its opposite takes fewer instructions
+    if (const Instruction* other = sole_producer(d); other && other->opcode == Opcode::zero && !is_avx512(target_)) {
+      writer_.drop_last();
+      Instruction masked = unary(Opcode::bit_and, c);
+      masked.sources[1] = condition(compute.op, a, b);
+      return masked;
+    }
     Instruction instruction = sized(Opcode::blend_where, c);
     instruction.sources = from(register_of(d), register_of(c));
     // AVX-512 can leave lanes out of the instruction that updates d.
@@ -258,6 +266,13 @@ class Selector {
   Instruction unary(Opcode opcode, ValueId a) {
     Instruction instruction = sized(opcode, a);
     instruction.sources = from(register_of(a));
+    return instruction;
+  }
+
+  Instruction shift(ValueId a, ValueId bits) {
+    if (!constant_ || constant_->result != bits || !fold(bits)) return binary(Opcode::shift_words, a, bits, false);
+    Instruction instruction = unary(Opcode::shift_right, a);
+    instruction.number = static_cast<int>(constant_->number);
     return instruction;
   }
 
@@ -286,7 +301,7 @@ class Selector {
       case Op::multiply:
         return assign(result, binary(is_word(a) ? Opcode::multiply_words : Opcode::multiply, a, b, true));
       case Op::bit_xor: return assign(result, binary(Opcode::bit_xor, a, b, true));
-      case Op::shift_right: return assign(result, binary(Opcode::shift_words, a, b, false));
+      case Op::shift_right: return assign(result, shift(a, b));
       case Op::divide: return assign(result, binary(Opcode::divide, a, b, false));
       case Op::min: return assign(result, binary(Opcode::min, a, b, false));
       case Op::max: return assign(result, binary(Opcode::max, a, b, false));
@@ -314,6 +329,7 @@ class Selector {
   Indexing indexing_;
   std::vector<Register> registers_;   // by ValueId
   std::optional<Comparison> latest_;  // while it still holds
+  std::optional<Constant> constant_;  // if no value has been assigned since
   std::vector<int> reads_;            // by ValueId
 };
 

@@ -12,11 +12,15 @@ constexpr int draw_bits = 24;  // which an f32 holds exactly
 Value operator^(Value a, Value b) { return a.builder->compute(ir::Op::bit_xor, a, b); }
 Value operator>>(Value a, int bits) { return a.builder->compute(ir::Op::shift_right, a, like(a, bits)); }
 
-/// The two rounds of MurmurHash3's finaliser, with a key before each. The high bits are the best.
-Value hash(Value number, Value first_key, Value second_key) {
-  const Value keyed = number + first_key;
-  const Value once = ((keyed ^ (keyed >> 16)) * 0x85EBCA6B) ^ second_key;
-  return (once ^ (once >> 13)) * 0xC2B2AE35;
+/// The two rounds of MurmurHash3's finaliser, on numbers to which the first key has been added. The high bits are the
+/// best. Several take each step together, since one alone would wait for every product.
+std::vector<Value> hash(std::vector<Value> keyed, Value second_key) {
+  for (Value& bits : keyed) bits = bits ^ (bits >> 16);
+  for (Value& bits : keyed) bits = bits * 0x85EBCA6B;
+  for (Value& bits : keyed) bits = bits ^ second_key;
+  for (Value& bits : keyed) bits = bits ^ (bits >> 13);
+  for (Value& bits : keyed) bits = bits * 0xC2B2AE35;
+  return keyed;
 }
 
 /// Lane i holds i * step.
@@ -34,7 +38,7 @@ Value ramp(Builder& builder, Type type, int64_t step) {
 /// What all draws for vectors of one type have in common.
 class Mask {
  public:
-  Mask(const Operands& operands, bool rescales, Type type, int64_t step) : rescales_(rescales) {
+  Mask(const Operands& operands, bool rescales, Type type, int64_t step) : rescales_(rescales), step_(step) {
     Builder& builder = operands.builder;
     const Type words{ir::Scalar::u32, type.lanes};
     first_key_ = builder.broadcast(words, operands["seed"].base);
@@ -42,7 +46,7 @@ class Mask {
     // A Feistel network, so that seeds which differ in one bit give unrelated keys.
     for (int round = 1; round <= 4; ++round) {
       const Value constant = builder.number(words, int64_t{0x9E3779B9} * round);
-      const Value mixed = hash(second_key_, constant, constant);
+      const Value mixed = hash({second_key_ + constant}, constant).front();
       first_key_ = std::exchange(second_key_, first_key_ ^ (mixed ^ (mixed >> 16)));
     }
     first_key_ = first_key_ + ramp(builder, words, step);
@@ -51,16 +55,26 @@ class Mask {
     if (rescales) scale_ = like(keep, 1) / keep;
   }
 
-  /// The first lane has this number in the mask.
-  Value apply(Value value, const Index& number) const {
-    Builder& builder = *value.builder;
-    const Value bits = hash(builder.number(first_key_.type, number), first_key_, second_key_) >> (32 - draw_bits);
-    const Value draw = builder.from_u32(value.type.scalar, bits), zero = like(value, 0);
-    return select_less(draw, threshold_, rescales_ ? value * scale_ : value, zero);
+  /// For a run of vectors, whose first lane has this number in the mask.
+  std::vector<Value> draw(const Index& number, int64_t vectors) const {
+    Builder& builder = *first_key_.builder;
+    std::vector<Value> draws{builder.number(first_key_.type, number) + first_key_};
+    for (int64_t i = 1; i < vectors && step_ != 0; ++i)
+      draws.push_back(draws[0] + static_cast<double>(i * first_key_.type.lanes * step_));
+    draws = hash(draws, second_key_);
+    for (Value& bits : draws) bits = builder.from_u32(threshold_.type.scalar, bits >> (32 - draw_bits));
+    draws.resize(vectors, draws[0]);
+    return draws;
+  }
+
+  Value apply(Value value, Value draw) const {
+    const Value kept = rescales_ ? value * scale_ : value;
+    return select_less(draw, threshold_, kept, like(value, 0));
   }
 
  private:
   bool rescales_;
+  int64_t step_;  // in the mask, from lane to lane
   Value first_key_, second_key_, threshold_, scale_;
 };
 
@@ -71,13 +85,14 @@ void write(const Extents& extents, bool rescales, const Sweep& sweep, const Oper
   join_rows({&source, &result, &numbers});
   sweep.regions("dropout", result.layout, {}, [&](const Region& region) {
     std::optional<Mask> mask;
-    region.each(
-        region.box,
-        [&](Type type, const Lanes& lanes) {
-          result.update(mask->apply(source.load(type, lanes), numbers.at(lanes.first).offset), lanes,
-                        operands.accumulate);
-        },
-        [&](Type type, int along) { mask.emplace(operands, rescales, type, numbers.layout.step(along)); });
+    const auto prologue = [&](Type type, int along) {
+      mask.emplace(operands, rescales, type, numbers.layout.step(along));
+    };
+    region.each_run(region.box, prologue, [&](Type type, const std::vector<Lanes>& run) {
+      const std::vector<Value> draws = mask->draw(numbers.at(run.front().first).offset, std::ssize(run));
+      for (size_t i = 0; i < run.size(); ++i)
+        result.update(mask->apply(source.load(type, run[i]), draws[i]), run[i], operands.accumulate);
+    });
   });
 }
 

@@ -123,7 +123,8 @@ class Generator {
     for (int i = 0; i < 3; ++i)
       word = builder_.compute(random_.among<Op>({Op::add, Op::multiply, Op::bit_xor}), word,
                               random_.one_in(2) ? seed : like(word, 0xC2B2AE35));
-    const Value shift = builder_.number(words, random_.between(8, 31));
+    const int64_t bits = random_.between(8, 31);
+    const Value shift = random_.one_in(2) ? builder_.number(words, bits) : like(word, static_cast<double>(bits));
     return builder_.from_u32(type_.scalar, builder_.compute(Op::shift_right, word, shift));
   }
 
@@ -144,6 +145,7 @@ class Generator {
         values_.push_back(builder_.compute(op, operands[0], operands[1], operands[3], operands[2]));
       operands[2] = builder_.compute(random_.one_in(2) ? Op::add : Op::max, operands[3], operands[2]);
     }
+    if (op >= Op::select_less && random_.one_in(4)) operands[random_.between(2, 3)] = like(operands[0], 0);
     return builder_.compute(op, operands[0], operands[1], operands[2], operands[3]);
   }
 
