@@ -67,10 +67,17 @@ void for_each_box(Builder& builder, const Grid& grid, Outer outer, const Index& 
   });
 }
 
+bool reads_all_inputs(const Convolution& conv) {
+  constexpr int64_t widest_stride = 2;
+  for (int d = first_axis; d < rank; ++d) {
+    if (conv.window[d].stride > std::min(widest_stride, conv.window[d].kernel)) return false;
+  }
+  return true;
+}
+
 void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& patch, int64_t distance) {
   const Layout& layout = tensor.layout;
-  if (!is_far(conv) || layout.step(dim::channel) != 1 || layout.strides[dim::width] != layout.extents[dim::channel])
-    return;
+  if (!is_far(conv) || !has_packed_pixels(layout)) return;
   const int64_t columns = patch.extents[dim::width];
   const Address first = tensor.at(patch.with(dim::channel, {}).origin) + patch.origin[dim::channel] * columns;
   for (int64_t row = distance; row < distance + patch.extents[dim::height]; ++row) {
@@ -80,12 +87,10 @@ void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& pat
 }
 
 void prefetch_inputs(const Convolution& conv, const Tensor& x, const Box& patch, int64_t distance) {
-  constexpr int64_t widest_stride = 2;
+  if (!reads_all_inputs(conv)) return;
   Box fresh = patch;  // what the patches before have not read
-  for (int d = first_axis; d < rank; ++d) {
-    if (conv.window[d].stride > std::min(widest_stride, conv.window[d].kernel)) return;
+  for (int d = first_axis; d < rank; ++d)
     fresh = fresh.with(d, {conv.window[d].position(patch.origin[d], 0), patch.extents[d] * conv.window[d].stride});
-  }
   prefetch_rows(conv, x, fresh, conv.window[dim::height].reach(distance));
 }
 

@@ -31,6 +31,11 @@ void for_each_box(Builder& builder, const Grid& grid, Outer outer, const Index& 
 
 /// Whether the tensors outgrow what a core can count on in the last cache.
 inline bool is_far(const Convolution& conv) { return conv.bytes() > 10 << 20; }
+inline bool has_packed_pixels(const Layout& layout) {
+  return layout.step(dim::channel) == 1 && layout.strides[dim::width] == layout.extents[dim::channel];
+}
+/// Whether the strides are so short that all of x is worth fetching ahead.
+bool reads_all_inputs(const Convolution& conv);
 /// Each patch of a depthwise layer fetches its share of the rows `distance` further down, in the order of memory,
 /// if they are far. Hardware cannot foresee the patches' own order.
 void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& patch, int64_t distance);

@@ -28,6 +28,18 @@ TEST(GeneratedCode, MatchesTheGoldenFiles) {
   EXPECT_GE(files, 3);
 }
 
+TEST(GeneratedCode, DepthwiseFilterGradientsFetchAheadOnlyWhenFar) {
+  const Target target = x86::avx512_target();
+  for (const char* window : {"kernel=3 pad=1", "kernel=3 stride=2", "kernel=5 pad=2", "kernel=7 stride=2 pad=3"}) {
+    for (const int batch : {1, 24}) {
+      const auto problem = parse_problem(fmt::format(
+          "conv input={}x80x50x50 filters=80 groups=80 layout=nhwc pass=backward_filter {}", batch, window));
+      const ir::Program program = lowered_program(*problem, problem->candidates(target, 1).front().schedule, target);
+      EXPECT_EQ(ir::to_string(program).find("prefetch") != std::string::npos, batch > 1) << problem->canonical();
+    }
+  }
+}
+
 void for_each_layer(const std::function<void(const Problem&, const ir::Program&, const Target&)>& check,
                     const std::string& keys) {
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/bench/workloads")) {

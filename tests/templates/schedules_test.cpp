@@ -77,8 +77,9 @@ TEST(LongSums, StayAccurate) {
 
 // Random problems are too small to fetch ahead.
 TEST(FarTensors, DepthwiseLayersMatchTheReference) {
-  for (const char* keys : {"layout=nhwc pass=forward", "layout=nhwc pass=backward_data stride=2",
-                           "layout=nhwc pass=backward_filter", "layout=nchw pass=backward_filter"}) {
+  for (const char* keys :
+       {"layout=nhwc pass=forward", "layout=nhwc pass=backward_data stride=2", "layout=nhwc pass=backward_filter",
+        "layout=nhwc pass=backward_filter stride=2", "layout=nchw pass=backward_filter"}) {
     for (const std::string& isa : native_isas()) {
       Checker checker(fmt::format("conv input=2x72x131x131 filters=72 groups=72 kernel=3 pad=1 {}", keys),
                       "threads=2 isa=" + isa);

@@ -86,6 +86,28 @@ class Writer : Lanewise {
   /// arithmetic to do meanwhile.
   bool fetches_planes() const { return is_far(conv_) && choice_.planar && !stages_y() && conv_.taps() > 1; }
 
+  /// Fetches a patch's share of the box below, in the order of memory. Hardware cannot foresee the patches' own order.
+  void prefetch_below(const Pass& pass, const Box& patch) const {
+    const Box& box = pass.visit.pixels;
+    const int64_t rows = box.extents[dim::height], columns = box.extents[dim::width];
+    const Index pixels = (patch.origin[dim::height] - box.origin[dim::height]) * columns + patch.origin[dim::width] -
+                         box.origin[dim::width];
+    const Index done = patch.origin[dim::channel] * (rows * columns) + pixels * patch.extents[dim::channel];
+    const auto fetch = [&](const Address& first, int64_t stride) {
+      const int64_t share = patch.extents[dim::width] * patch.extents[dim::channel] * stride;
+      for (int64_t i = 0; i < share; i += cache_line_bytes / conv_.element_bytes())
+        pass.x.builder->prefetch(first + done * stride + i, 2);
+    };
+    Point below = moved(box.with(dim::channel, {}).origin, dim::height, rows);
+    fetch(pass.y.at(below), 1);
+    const Axis& down = conv_.window[dim::height];
+    for (int d = first_axis; d < rank; ++d) below[d] = conv_.window[d].position(below[d], 0);
+    for (int64_t run = 0; run < down.stride; ++run) {
+      fetch(pass.x.at(moved(below, dim::height, down.reach(1) - down.stride + run * rows)),
+            conv_.window[dim::width].stride);
+    }
+  }
+
   /// Lanes past the last column are zero, or they would count.
   Value load(const Tensor& tensor, const Point& point, int64_t count) const {
     const bool is_plain = choice_.planar && tensor.layout.is_contiguous(along_);
@@ -98,11 +120,7 @@ class Writer : Lanewise {
     const Box& weights = tile.weights;
     const int other = dim::height + dim::width - shared_;
     const int64_t count = patch.extents[along_], outputs = patch.extents[shared_];
-    if (streams()) {
-      const int64_t rows = pass.visit.pixels.extents[dim::height];
-      prefetch_inputs(conv_, pass.x, patch, rows);
-      prefetch_rows(conv_, pass.y, patch, rows);
-    }
+    if (streams()) prefetch_below(pass, patch);
     std::vector<Value> y(tile.filters * outputs);
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const Point pixel = moved(moved(patch.origin, dim::channel, i / outputs), shared_, i % outputs);

@@ -41,10 +41,13 @@ class Lanewise {
 
  protected:
   bool stages_y() const { return !conv_.y.is_contiguous(along_) || (choice_.planar && conv_.y.block > 1); }
-  /// Whether each box fetches the rows below it. That keeps to the order of memory only if boxes are small.
+  /// Whether each box fetches the one below it. Both must fit the cache, and each must be one run of memory.
   bool streams() const {
+    const double bytes = Stager::bytes(conv_, inputs_) + volume(outputs_) * conv_.element_bytes();
     return is_far(conv_) && !choice_.planar && groups_ == conv_.groups && !choice_.x_staged && !stages_y() &&
-           choice_.down * choice_.across >= conv_.taps() && inputs_[2] * inputs_[3] * inputs_[4] <= 32;
+           has_packed_pixels(conv_.x) && has_packed_pixels(conv_.y) && reads_all_inputs(conv_) &&
+           3 * bytes < real(target_.l2_bytes) && outputs_[dim::depth] == 1 &&
+           (outputs_[dim::height] == 1 || outputs_[dim::width] == conv_.y.extents[dim::width]);
   }
   /// Few sums would wait for one another, so the outputs of a patch then take turns among copies.
   static int64_t copies(const Choice& choice) {

@@ -33,7 +33,10 @@ class Model : Lanewise {
     for (const bool is_x : {true, false}) {
       const Convolution& source = is_x ? conv_ : y_reader;
       const Extents& box = is_x ? inputs_ : outputs_;
-      const double reading = fetch_box_cycles(source, target_, source.x, source.reach(box), reduction_.footprint());
+      Extents fresh = source.reach(box);
+      // A stream still has the rows that it shares with the box above.
+      if (streams()) fresh[dim::height] = box[dim::height] * source.window[dim::height].stride;
+      const double reading = fetch_box_cycles(source, target_, source.x, fresh, reduction_.footprint());
       if (is_x ? choice_.x_staged == 0 : !stages_y()) {
         // Hardware does not fetch ahead for vectors that lie apart, and a patch waits for each.
         const bool is_scattered = !choice_.planar && !streams() &&
