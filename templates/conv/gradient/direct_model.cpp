@@ -59,7 +59,7 @@ class Model : Direct {
     const double finishing = overlapped(copy_cycles(target_, conv_.scalar, sums, block, conv_.w),
                                         fetch_box_cycles(conv_, target_, conv_.w, block, conv_.bytes()));
     const Convolution y_reader = reading_y(conv_);
-    double alone = 0, meanwhile = fetching();
+    double alone = 3 * overflow_cycles(target_, all_bytes_), meanwhile = fetching();
     for (const bool is_x : {true, false}) {
       const Convolution& source = is_x ? conv_ : y_reader;
       const Extents& box = is_x ? inputs_ : outputs_;
