@@ -87,13 +87,13 @@ BatchReader::Case BatchReader::read(std::string_view word) {
     fail(Fault::invalid, "a shape for --{}", printable(driver_));
   }
   for (const auto& [option, values] : options_) {
-    constexpr size_t most_combinations = 10000;
-    if (read.primitives.size() > most_combinations)
-      fail(Fault::invalid, "a shape with too many combinations of options");
+    constexpr size_t most_problems = 10000;
+    const std::vector<std::string_view> choices = split(values, ',');
+    if (read.primitives.size() * choices.size() * read.repeats > most_problems)
+      fail(Fault::invalid, "a shape whose options and repeats make more than {} problems", most_problems);
     std::vector<Primitive> combinations;
     for (const Primitive& primitive : read.primitives) {
-      for (const std::string_view value : split(values, ','))
-        apply(option, value, combinations.emplace_back(primitive));
+      for (const std::string_view value : choices) apply(option, value, combinations.emplace_back(primitive));
     }
     read.primitives = std::move(combinations);
   }

@@ -70,8 +70,11 @@ Imported convert(std::string_view text, std::string_view source, std::string_vie
   cli::require_text(text, source);
   Importer importer;
   is_log(text) ? importer.read_log(text) : importer.read_batch(text, driver);
-  for (cli::ListedProblem& listed : importer.imported.problems)
-    listed.problem = cli::parse_line(listed.problem->canonical(), source, listed.line, keys);
+  std::shared_ptr<const Problem> as_read, with_keys;  // repeats share one problem
+  for (cli::ListedProblem& listed : importer.imported.problems) {
+    if (listed.problem != as_read) with_keys = cli::parse_line(listed.problem->canonical(), source, listed.line, keys);
+    as_read = std::exchange(listed.problem, with_keys);
+  }
   return std::move(importer.imported);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include "compiler/environment.h"
 #include "compiler/x86/x86.h"
@@ -58,8 +59,10 @@ void records(std::string_view text) {
 }
 
 void imports(std::string_view text) {
-  for (const cli::ListedProblem& listed : importing::convert(text, "import", "", "").problems)
-    require_fixed_spelling(*listed.problem);
+  std::set<const Problem*> seen;  // a shape may stand a thousand times
+  for (const cli::ListedProblem& listed : importing::convert(text, "import", "", "").problems) {
+    if (seen.insert(listed.problem.get()).second) require_fixed_spelling(*listed.problem);
+  }
 }
 
 }  // namespace

@@ -62,6 +62,16 @@ std::string log_line(const std::string& post_ops) {
          post_ops + ",alg:convolution_direct,mb1_ic4oc8_ih6oh6kh1sh1dh0ph0_iw7ow7kw1sw1dw0pw0,0.05\n";
 }
 
+TEST(Import, OneShapeMakesAtMostTenThousandProblems) {
+  const std::string batches = "--mb=1,2,3,4,5,6,7,8,9,10", shape = " ic1iw4oc1kw1n*1000";
+  const std::vector<std::string> most = imported(batches + shape);
+  ASSERT_EQ(most.size(), 10000);
+  EXPECT_EQ(most[999], "conv input=1x1x4 filters=1 kernel=1");
+  EXPECT_EQ(most[1000], "conv input=2x1x4 filters=1 kernel=1");
+  EXPECT_THAT(imported(batches + ",11" + shape),
+              ElementsAre("1 1x a shape whose options and repeats make more than 10000 problems"));
+}
+
 TEST(Import, PostOpsKeepTheirOrderOrAreSkipped) {
   for (const auto& [post_ops, keys] :
        std::map<std::string, std::string>{{"eltwise_clip:0:6", "act=relu6"},
