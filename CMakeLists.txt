@@ -89,6 +89,15 @@ if(NOT PROJECT_IS_TOP_LEVEL OR SKBUILD)
   return()
 endif()
 
+# Reading these again for each file would take a third of the build's time.
+function(precompile_headers target)
+  set(headers algorithm cmath filesystem functional map memory optional set span string variant vector fmt/format.h ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
+precompile_headers(convjit_core)
+precompile_headers(convjit_cli)
+
 # The library needs no CUDA toolkit. The simulated driver of the tests takes its declarations from one.
 find_path(CUDA_INCLUDE_DIR cudaTypedefs.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -2,6 +2,7 @@ file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(convjit_bench ${bench_sources})
 target_link_libraries(convjit_bench PRIVATE convjit convjit_cli benchmark::benchmark)
 target_compile_definitions(convjit_bench PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+precompile_headers(convjit_bench benchmark/benchmark.h)
 
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)

@@ -1,3 +1,6 @@
+# The tests spend their time in the library, so optimizing their own code only slows the build.
+add_compile_options($<$<CONFIG:Release>:-Og>)
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp *.c)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|cuda|fuzz|python/docs)/[^/]*$|/loader\\.c$")
 add_executable(convjit_tests ${test_sources})
@@ -8,6 +11,7 @@ target_compile_definitions(convjit_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:convjit_command>"
   LIBRARY_PATH="$<TARGET_FILE:convjit>")
 add_dependencies(convjit_tests convjit_command)
+precompile_headers(convjit_tests gmock/gmock.h)
 
 # For tests/sanitize. Other builds have them so that the linter knows their flags.
 add_executable(convjit_thread_tests host/threads_test.cpp)

@@ -6,3 +6,4 @@ target_compile_definitions(convjit_cuda_tests PRIVATE SOURCE_DIR="${PROJECT_SOUR
 # It finds the command and the simulator beside itself, wherever they are copied.
 set_target_properties(convjit_cuda_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_dependencies(convjit_cuda_tests convjit_command convjit_simulated_cuda)
+precompile_headers(convjit_cuda_tests gmock/gmock.h)
