@@ -14,7 +14,8 @@ namespace {
 constexpr int format = 1;
 constexpr std::string_view opening = R"({"format":)";
 
-double rounded(double number) { return std::ceil(number * 1e9) / 1e9; }
+/// Up to nine decimals. Large numbers have none to lose, and would overflow.
+double rounded(double number) { return std::abs(number) < 1e9 ? std::ceil(number * 1e9) / 1e9 : number; }
 
 std::string spell_timing(const Timing& timing) {
   return fmt::format(R"({{"schedule":{},"seconds":{},"spread":{}}})", spell_json(timing.schedule),

@@ -49,6 +49,17 @@ TEST(Records, ReadWhatTheyWriteAndNoPartOfIt) {
   }
 }
 
+TEST(Records, KeepTimingsOfAnySize) {
+  Record record = made_up_record();
+  record.tuned.seconds = 1e307;
+  record.untuned.spread = -1e307;
+  Records records;
+  records.add(record.spell(), "db");
+  ASSERT_EQ(records.of(record.problem).size(), 1);
+  EXPECT_EQ(records.of(record.problem)[0].tuned.seconds, 1e307);
+  EXPECT_EQ(records.of(record.problem)[0].untuned.spread, -1e307);
+}
+
 TEST(Records, TheLatestThatBuildsWinsInAnyOrder) {
   Record later = made_up_record("plain:terms=9,tasks=1"), stale = made_up_record("gone:knob=1");
   later.date[3] = '7';
