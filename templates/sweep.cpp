@@ -132,6 +132,7 @@ class Sum {
   void add_box(const Box& box, const Sweep::Finish& finish) const {
     const int along = vector_dimension(layout_);
     const Type type = vector_for(sweep_.target, sweep_.scalar, box.extents[along]);
+    if (!reduces_vectors() && box.extents[along] > unroll * type.lanes) return add_box_in_memory(box, finish);
     for_each_run(builder_, layout_, type, box, kept_, [&](const Box& outer) {
       std::vector<Value> sums(std::min(unroll, ceil_divide(outer.extents[along], type.lanes)));
       for (Value& sum : sums) sum = builder_.constant(type, 0);
@@ -141,11 +142,20 @@ class Sum {
           builder_.assign(sum, sum + (reduces_vectors() ? first_lanes(term, lanes.count) : term));
         }
       });
-      Box totals = outer;
-      for (int d = 0; d < rank; ++d) totals = kept_[d] == 1 ? totals.with(d, {}) : totals;
       if (reduces_vectors()) sums = {across_lanes(std::accumulate(sums.begin() + 1, sums.end(), sums[0]))};
-      for (size_t i = 0; const Lanes& lanes : vectors_of(totals, along, type)) finish(sums[i++], lanes);
+      for (size_t i = 0; const Lanes& lanes : vectors_of(distinct_part(outer, kept_), along, type))
+        finish(sums[i++], lanes);
     });
+  }
+
+  /// For more totals in a row than registers hold. Hardware fetches ahead only if the terms come in memory's order.
+  void add_box_in_memory(const Box& box, const Sweep::Finish& finish) const {
+    const Region region{sweep_, name_, layout_, box};
+    const Box totals = distinct_part(box, kept_);
+    const Tensor sums = broadcast_to(region.buffer("sums", totals), box.extents);
+    region.each(totals, [&](Type type, const Lanes& lanes) { sums.store(builder_.constant(type, 0), lanes); });
+    region.each(box, [&](Type type, const Lanes& lanes) { sums.update(term_(type, lanes), lanes, 1); });
+    region.each(totals, [&](Type type, const Lanes& lanes) { finish(sums.load(type, lanes), lanes); });
   }
 
   gpu::Team::Shape team_shape() const {
@@ -265,6 +275,11 @@ Extents distinct_extents(const Tensor& tensor, const Extents& original) {
   Extents extents = tensor.layout.extents;
   for (int d = 0; d < rank; ++d) extents[d] = original[d] == 1 ? 1 : extents[d];
   return extents;
+}
+
+Box distinct_part(Box box, const Extents& distinct) {
+  for (int d = 0; d < rank; ++d) box = distinct[d] == 1 ? box.with(d, {}) : box;
+  return box;
 }
 
 void join_rows(std::initializer_list<Tensor*> tensors) {

@@ -54,6 +54,8 @@ struct Region {
 Tensor broadcast_to(Tensor tensor, const Extents& extents);
 /// The extents of what a tensor repeats, after its rows may have been joined. They were `original`.
 Extents distinct_extents(const Tensor& tensor, const Extents& original);
+/// The box, with only index 0 along the dimensions in which `distinct` is 1.
+Box distinct_part(Box box, const Extents& distinct);
 /// Lengthens the rows of tensors with the same extents, as far as each row goes on into the next in all of them.
 void join_rows(std::initializer_list<Tensor*> tensors);
 
