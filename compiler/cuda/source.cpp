@@ -45,7 +45,7 @@ const char* formula(Op op, Scalar scalar) {
     case Op::multiply: return "{0} * {1}";
     case Op::bit_xor: return "{0} ^ {1}";
     case Op::shift_right: return "{0} >> {1}";
-    case Op::from_u32: return is_single ? "(float){0}" : "(double){0}";
+    case Op::to_u32: return "(unsigned){0}";
     case Op::divide: return "{0} / {1}";
     case Op::min: return "{0} < {1} ? {0} : {1}";
     case Op::max: return "{0} > {1} ? {0} : {1}";
@@ -58,6 +58,7 @@ const char* formula(Op op, Scalar scalar) {
     case Op::exponent:
       return is_single ? "(__float_as_int({0}) >> 23) - 127" : "(int)(__double_as_longlong({0}) >> 52) - 1023";
     case Op::select_less: return "{0} < {1} ? {2} : {3}";
+    case Op::select_words: return "(int){0} < (int){1} ? {2} : {3}";
     case Op::select_equal: return "{0} == {1} ? {2} : {3}";
     case Op::select_ousts: break;
   }

@@ -250,14 +250,10 @@ void Builder::copy(Address to, Address from, int64_t count, std::vector<Conditio
 }
 
 Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
-  const Value result = new_value(a.type);
+  const Type type = op == Op::to_u32 ? Type{Scalar::u32, a.type.lanes} : op == Op::select_words ? c.type : a.type;
+  const Value result = new_value(type);
   block_.push_back({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
   return result;
-}
-
-Value Builder::from_u32(Scalar real, Value integer) {
-  integer.type.scalar = real;
-  return compute(Op::from_u32, integer);
 }
 
 Value Builder::shuffle(Value a, Value b, std::vector<int> lanes) {

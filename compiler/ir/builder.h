@@ -94,7 +94,6 @@ class Builder {
   }
 
   Value compute(Op op, Value a, Value b = {}, Value c = {}, Value d = {});
-  Value from_u32(Scalar real, Value integer);
   Value shuffle(Value a, Value b, std::vector<int> lanes);
   void assign(Value destination, Value source);
   /// sum += a * b

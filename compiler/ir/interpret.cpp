@@ -19,6 +19,8 @@ Real power_of_two(Real exponent) {
   return std::ldexp(Real{1}, static_cast<int>(std::min<Real>(exponent, std::numeric_limits<Real>::max_exponent)));
 }
 
+std::int32_t as_signed(double word) { return static_cast<std::int32_t>(static_cast<std::uint32_t>(word)); }
+
 template <class Real>
 Real apply(Op op, const std::array<double, 4>& operands) {
   const auto a = static_cast<Real>(operands[0]);
@@ -26,8 +28,8 @@ Real apply(Op op, const std::array<double, 4>& operands) {
   const auto c = static_cast<Real>(operands[2]);
   const auto d = static_cast<Real>(operands[3]);
   switch (op) {
-    case Op::copy:
-    case Op::from_u32: return a;
+    case Op::copy: return a;
+    case Op::to_u32:
     case Op::bit_xor:
     case Op::shift_right: fail(Fault::internal, "a real value has no bits");
     case Op::add: return a + b;
@@ -41,6 +43,7 @@ Real apply(Op op, const std::array<double, 4>& operands) {
     case Op::power_of_two: return power_of_two(a);
     case Op::exponent: return std::logb(a);
     case Op::square_root: return std::sqrt(a);
+    case Op::select_words: return as_signed(operands[0]) < as_signed(operands[1]) ? c : d;
     case Op::select_equal: return a == b ? c : d;
     case Op::select_ousts: return a > b || std::isnan(a) ? c : d;
     case Op::select_less: break;

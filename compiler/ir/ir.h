@@ -68,8 +68,9 @@ enum class Op {
   round,         // to the nearest integer, ties to even
   power_of_two,  // of an integer; one step past the normal exponents gives 0 or infinity
   exponent,      // of a positive normal number: its base-2 logarithm, rounded down
-  from_u32,      // of one below 2^24
+  to_u32,        // of an integer from 0 to 2^24
   select_less,   // a < b ? c : d
+  select_words,  // the same for a and b of u32, which it reads as signed
   select_equal,  // a == b ? c : d
   select_ousts,  // a > b, or a is NaN ? c : d
 };

@@ -56,8 +56,8 @@ class Verifier {
                 "a value is read only after, and within the block of, its declaration");
         const bool may_narrow = has_threads() && std::holds_alternative<Shuffle>(statement.node);
         const auto* compute = std::get_if<Compute>(&statement.node);
-        if (compute && compute->op == Op::from_u32) {
-          require(program_[operand] == Type{Scalar::u32, program_[result].lanes}, "a conversion keeps the lanes");
+        if (compute && (compute->op == Op::to_u32 || compute->op == Op::select_words)) {
+          require(program_[operand].lanes == program_[result].lanes, "operands have the result's lanes");
           continue;
         }
         require(result == ValueId::none || program_[operand] == program_[result] ||
@@ -125,8 +125,14 @@ class Verifier {
   void check(const Number& number) const { check(number.index); }
   void check(const Constant&) const {}
   void check(const Compute& compute) const {
-    require(compute.op < Op::bit_xor || (compute.op < Op::subtract) == (program_[compute.result].scalar == Scalar::u32),
-            "an operation suits its type");
+    const auto is_word = [&](ValueId value) { return program_[value].scalar == Scalar::u32; };
+    const auto [a, b, c, d] = compute.operands;
+    const bool gives_word = compute.op < Op::subtract || compute.op == Op::to_u32;
+    require(compute.op < Op::bit_xor || gives_word == is_word(compute.result), "an operation suits its type");
+    require(compute.op != Op::to_u32 || !is_word(a), "a conversion takes a real value");
+    require(compute.op != Op::select_words ||
+                (is_word(a) && is_word(b) && program_[c] == program_[compute.result] && program_[d] == program_[c]),
+            "words choose between values of the result's type");
   }
   void check(const Load& load) const {
     check_access(load.result, load.address, load.count);

@@ -95,8 +95,10 @@ Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed
     case Op::round: return is_sse2 ? on.round_by_adding(a) : on.intrinsic("rint", {a});
     case Op::power_of_two: return on.power_of_two(a);
     case Op::exponent: return on.exponent(a);
-    case Op::from_u32: return out.value(vector_type(type), "sitofp {} to {}", a, vector_type(type));
+    case Op::to_u32: return out.value(vector_type(type), "fptosi {} to {}", a, vector_type(type));
     case Op::select_less: return on.select(on.compare("olt", a, b), c, d);
+    case Op::select_words:
+      return on.select(out.value(vector_type("i1", type.lanes), "icmp slt {}, {}", a, b.name), c, d);
     case Op::select_equal: return on.select(on.compare("oeq", a, b), c, d);
     case Op::select_ousts: break;
   }

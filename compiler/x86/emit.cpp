@@ -217,6 +217,7 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::words_to_bytes: return vpmovdb(result(4), a(1));
       case Opcode::from_words: return i.is_double ? vcvtdq2pd(result(1), a(2)) : vcvtdq2ps(result(1), a(1));
       case Opcode::to_words: return i.is_double ? vcvtpd2dq(result(2), a(1)) : vcvtps2dq(result(1), a(1));
+      case Opcode::widen_words: return vpmovsxdq(result(1), a(2));
       case Opcode::to_double: return vcvtps2pd(result(1), a(2));
       case Opcode::to_single: return vcvtpd2ps(result(2), a(1));
       default: fail(Fault::internal, "scalar opcode {} has a width", static_cast<int>(i.opcode));
@@ -255,7 +256,10 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::add:
       case Opcode::max: return emit_maskable(i, last);
       case Opcode::subtract: return f64 ? vsubpd(result, a, last) : vsubps(result, a, last);
-      case Opcode::multiply: return f64 ? vmulpd(result, a, last) : vmulps(result, a, last);
+      case Opcode::multiply: {
+        const auto written = i.is_masked ? result | k1 | T_z : result;
+        return f64 ? vmulpd(written, a, last) : vmulps(written, a, last);
+      }
       case Opcode::divide: return f64 ? vdivpd(result, a, last) : vdivps(result, a, last);
       case Opcode::min: return f64 ? vminpd(result, a, last) : vminps(result, a, last);
       case Opcode::multiply_add:
@@ -278,6 +282,7 @@ class Emitter : Xbyak::CodeGenerator {
         return f64 ? vcmppd(result, a, last, immediate) : vcmpps(result, a, last, immediate);
       case Opcode::compare_further:
         return f64 ? vcmppd(k1 | k1, a, last, immediate) : vcmpps(k1 | k1, a, last, immediate);
+      case Opcode::compare_words: return avx512_ ? vpcmpgtd(k1, b, a) : vpcmpgtd(result, b, a);
       case Opcode::blend_where:
         if (avx512_) return f64 ? vblendmpd(result | k1, a, b) : vblendmps(result | k1, a, b);
         return vblendvps(result, a, b, c);

@@ -61,6 +61,7 @@ enum class Opcode : std::uint8_t {
   words_to_bytes,  // AVX-512 only
   from_words,
   to_words,
+  widen_words,  // with their signs
   to_double,
   to_single,
 
@@ -88,6 +89,7 @@ enum class Opcode : std::uint8_t {
   // A comparison by the predicate n goes to the result (AVX2), or to a mask that lasts until the next (AVX-512).
   compare,
   compare_further,  // holds only where the last one did too; AVX-512 only
+  compare_words,    // whether a < b, with signs
   blend_where,      // b where the comparison (c on AVX2) holds, else a
 
   // Shuffles of 32-bit lanes, with n as their immediate.
@@ -111,7 +113,8 @@ struct Instruction {
   Opcode opcode;
   std::uint8_t bytes = 0;  // of a vector operation
   bool is_double = false;
-  bool is_masked = false;  // an `add` or `max` that gives a where the comparison does not hold; AVX-512 only
+  /// Where the comparison does not hold, an `add` or `max` gives a, and a `multiply` 0. AVX-512 only.
+  bool is_masked = false;
   Register result = no_register;
   std::array<Register, 3> sources{no_register, no_register, no_register};
   Memory memory{};

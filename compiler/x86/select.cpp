@@ -222,10 +222,20 @@ class Selector {
   }
 
   /// Returns the mask on AVX2. Selections in a row share their comparison.
-  Register condition(Op op, ValueId a, ValueId b) {
+  Register condition(const Compute& compute) {
+    const Op op = compute.op;
+    const ValueId a = compute.operands[0], b = compute.operands[1];
     constexpr int equal = 0, ordered = 7, less = 0x11, not_less = 0x15;  // all quiet
     if (latest_ && latest_->op == op && latest_->a == a && latest_->b == b) return latest_->mask;
     Register mask = no_register;
+    if (op == Op::select_words) {
+      mask = compare(Opcode::compare_words, a, b, 0, false);
+      Instruction widen = sized(Opcode::widen_words, compute.result);
+      widen.sources = from(mask);
+      // Not for sharing, since the next selection may have another type.
+      latest_.reset();
+      return widen.is_double && !is_avx512(target_) ? writer_.define(Bank::vector, widen) : mask;
+    }
     if (op != Op::select_ousts) {
       mask = compare(Opcode::compare, a, b, op == Op::select_less ? less : equal, true);
     } else {
@@ -240,14 +250,30 @@ class Selector {
     return mask;
   }
 
-  Instruction selection(const Compute& compute) {
-    auto [a, b, c, d] = compute.operands;
-    if (compute.op == Op::select_ousts) std::swap(c, d);  // its opposite takes fewer instructions
-    if (const Instruction* other = sole_producer(d); other && other->opcode == Opcode::zero && !is_avx512(target_)) {
-      writer_.drop_last();
-      Instruction masked = unary(Opcode::bit_and, c);
-      masked.sources[1] = condition(compute.op, a, b);
+  /// Gives `chosen` where the condition holds and 0 elsewhere, if that takes no blend.
+  std::optional<Instruction> select_or_zero(const Compute& compute, ValueId chosen) {
+    if (!is_avx512(target_)) {
+      Instruction masked = unary(Opcode::bit_and, chosen);
+      masked.sources[1] = condition(compute);
       return masked;
+    }
+    const Instruction* product = sole_producer(chosen);
+    if (!product || product->opcode != Opcode::multiply || product->is_masked) return std::nullopt;
+    Instruction masked = *product;
+    masked.is_masked = true;
+    writer_.drop_last();
+    condition(compute);
+    return masked;
+  }
+
+  Instruction selection(const Compute& compute) {
+    ValueId c = compute.operands[2], d = compute.operands[3];
+    if (compute.op == Op::select_ousts) std::swap(c, d);  // its opposite takes fewer instructions
+    if (const Instruction* other = sole_producer(d); other && other->opcode == Opcode::zero) {
+      const Instruction zero = *other;
+      writer_.drop_last();
+      if (const std::optional<Instruction> masked = select_or_zero(compute, c)) return *masked;
+      writer_.append(zero);
     }
     Instruction instruction = sized(Opcode::blend_where, c);
     instruction.sources = from(register_of(d), register_of(c));
@@ -259,7 +285,7 @@ class Selector {
       instruction.is_masked = true;
       writer_.drop_last();
     }
-    instruction.sources[2] = condition(compute.op, a, b);
+    instruction.sources[2] = condition(compute);
     return instruction;
   }
 
@@ -273,12 +299,6 @@ class Selector {
     if (!constant_ || constant_->result != bits || !fold(bits)) return binary(Opcode::shift_words, a, bits, false);
     Instruction instruction = unary(Opcode::shift_right, a);
     instruction.number = static_cast<int>(constant_->number);
-    return instruction;
-  }
-
-  Instruction from_u32(ValueId result, ValueId a) {
-    Instruction instruction = sized(Opcode::from_words, result);
-    instruction.sources = from(register_of(a));
     return instruction;
   }
 
@@ -309,9 +329,10 @@ class Selector {
       case Op::round: return assign(result, unary(Opcode::round, a));
       case Op::power_of_two: return assign(result, power_of_two(a));
       case Op::exponent: return assign(result, exponent(a));
-      case Op::from_u32: return assign(result, from_u32(result, a));
+      case Op::to_u32: return assign(result, unary(Opcode::to_words, a));
       case Op::square_root: return assign(result, unary(Opcode::square_root, a));
       case Op::select_less:
+      case Op::select_words:
       case Op::select_equal:
       case Op::select_ousts: return assign(result, selection(compute));
     }

@@ -8,18 +8,20 @@ namespace {
 
 constexpr std::array<std::string_view, 2> keys{"mask", "rescale"};
 constexpr int draw_bits = 24;  // which an f32 holds exactly
+constexpr double last_factor = 0xC2B2AE35;
 
 Value operator^(Value a, Value b) { return a.builder->compute(ir::Op::bit_xor, a, b); }
 Value operator>>(Value a, int bits) { return a.builder->compute(ir::Op::shift_right, a, like(a, bits)); }
+Value to_u32(Value a) { return a.builder->compute(ir::Op::to_u32, a); }
 
 /// The two rounds of MurmurHash3's finaliser, on numbers to which the first key has been added. The high bits are the
 /// best. Several take each step together, since one alone would wait for every product.
-std::vector<Value> hash(std::vector<Value> keyed, Value second_key) {
+std::vector<Value> hash(std::vector<Value> keyed, Value second_key, Value factor) {
   for (Value& bits : keyed) bits = bits ^ (bits >> 16);
   for (Value& bits : keyed) bits = bits * 0x85EBCA6B;
   for (Value& bits : keyed) bits = bits ^ second_key;
   for (Value& bits : keyed) bits = bits ^ (bits >> 13);
-  for (Value& bits : keyed) bits = bits * 0xC2B2AE35;
+  for (Value& bits : keyed) bits = bits * factor;
   return keyed;
 }
 
@@ -35,6 +37,15 @@ Value ramp(Builder& builder, Type type, int64_t step) {
   return sum;
 }
 
+/// A draw is the high bits of a signed word. This is the least word whose draw is not below `keep`.
+Value threshold(Value keep) {
+  Builder& builder = *keep.builder;
+  const Value exact =
+      at_most(builder.compute(ir::Op::max, keep * (1 << draw_bits), like(keep, 0)), (1 << draw_bits) - 1);
+  const Value nearest = builder.compute(ir::Op::round, exact);
+  return to_u32(select_less(nearest, exact, nearest + 1, nearest)) * (1 << (32 - draw_bits)) + 0x1p31;
+}
+
 /// What all draws for vectors of one type have in common.
 class Mask {
  public:
@@ -46,12 +57,14 @@ class Mask {
     // A Feistel network, so that seeds which differ in one bit give unrelated keys.
     for (int round = 1; round <= 4; ++round) {
       const Value constant = builder.number(words, int64_t{0x9E3779B9} * round);
-      const Value mixed = hash({second_key_ + constant}, constant).front();
+      const Value mixed = hash({second_key_ + constant}, constant, like(constant, last_factor)).front();
       first_key_ = std::exchange(second_key_, first_key_ ^ (mixed ^ (mixed >> 16)));
     }
     first_key_ = first_key_ + ramp(builder, words, step);
     const Value keep = builder.broadcast(type, operands["keep"].base);
-    threshold_ = keep * (1 << draw_bits);
+    threshold_ = threshold(keep);
+    // No word exceeds all others, so keeping everything takes hashes of 0.
+    factor_ = to_u32(select_less(keep, like(keep, 1), like(keep, 1), like(keep, 0))) * last_factor;
     if (rescales) scale_ = like(keep, 1) / keep;
   }
 
@@ -61,21 +74,20 @@ class Mask {
     std::vector<Value> draws{builder.number(first_key_.type, number) + first_key_};
     for (int64_t i = 1; i < vectors && step_ != 0; ++i)
       draws.push_back(draws[0] + static_cast<double>(i * first_key_.type.lanes * step_));
-    draws = hash(draws, second_key_);
-    for (Value& bits : draws) bits = builder.from_u32(threshold_.type.scalar, bits >> (32 - draw_bits));
+    draws = hash(draws, second_key_, factor_);
     draws.resize(vectors, draws[0]);
     return draws;
   }
 
   Value apply(Value value, Value draw) const {
     const Value kept = rescales_ ? value * scale_ : value;
-    return select_less(draw, threshold_, kept, like(value, 0));
+    return value.builder->compute(ir::Op::select_words, draw, threshold_, kept, like(value, 0));
   }
 
  private:
   bool rescales_;
   int64_t step_;  // in the mask, from lane to lane
-  Value first_key_, second_key_, threshold_, scale_;
+  Value first_key_, second_key_, factor_, threshold_, scale_;
 };
 
 void write(const Extents& extents, bool rescales, const Sweep& sweep, const Operands& operands) {

@@ -123,15 +123,19 @@ class Generator {
     for (int i = 0; i < 3; ++i)
       word = builder_.compute(random_.among<Op>({Op::add, Op::multiply, Op::bit_xor}), word,
                               random_.one_in(2) ? seed : like(word, 0xC2B2AE35));
-    const int64_t bits = random_.between(8, 31);
+    const int64_t bits = random_.between(0, 31);
     const Value shift = random_.one_in(2) ? builder_.number(words, bits) : like(word, static_cast<double>(bits));
-    return builder_.from_u32(type_.scalar, builder_.compute(Op::shift_right, word, shift));
+    const Value real = builder_.compute(Op::max, value() * 1e6, builder_.constant(type_, 0));
+    const Value limit = builder_.compute(Op::to_u32, builder_.compute(Op::round, at_most(real, 0x1p24))) * 0x85EBCA6B;
+    const Value shifted = builder_.compute(Op::shift_right, word, shift), other = value();
+    const Value chosen = random_.one_in(2) ? value() * other : value();
+    return builder_.compute(Op::select_words, shifted, limit, chosen, random_.one_in(2) ? like(other, 0) : other);
   }
 
   Value computed() {
     const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_ousts)));
     if (op == Op::multiply_add && !fuses_) return loaded();
-    if (op == Op::bit_xor || op == Op::shift_right || op == Op::from_u32) return hashed();
+    if (op == Op::bit_xor || op == Op::shift_right || op == Op::to_u32 || op == Op::select_words) return hashed();
     std::array<Value, 4> operands;
     for (int i = 0; i < operand_count(op); ++i) operands[i] = random_.one_in(4) ? loaded() : value();
     if (op == Op::power_of_two) {
@@ -145,7 +149,11 @@ class Generator {
         values_.push_back(builder_.compute(op, operands[0], operands[1], operands[3], operands[2]));
       operands[2] = builder_.compute(random_.one_in(2) ? Op::add : Op::max, operands[3], operands[2]);
     }
-    if (op >= Op::select_less && random_.one_in(4)) operands[random_.between(2, 3)] = like(operands[0], 0);
+    if (op >= Op::select_less && random_.one_in(3)) {
+      const int64_t zero = random_.between(2, 3);
+      if (random_.one_in(2)) operands[5 - zero] = operands[5 - zero] * operands[zero];
+      operands[zero] = like(operands[0], 0);
+    }
     return builder_.compute(op, operands[0], operands[1], operands[2], operands[3]);
   }
 

@@ -44,6 +44,22 @@ TEST(Companions, GradientsMatchFiniteDifferences) {
   }
 }
 
+TEST(Companions, SumMoreChannelsThanRegistersHold) {
+  constexpr size_t channels = 131, pixels = 600;
+  Array x(channels * pixels), expected(channels);
+  for (size_t i = 0; i < x.size(); ++i) {
+    x[i] = static_cast<double>(i % 7) - 4;
+    expected[i / pixels] += std::min(x[i], 0.0);
+  }
+  for (const std::string& option : native_options()) {
+    for (const std::string keys : {"layout=nhwc", "layout=nhwc type=f64", "layout=nchw8c"}) {
+      cli::Arrays after =
+          run_on("prelu input=1x131x20x30 pass=backward " + keys, {{"x", x}, {"dy", Array(x.size(), 1)}}, option);
+      EXPECT_EQ(after["dslopes"], expected) << keys << option;
+    }
+  }
+}
+
 TEST(Companions, NameWhatIsWrongWithTheirKeys) {
   for (const auto& [keys, message] :
        std::vector<std::pair<std::string, std::string>>{{"pad pad=same", "must be numbers"},
@@ -83,6 +99,26 @@ TEST(Dropout, KeepsItsShareAndScalesIt) {
   }
   for (const double keep : {-0.1, 1.5, std::nan("")})
     EXPECT_THAT(error_of([&] { dropped("", 7, keep); }), HasSubstr("a probability is from 0 to 1"));
+}
+
+TEST(Dropout, KeepsAnElementFromJustAboveItsDraw) {
+  const auto is_kept = [](double seed, float keep, const std::string& keys, const std::string& options) {
+    return run_on("dropout input=1x1x1 rescale=0 " + keys, {{"x", {1}}, {"seed", {seed}}, {"keep", {keep}}},
+                  options)["y"][0] == 1;
+  };
+  for (const double seed : {1, 2, 3, 4}) {
+    float draw = 0;
+    for (int bit = 1; bit <= 24; ++bit) {
+      const float higher = draw + std::ldexp(1.0F, -bit);
+      if (!is_kept(seed, higher, "", "backend=interpreter")) draw = higher;
+    }
+    for (const std::string& option : native_options()) {
+      for (const char* keys : {"", "type=f64"}) {
+        EXPECT_FALSE(is_kept(seed, draw, keys, option)) << keys << option;
+        EXPECT_TRUE(is_kept(seed, std::nextafter(draw, 1.0F), keys, option)) << keys << option;
+      }
+    }
+  }
 }
 
 TEST(Dropout, DrawsAreUnrelatedAcrossNeighboursAndSeeds) {

@@ -141,7 +141,8 @@ Outputs dropout(const Operation& op) {
   const double keep = op.tensors.at("keep")[0], divisor = op.number("rescale", 1) == 0 ? 1 : keep;
   Array result;
   for (const int64_t place : op.places_in(op.extents("mask", op.input))) {
-    const double draw = std::ldexp(hash(static_cast<std::uint32_t>(place), first_key, second_key) >> 8, -24);
+    const auto bits = static_cast<std::int32_t>(hash(static_cast<std::uint32_t>(place), first_key, second_key));
+    const double draw = std::ldexp(bits >> 8, -24) + 0.5;
     result.push_back(draw < keep ? op.source[result.size()] / divisor : 0);
   }
   return {{op.result_name, {result}}};
