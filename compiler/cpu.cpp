@@ -32,7 +32,8 @@ Cpu identify() {
           .best = !has_avx2    ? Isa::x86_64
                   : has_avx512 ? Isa::avx512
                                : Isa::avx2,
-          .halves_avx512 = __builtin_cpu_is("amdfam19h") != 0};
+          .halves_avx512 = __builtin_cpu_is("amdfam19h") != 0,
+          .has_distant_l3 = has_avx512 && __builtin_cpu_is("intel")};
 }
 #elif defined(__AARCH64EL__)
 Cpu identify() { return {"AArch64", Isa::aarch64}; }
@@ -61,23 +62,24 @@ const Cpu& host() {
 // From the makers' manuals. Where a core comes with several sizes of cache, this is the commonest.
 std::span<const Cpu> known_cpus() {
   constexpr std::int64_t kib = 1024;
-  static const auto* const all = new std::vector<Cpu>{// exit handlers may still compile
-                                                      {"generic"},
-                                                      {"haswell", Isa::avx2, 32 * kib, 8, 256 * kib},
-                                                      {"skylake", Isa::avx2, 32 * kib, 8, 256 * kib},
-                                                      {"alderlake", Isa::avx2, 48 * kib, 12, 1280 * kib},
-                                                      {"skylake-server", Isa::avx512, 32 * kib, 8, 1024 * kib},
-                                                      {"icelake-server", Isa::avx512, 48 * kib, 12, 1280 * kib},
-                                                      {"sapphirerapids", Isa::avx512, 48 * kib, 12, 2048 * kib},
-                                                      {"zen2", Isa::avx2, 32 * kib, 8, 512 * kib},
-                                                      {"zen3", Isa::avx2, 32 * kib, 8, 512 * kib},
-                                                      {"zen4", Isa::avx512, 32 * kib, 8, 1024 * kib, true},
-                                                      {"zen5", Isa::avx512, 48 * kib, 12, 1024 * kib},
-                                                      {"cortex-a76", Isa::aarch64, 64 * kib, 4, 512 * kib},
-                                                      {"cortex-a78", Isa::aarch64, 64 * kib, 4, 256 * kib},
-                                                      {"neoverse-n1", Isa::aarch64, 64 * kib, 4, 1024 * kib},
-                                                      {"neoverse-v1", Isa::aarch64, 64 * kib, 4, 1024 * kib},
-                                                      {"neoverse-v2", Isa::aarch64, 64 * kib, 4, 2048 * kib}};
+  static const auto* const all =
+      new std::vector<Cpu>{// exit handlers may still compile
+                           {"generic"},
+                           {"haswell", Isa::avx2, 32 * kib, 8, 256 * kib},
+                           {"skylake", Isa::avx2, 32 * kib, 8, 256 * kib},
+                           {"alderlake", Isa::avx2, 48 * kib, 12, 1280 * kib},
+                           {"skylake-server", Isa::avx512, 32 * kib, 8, 1024 * kib, false, true},
+                           {"icelake-server", Isa::avx512, 48 * kib, 12, 1280 * kib, false, true},
+                           {"sapphirerapids", Isa::avx512, 48 * kib, 12, 2048 * kib, false, true},
+                           {"zen2", Isa::avx2, 32 * kib, 8, 512 * kib},
+                           {"zen3", Isa::avx2, 32 * kib, 8, 512 * kib},
+                           {"zen4", Isa::avx512, 32 * kib, 8, 1024 * kib, true},
+                           {"zen5", Isa::avx512, 48 * kib, 12, 1024 * kib},
+                           {"cortex-a76", Isa::aarch64, 64 * kib, 4, 512 * kib},
+                           {"cortex-a78", Isa::aarch64, 64 * kib, 4, 256 * kib},
+                           {"neoverse-n1", Isa::aarch64, 64 * kib, 4, 1024 * kib},
+                           {"neoverse-v1", Isa::aarch64, 64 * kib, 4, 1024 * kib},
+                           {"neoverse-v2", Isa::aarch64, 64 * kib, 4, 2048 * kib}};
   return *all;
 }
 
@@ -90,6 +92,7 @@ Target target_for(Isa isa, const Cpu& cpu) {
   target.l1_bytes = cpu.l1_bytes;
   target.l1_ways = cpu.l1_ways;
   target.l2_bytes = cpu.l2_bytes;
+  if (cpu.has_distant_l3) target.l3_share_bytes = 4 << 20;
   return target;
 }
 

@@ -27,7 +27,8 @@ struct Cpu {
   Isa best = Isa::none;
   // Data caches of one core.
   std::int64_t l1_bytes = Target().l1_bytes, l1_ways = Target().l1_ways, l2_bytes = Target().l2_bytes;
-  bool halves_avx512 = false;  // its units are 256 bits wide
+  bool halves_avx512 = false;   // its units are 256 bits wide
+  bool has_distant_l3 = false;  // that dozens of cores share, as in Intel's servers
 
   bool runs(Isa isa) const { return isa == best || (best <= Isa::avx512 && isa < best); }
 };

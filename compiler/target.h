@@ -35,6 +35,7 @@ struct Target {
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l1_ways = 8;
   std::int64_t l2_bytes = 512 << 10;
+  std::int64_t l3_share_bytes = 10 << 20;  // beyond which data is worth fetching ahead
 
   std::int64_t threads = 1;
 

@@ -32,6 +32,7 @@ class Builder {
   Address argument(int number, std::string name, Scalar scalar, int64_t elements, bool writable, int alignment = 1);
   /// The caller may pass the same memory for both.
   void may_coincide(const Address& a, const Address& b);
+  void stream(const Address& address) { program_.buffers[static_cast<int>(address.buffer)].is_streamed = true; }
   /// The next free part of an argument of bytes, aligned to a cache line.
   Address allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format = "");
   /// Lets what follows use again the scratch and the shared memory that `body` takes.

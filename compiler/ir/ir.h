@@ -197,6 +197,7 @@ struct Buffer {
   std::string format;        // of what prepare stages write: equal texts mean equal bytes
   int alignment = 1;         // in bytes, that its start is sure to have
   bool is_exclusive = true;  // no other buffer that a stage names with it has the same memory
+  bool is_streamed = false;  // a hint that stores may pass the caches by, since it would not stay in them
 };
 
 enum class Phase { prepare, run };  // once for each constant filter, or on every call

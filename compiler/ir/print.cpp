@@ -22,7 +22,10 @@ class Printer {
 
   std::string print() && {
     for (const Buffer& buffer : program_.buffers) {
-      line("buffer {}: {} {}[{}] at {} + {}", buffer.name, buffer.writable ? "writable" : "constant",
+      line("buffer {}: {} {}[{}] at {} + {}", buffer.name,
+           buffer.is_streamed ? "streamed"
+           : buffer.writable  ? "writable"
+                              : "constant",
            ir::name_of(buffer.scalar), buffer.elements,
            buffer.argument == shared_memory ? "shared memory" : fmt::format("argument {}", buffer.argument),
            buffer.byte_offset);

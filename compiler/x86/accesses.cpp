@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/target.h"
 #include "compiler/x86/shuffles.h"
 
 namespace cj::x86 {
@@ -123,7 +124,9 @@ void select_store(Writer& writer, bool avx512, const Access& access, Register va
     value = convert(writer, Opcode::to_single, access.type, value);
   }
   const auto bytes = static_cast<unsigned>(access.count * ir::bytes_of(access.stored));
-  Instruction store = in_memory(Opcode::store, access);
+  // Part of a line would have to be merged with the rest in memory.
+  const bool is_streamed = access.is_streamed && bytes == cache_line_bytes;
+  Instruction store = in_memory(is_streamed ? Opcode::store_streamed : Opcode::store, access);
   store.sources = from(value);
   if (bytes >= 4) store_words(writer, avx512, store, bytes / 4);
   for (unsigned byte = bytes / 4 * 4; byte < bytes; ++byte) {

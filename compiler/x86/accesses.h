@@ -11,6 +11,7 @@ struct Access {
   ir::Scalar stored;
   int count;
   ir::Type type;
+  bool is_streamed;
 };
 
 /// Returns the last instruction, which has no result yet. No byte past the elements is read.

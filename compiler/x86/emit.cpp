@@ -55,6 +55,7 @@ class Emitter : Xbyak::CodeGenerator {
   void leave(const Function& function) {
     if (function.stack_bytes > 0) add(rsp, function.stack_bytes);
     for (size_t i = callee_saved.size(); i-- > 0;) pop(Reg64(callee_saved[i]));
+    if (has_streamed_) sfence();  // or another thread might see the task end before its stores
     vzeroupper();
     ret();
     pad_to(cache_line_bytes);
@@ -198,6 +199,20 @@ class Emitter : Xbyak::CodeGenerator {
     if (i.is_masked && result != a) i.is_double ? vblendmpd(result | k1, a, result) : vblendmps(result | k1, a, result);
   }
 
+  /// Only the caller knows how a tensor is aligned.
+  void emit_streamed_store(const Xbyak::Address& memory, const Xbyak::Ymm& value) {
+    Xbyak::Label unaligned, done;
+    lea(rax, memory);
+    test(al, cache_line_bytes - 1);
+    jnz(unaligned);
+    vmovntps(ptr[rax], value);
+    jmp(done);
+    L(unaligned);
+    vmovups(ptr[rax], value);
+    L(done);
+    has_streamed_ = true;
+  }
+
   void emit_conversion(const Instruction& i) {
     const auto result = [&](int fraction) { return vector(i.result, i.bytes / fraction); };
     const auto a = [&](int fraction) { return vector(i.sources[0], i.bytes / fraction); };
@@ -250,6 +265,7 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::load_masked:
         return avx512_ ? vmovups(result | mask(i.number) | T_z, memory) : vmaskmovps(result, a, memory);
       case Opcode::store_masked: return vmovups(memory | mask(i.number), a);
+      case Opcode::store_streamed: return emit_streamed_store(memory, a);
       case Opcode::load_byte: return vpinsrb(result, a, memory, immediate);
       case Opcode::store_byte: return vpextrb(memory, a, immediate);
       case Opcode::broadcast_byte: return vpbroadcastb(result, memory);
@@ -298,6 +314,7 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   bool avx512_;
+  bool has_streamed_ = false;
   std::vector<Xbyak::Label> labels_;
   Xbyak::Label constants_;
   std::vector<std::int64_t> masks_;
@@ -309,7 +326,7 @@ std::string emit(const Function& function, const Target& target) {
   if (function.stack_bytes > most_stack_bytes)
     fail(Fault::unsupported, "the code needs {} bytes of stack, and the limit is {}", function.stack_bytes,
          most_stack_bytes);
-  constexpr size_t longest_expansion = 24;
+  constexpr size_t longest_expansion = 32;
   constexpr size_t entry_and_exit = 384;
   std::string bytes(entry_and_exit + longest_expansion * function.code.size() + 4 * function.constants.size(), '\0');
   const Emitter emitter(function, target, bytes);

@@ -47,10 +47,11 @@ enum class Opcode : std::uint8_t {
   load,
   broadcast,
   store,
-  load_masked,   // under the 32-bit lanes set in n (AVX-512) or in a (AVX2)
-  store_masked,  // under n; AVX-512 only
-  load_byte,     // a, with its byte n from memory
-  store_byte,    // byte n of a
+  load_masked,     // under the 32-bit lanes set in n (AVX-512) or in a (AVX2)
+  store_masked,    // under n; AVX-512 only
+  store_streamed,  // a whole cache line, past the caches if it is aligned
+  load_byte,       // a, with its byte n from memory
+  store_byte,      // byte n of a
   broadcast_byte,
   prefetch,  // to level n
 

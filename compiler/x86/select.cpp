@@ -128,7 +128,8 @@ class Selector {
     sized(Opcode::load, value);  // checks the width
     if (const Scalar stored = program_[address.buffer].scalar; is_half(stored))
       fail(Fault::unsupported, "x86 code has no {} yet", name_of(stored));
-    return {indexing_.memory(address), program_[address.buffer].scalar, count, program_[value]};
+    return {indexing_.memory(address), program_[address.buffer].scalar, count, program_[value],
+            program_[address.buffer].is_streamed};
   }
 
   void select(const Load& load) {

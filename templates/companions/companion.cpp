@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "templates/gpu/cost.h"
 #include "templates/variant.h"
 
@@ -52,11 +54,20 @@ class Companion::Plan {
   }
 
   void build(const Site& site) const {
+    for (const Argument& argument : companion_.arguments()) {
+      if (site.operands.accumulate == 0 && streams(argument)) site.builder.stream(site.operands[argument.name].base);
+    }
     companion_.writer_({site.builder, target_, ir::arithmetic_of(companion_.scalar()), choice_.elements},
                        site.operands);
   }
 
  private:
+  /// An ordinary store first reads its line, which is a third of the traffic when nothing stays in the caches.
+  bool streams(const Argument& argument) const {
+    return !target_.is_gpu() && argument.role == Role::output &&
+           std::cmp_greater(argument.bytes(), 4 * target_.l3_share_bytes);
+  }
+
   const Companion& companion_;
   const Target& target_;
   Choice choice_;

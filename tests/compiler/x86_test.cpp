@@ -59,6 +59,28 @@ TEST(Emitter, ReachesPastTwoGibibytes) {
   munmap(memory, elements * sizeof(float));
 }
 
+TEST(Emitter, StreamsToMemoryOfAnyAlignment) {
+  if (!host().runs(Isa::avx512)) GTEST_SKIP() << "only AVX-512 stores whole cache lines";
+  constexpr Type line{Scalar::f32, 16};
+  constexpr int lines = 3, written = lines * line.lanes;
+  const Program program = small_program([&](Builder& builder, const Address& data) {
+    builder.stream(data);
+    builder.loop(lines, [&](const Index& i) { builder.store(builder.number(line, i + 1), data + i * line.lanes); });
+  });
+  const Target target = x86::avx512_target();
+  EXPECT_EQ(std::ranges::count(x86::select(program, program.stages[0], target).code, x86::Opcode::store_streamed,
+                               &x86::Instruction::opcode),
+            1);
+  const auto code = make_executable(x86::compile(program, target));
+  for (int first = 0; first < line.lanes; ++first) {
+    alignas(cache_line_bytes) std::array<float, written + line.lanes> memory{}, expected{};
+    for (int i = 0; i < written; ++i) expected[first + i] = static_cast<float>(floor_divide(i, line.lanes) + 1);
+    void* const data = &memory[first];
+    code->run_task(0, &data, 0);
+    EXPECT_EQ(memory, expected) << first;
+  }
+}
+
 template <class Number>
 void expect_close(Value (*function)(Value), long double (*exact)(long double), double least, double most, double ulps) {
   constexpr int64_t count = 4000;
