@@ -75,9 +75,10 @@ bool reads_all_inputs(const Convolution& conv) {
   return true;
 }
 
-void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& patch, int64_t distance) {
+void prefetch_rows(const Convolution& conv, const Target& target, const Tensor& tensor, const Box& patch,
+                   int64_t distance) {
   const Layout& layout = tensor.layout;
-  if (!is_far(conv) || !has_packed_pixels(layout)) return;
+  if (!is_far(conv, target) || !has_packed_pixels(layout)) return;
   const int64_t columns = patch.extents[dim::width];
   const Address first = tensor.at(patch.with(dim::channel, {}).origin) + patch.origin[dim::channel] * columns;
   for (int64_t row = distance; row < distance + patch.extents[dim::height]; ++row) {
@@ -86,12 +87,13 @@ void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& pat
   }
 }
 
-void prefetch_inputs(const Convolution& conv, const Tensor& x, const Box& patch, int64_t distance) {
+void prefetch_inputs(const Convolution& conv, const Target& target, const Tensor& x, const Box& patch,
+                     int64_t distance) {
   if (!reads_all_inputs(conv)) return;
   Box fresh = patch;  // what the patches before have not read
   for (int d = first_axis; d < rank; ++d)
     fresh = fresh.with(d, {conv.window[d].position(patch.origin[d], 0), patch.extents[d] * conv.window[d].stride});
-  prefetch_rows(conv, x, fresh, conv.window[dim::height].reach(distance));
+  prefetch_rows(conv, target, x, fresh, conv.window[dim::height].reach(distance));
 }
 
 double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box,

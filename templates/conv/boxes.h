@@ -30,7 +30,9 @@ void for_each_box(Builder& builder, const Grid& grid, Outer outer, const Index& 
                   const std::function<void(const Span&, const Box&)>& body);
 
 /// Whether the tensors outgrow what a core can count on in the last cache.
-inline bool is_far(const Convolution& conv) { return conv.bytes() > 10 << 20; }
+inline bool is_far(const Convolution& conv, const Target& target) {
+  return conv.bytes() > static_cast<double>(target.l3_share_bytes);
+}
 inline bool has_packed_pixels(const Layout& layout) {
   return layout.step(dim::channel) == 1 && layout.strides[dim::width] == layout.extents[dim::channel];
 }
@@ -38,9 +40,11 @@ inline bool has_packed_pixels(const Layout& layout) {
 bool reads_all_inputs(const Convolution& conv);
 /// Each patch of a depthwise layer fetches its share of the rows `distance` further down, in the order of memory,
 /// if they are far. Hardware cannot foresee the patches' own order.
-void prefetch_rows(const Convolution& conv, const Tensor& tensor, const Box& patch, int64_t distance);
+void prefetch_rows(const Convolution& conv, const Target& target, const Tensor& tensor, const Box& patch,
+                   int64_t distance);
 /// The same for x, given a patch and a distance in y.
-void prefetch_inputs(const Convolution& conv, const Tensor& x, const Box& patch, int64_t distance);
+void prefetch_inputs(const Convolution& conv, const Target& target, const Tensor& x, const Box& patch,
+                     int64_t distance);
 
 /// The cycles to bring a box of a tensor from wherever `footprint` bytes fit.
 double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box,

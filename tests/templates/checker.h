@@ -25,6 +25,7 @@ class Checker {
   void shrink_caches() {
     options_.target.l1_bytes = 4 << 10;
     options_.target.l2_bytes = 32 << 10;
+    options_.target.l3_share_bytes = 1 << 10;
   }
 
   /// Makes ties, zeros and, for a maximum, NaNs and infinities common.

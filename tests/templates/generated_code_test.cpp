@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "compiler/cpu.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/print.h"
 #include "runtime/cli/problem_list.h"
@@ -38,6 +39,33 @@ TEST(GeneratedCode, DepthwiseFilterGradientsFetchAheadOnlyWhenFar) {
       EXPECT_EQ(ir::to_string(program).find("prefetch") != std::string::npos, batch > 1) << problem->canonical();
     }
   }
+}
+
+std::string default_ir(const std::string& text, const Target& target) {
+  const auto problem = parse_problem(text);
+  return ir::to_string(lowered_program(*problem, problem->candidates(target, 1).front().schedule, target));
+}
+
+TEST(GeneratedCode, FarDepthwiseLayersKeepTheirChannelsTogetherToFetchAhead) {
+  for (const Cpu& cpu : known_cpus()) {
+    const auto fetches = [&](int batch) {
+      const std::string text = "conv filters=640 groups=640 kernel=3 pad=1 layout=nhwc input={}x640x13x13";
+      return default_ir(fmt::format(fmt::runtime(text), batch), target_for(Isa::avx512, cpu)).find("prefetch") !=
+             std::string::npos;
+    };
+    EXPECT_FALSE(fetches(1)) << cpu.name;
+    EXPECT_EQ(fetches(8), cpu.has_distant_l3) << cpu.name;
+    EXPECT_TRUE(fetches(32)) << cpu.name;
+  }
+}
+
+TEST(GeneratedCode, OnlyLargeOutputsThatAreNotReadPassTheCachesBy) {
+  const auto streams = [](const std::string& text) {
+    return default_ir(text, x86::avx512_target()).find("streamed") != std::string::npos;
+  };
+  EXPECT_TRUE(streams("prelu input=64x64x64x64"));
+  EXPECT_FALSE(streams("prelu input=64x64x64x64 accumulate=1"));
+  EXPECT_FALSE(streams("prelu input=4x64x64x64"));
 }
 
 void for_each_layer(const std::function<void(const Problem&, const ir::Program&, const Target&)>& check,

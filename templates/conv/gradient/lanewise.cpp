@@ -84,7 +84,7 @@ class Writer : Lanewise {
 
   /// Whether each tile fetches the next one's planes of y, whose rows are read side by side. With one tap there is no
   /// arithmetic to do meanwhile.
-  bool fetches_planes() const { return is_far(conv_) && choice_.planar && !stages_y() && conv_.taps() > 1; }
+  bool fetches_planes() const { return is_far(conv_, target_) && choice_.planar && !stages_y() && conv_.taps() > 1; }
 
   /// Fetches a patch's share of the box below, in the order of memory. Hardware cannot foresee the patches' own order.
   void prefetch_below(const Pass& pass, const Box& patch) const {

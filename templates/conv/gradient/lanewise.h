@@ -44,7 +44,7 @@ class Lanewise {
   /// Whether each box fetches the one below it. Both must fit the cache, and each must be one run of memory.
   bool streams() const {
     const double bytes = Stager::bytes(conv_, inputs_) + volume(outputs_) * conv_.element_bytes();
-    return is_far(conv_) && !choice_.planar && groups_ == conv_.groups && !choice_.x_staged && !stages_y() &&
+    return is_far(conv_, target_) && !choice_.planar && groups_ == conv_.groups && !choice_.x_staged && !stages_y() &&
            has_packed_pixels(conv_.x) && has_packed_pixels(conv_.y) && reads_all_inputs(conv_) &&
            3 * bytes < real(target_.l2_bytes) && outputs_[dim::depth] == 1 &&
            (outputs_[dim::height] == 1 || outputs_[dim::width] == conv_.y.extents[dim::width]);

@@ -39,8 +39,9 @@ class Model : Lanewise {
       const double reading = fetch_box_cycles(source, target_, source.x, fresh, reduction_.footprint());
       if (is_x ? choice_.x_staged == 0 : !stages_y()) {
         // Hardware does not fetch ahead for vectors that lie apart, and a patch waits for each.
-        const bool is_scattered = !choice_.planar && !streams() &&
-                                  (is_far(conv_) || (groups_ < conv_.groups && groups_ * bytes <= cache_line_bytes));
+        const bool is_scattered =
+            !choice_.planar && !streams() &&
+            (is_far(conv_, target_) || (groups_ < conv_.groups && groups_ * bytes <= cache_line_bytes));
         (is_scattered ? alone : meanwhile) += 0.8 * reading;
       } else {
         alone += overlapped(1.3 * Stager::cycles(source, target_, along_, box) +
@@ -128,9 +129,9 @@ std::vector<Choice> Lanewise::propose(const Convolution& conv, const Target& tar
         choice.groups = std::min(groups, conv.groups);
         for (const int64_t parts : Reduction::part_counts(target, ceil_divide(conv.groups, groups))) {
           choice.parts = parts;
-          for (const Pixels& box :
-               pixel_boxes(conv, planar ? Pixels{1, choice.patch, 8 * line} : Pixels{1, 1, is_far(conv) ? 16 : 32}, 3,
-                           1 << 14, parts)) {
+          for (const Pixels& box : pixel_boxes(
+                   conv, planar ? Pixels{1, choice.patch, 8 * line} : Pixels{1, 1, is_far(conv, target) ? 16 : 32}, 3,
+                   1 << 14, parts)) {
             choice.box = box;
             for (choice.x_staged = can_read_in_place(conv, planar != 0) ? 0 : 1; choice.x_staged < 2; ++choice.x_staged)
               choices.push_back(choice);

@@ -28,8 +28,8 @@ class Writer : Depthwise {
                   tiles(builder, groups, type_.lanes, [&](const Span& channels) {
                     const Box patch(box[dim::batch], channels, plane, lines, columns);
                     if (groups.size == conv_.groups && !stager) {
-                      prefetch_inputs(conv_, x, patch, lines.size);
-                      prefetch_rows(conv_, site.y, patch, lines.size);
+                      prefetch_inputs(conv_, target_, x, patch, lines.size);
+                      prefetch_rows(conv_, target_, site.y, patch, lines.size);
                     }
                     output.put(box, compute_patch(x, panels.part(0, channels.begin, 0), patch));
                   });

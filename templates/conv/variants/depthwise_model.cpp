@@ -68,16 +68,18 @@ class Model : Depthwise {
     const bool is_crowded =
         rows * inputs(across, columns, across.kernel) > sets * real(target_.l1_bytes / cache_line_bytes);
     const double streams = conv_.x.step(dim::channel) == 1 ? 0 : real(box_[dim::channel]);
-    const BoxCycles parts{
-        .computing = patches * (step_cycles(products, loads + lines * real(conv_.taps())) + 1.2 * rows + tile_cycles +
-                                (is_crowded ? 0.7 * loads : 0)),
-        .fetching = 1.3 * fetch_cycles(target_, patches * loads * type_.lanes * bytes, strip_bytes),
-        .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::channel, box_) +
-                                        fetch_cycles(target_, x_bytes, x_bytes + 2 * y_bytes)
-                                  : 0,
-        .reading = 0.29 * (1 + 0.1 * streams) * fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(box_), all_bytes),
-        .finishing = Output::cycles(conv_, target_, type_, dim::channel, box_),
-        .writing = write_box_cycles(conv_, target_, box_, all_bytes)};
+    // Only a box with all channels fetches ahead. The others wait for each of their short runs.
+    const bool waits = is_far(conv_, target_) && has_packed_pixels(conv_.x) && box_[dim::channel] < conv_.groups;
+    const BoxCycles parts{.computing = patches * (step_cycles(products, loads + lines * real(conv_.taps())) +
+                                                  1.2 * rows + tile_cycles + (is_crowded ? 0.7 * loads : 0)),
+                          .fetching = 1.3 * fetch_cycles(target_, patches * loads * type_.lanes * bytes, strip_bytes),
+                          .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::channel, box_) +
+                                                          fetch_cycles(target_, x_bytes, x_bytes + 2 * y_bytes)
+                                                    : 0,
+                          .reading = (waits ? 2.5 : 0.29) * (1 + 0.1 * streams) *
+                                     fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(box_), all_bytes),
+                          .finishing = Output::cycles(conv_, target_, type_, dim::channel, box_),
+                          .writing = write_box_cycles(conv_, target_, box_, all_bytes)};
     return parts.total(Output::is_buffered(conv_, dim::channel));
   }
 };

@@ -83,7 +83,7 @@ class Spread {
         for_each_patch(builder, box, dim::channel, conv_.window[dim::height].stride, conv_.window[dim::width].stride,
                        choice_.vectors * type_.lanes, [&](const Box& patch) {
                          if (box.extents[dim::channel] == conv_.groups)
-                           prefetch_rows(conv_, site.y, patch, patch.extents[dim::height]);
+                           prefetch_rows(conv_, target_, site.y, patch, patch.extents[dim::height]);
                          output.put(box, compute_patch(y, panels, patch));
                        });
         output.flush(box);
