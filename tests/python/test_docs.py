@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import shutil
 import subprocess
 import sys
 import types
@@ -26,7 +27,7 @@ SUBSTITUTES = {
     r"\./dev test$": "test -x dev",  # which is running this
     r"\./dev bench$": "./dev bench --benchmark_filter=cache_hit",
     r"^apt install": "apt-get --simulate install",
-    r"^micromamba create": "micromamba create --yes --dry-run" if IS_FULL else "true",
+    r"^micromamba create": "micromamba create --yes --dry-run" if IS_FULL and shutil.which("micromamba") else "true",
     r"\bPROBLEM\b": "maxpool input=1x4x8 kernel=2",
 }
 APP = f"""#!{sys.executable}
