@@ -58,6 +58,22 @@ Value across_lanes(Value value) {
   return value;
 }
 
+/// Stores vectors only at multiples of their size, and single elements before and after those.
+void copy_in_aligned_vectors(Builder& builder, Type type, const Address& from, const Address& to, int64_t count,
+                             const Address& ahead) {
+  const auto copy = [&](Type unit, const Index& first) { builder.store(builder.load(unit, from + first), to + first); };
+  const auto copy_element = [&](const Index& i) { copy({type.scalar, 1}, i); };
+  const Index head = builder.modulo(to.offset * -1, type.lanes),
+              vectors = builder.divide(head * -1 + count, type.lanes);
+  builder.prefetch(to + (count - 1), 1);  // or its store would hold up those behind it
+  builder.loop(0, head, copy_element);
+  builder.loop(0, vectors, [&](const Index& i) {
+    builder.prefetch(ahead + i * type.lanes, 1);
+    copy(type, head + i * type.lanes);
+  });
+  builder.loop(head + vectors * type.lanes, count, copy_element);
+}
+
 /// A reduction in parts, which keep rounding errors small and give all tasks work. A second stage adds them in f64.
 class Sum {
  public:
@@ -264,6 +280,24 @@ Tensor Region::buffer(const std::string& label, const Box& part) const {
   const Layout own = dense_like(layout, part.extents);
   return Tensor{&sweep.builder, sweep.builder.task_scratch(label, sweep.scalar, own.span()), own}.placed_at(
       part.origin);
+}
+
+void Region::write(const Tensor& output, const Tensor& source, const std::function<void(const Tensor&)>& fill) const {
+  const Type line{sweep.scalar, cache_line_bytes / ir::bytes_of(sweep.scalar)};
+  Layout part = output.layout;
+  part.extents = box.extents;
+  const bool splits_lines = sweep.builder.is_streamed(output.base) && sweep.target.vector_bytes == cache_line_bytes &&
+                            box.extents[vector_dimension(layout)] % line.lanes != 0;
+  // A short run is mostly its two ends, and a long one would not stay in the caches.
+  const bool is_one_fair_run =
+      part.block == 1 && part.is_dense() && part.span() / line.lanes >= 16 && part.span() <= 16 * sweep.elements;
+  if (!splits_lines || !is_one_fair_run) return fill(output);
+  const Tensor joined = buffer("joined", box);
+  fill(joined);
+  Point last = box.origin;
+  for (int d = 0; d < rank; ++d) last[d].add(box.extents[d] - 1);
+  copy_in_aligned_vectors(sweep.builder, line, joined.at(box.origin), output.at(box.origin), part.span(),
+                          source.at(last));
 }
 
 Tensor broadcast_to(Tensor tensor, const Extents& extents) {

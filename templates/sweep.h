@@ -48,6 +48,9 @@ struct Region {
   /// The same, a few neighbouring vectors at a time. `prologue` writes what all runs need.
   void each_run(const Box& part, const Prologue& prologue, const RunBody& body) const;
   Tensor buffer(const std::string& label, const Box& part) const;
+  /// Has `fill` store all of the region of `output`, which has its layout. Only whole cache lines can be streamed, so
+  /// rows that are not made of those go through a buffer. While that empties, what follows in `source` is fetched.
+  void write(const Tensor& output, const Tensor& source, const std::function<void(const Tensor&)>& fill) const;
 };
 
 /// The same memory seen with these extents, repeated along the dimensions in which it has one element.

@@ -33,6 +33,7 @@ class Builder {
   /// The caller may pass the same memory for both.
   void may_coincide(const Address& a, const Address& b);
   void stream(const Address& address) { program_.buffers[static_cast<int>(address.buffer)].is_streamed = true; }
+  bool is_streamed(const Address& address) const { return program_[address.buffer].is_streamed; }
   /// The next free part of an argument of bytes, aligned to a cache line.
   Address allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format = "");
   /// Lets what follows use again the scratch and the shared memory that `body` takes.

@@ -13,23 +13,30 @@ void forward(const Point& corner, const Sweep& sweep, const Operands& operands) 
   const int fastest = y.layout.fastest(y.layout.extents), d = fastest < first_axis ? dim::width : fastest;
   const int64_t begin = corner[d].constant(), end = begin + x.layout.extents[d];
   sweep.regions("pad", y.layout, d, [&](const Region& region) {
-    region.each(region.box.with(d, {begin, end - begin}), [&](Type type, const Lanes& lanes) {
-      Lanes source = lanes;
-      for (int axis = first_axis; axis < rank; ++axis) source.first[axis].add(corner[axis], -1);
-      y.update(x.load_or(0, type, source), lanes, operands.accumulate);
-    });
-    for (const Span& edge : {Span{0, begin}, Span{end, y.layout.extents[d] - end}}) {
-      region.each(region.box.with(d, edge), [&](Type type, const Lanes& lanes) {
-        y.update(sweep.builder.constant(type, 0), lanes, operands.accumulate);
+    region.write(y, x, [&](const Tensor& padded) {
+      region.each(region.box.with(d, {begin, end - begin}), [&](Type type, const Lanes& lanes) {
+        Lanes source = lanes;
+        for (int axis = first_axis; axis < rank; ++axis) source.first[axis].add(corner[axis], -1);
+        padded.update(x.load_or(0, type, source), lanes, operands.accumulate);
       });
-    }
+      for (const Span& edge : {Span{0, begin}, Span{end, y.layout.extents[d] - end}}) {
+        region.each(region.box.with(d, edge), [&](Type type, const Lanes& lanes) {
+          padded.update(sweep.builder.constant(type, 0), lanes, operands.accumulate);
+        });
+      }
+    });
   });
 }
 
 void backward(const Point& corner, const Sweep& sweep, const Operands& operands) {
   const Tensor &dx = operands["dx"], &dy = operands["dy"], inside{dy.builder, dy.at(corner), dy.layout};
-  sweep.map("crop", dx.layout,
-            [&](Type type, const Lanes& lanes) { dx.update(inside.load(type, lanes), lanes, operands.accumulate); });
+  sweep.regions("crop", dx.layout, {}, [&](const Region& region) {
+    region.write(dx, inside, [&](const Tensor& cropped) {
+      region.each(region.box, [&](Type type, const Lanes& lanes) {
+        cropped.update(inside.load(type, lanes), lanes, operands.accumulate);
+      });
+    });
+  });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tests/support.h"
+#include "tests/templates/checker.h"
 #include "tests/templates/run_on.h"
 
 namespace cj::test {
@@ -56,6 +57,30 @@ TEST(Companions, SumMoreChannelsThanRegistersHold) {
       cli::Arrays after =
           run_on("prelu input=1x131x20x30 pass=backward " + keys, {{"x", x}, {"dy", Array(x.size(), 1)}}, option);
       EXPECT_EQ(after["dslopes"], expected) << keys << option;
+    }
+  }
+}
+
+TEST(Companions, PadJoinsTheRowsThatItStreams) {
+  Target target = parse_options("isa=avx512").target;
+  target.l3_share_bytes = 1 << 10;
+  for (const auto& [keys, joins] :
+       std::vector<std::pair<std::string, bool>>{{"input=2x3x57x59 pad=1", true},
+                                                 {"input=2x3x57x59 pad=1 pass=backward", true},
+                                                 {"input=1x2x99x98 pad=0:3x2:1 type=f64", true},
+                                                 {"input=3x37x5x6 pad=2", true},
+                                                 {"input=2x3x41x40 pad=1 layout=nhwc", true},
+                                                 {"input=2x3x41x40 pad=1 x.layout=nchw8c", true},
+                                                 {"input=2x3x30x30 pad=1", false},
+                                                 {"input=1x1x70001 pad=1", false},
+                                                 {"input=2x3x57x59 pad=1 accumulate=1", false},
+                                                 {"input=1x1x57x59 pad=1 y.strides=4000x4000x62x1", false}}) {
+    const ir::Program program = parse_problem("pad " + keys)->build("sweep:elements=4096,tasks=1", target);
+    EXPECT_EQ(std::ranges::count(program.buffers, "joined", &ir::Buffer::name) > 0, joins) << keys;
+    for (const std::string& option : native_options()) {
+      Checker checker("pad " + keys, option + " threads=3");
+      checker.shrink_caches();
+      checker.check_all();
     }
   }
 }
