@@ -13,6 +13,9 @@ from ..layouts import CPU, Spec
 from ..plan import plan_for
 from ..problem import with_keys
 
+# Inductor's way past the dispatcher takes half the time. It is private, so a later PyTorch may lack it.
+_empty_strided_cpu = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
+
 
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
@@ -37,6 +40,8 @@ class Torch(Framework):
 
     def allocator(self, spec: Spec) -> Callable[[], Any]:
         dtype, device = getattr(torch, spec.dtype), _device(spec.device)
+        if spec.device == CPU and _empty_strided_cpu:
+            return functools.partial(_empty_strided_cpu, tuple(spec.shape), tuple(spec.strides), dtype)
         return functools.partial(torch.empty_strided, spec.shape, spec.strides, dtype=dtype, device=device)
 
     def adopt(self, array: Any, is_written: bool = False) -> Any:
