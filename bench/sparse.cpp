@@ -13,7 +13,7 @@ void against_dense(benchmark::State& state, const std::string& text, const std::
                    const std::string& options) {
   const std::unique_ptr<const Problem> dense = parse_problem(text);
   cli::Arrays tensors = cli::random_tensors(*dense, 1);
-  std::mt19937 generator(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should be the same
+  std::mt19937 generator(1);  // every run should be the same
   std::bernoulli_distribution is_present(density);
   for (double& element : tensors.at(operand)) element = is_present(generator) ? element : 0;
 

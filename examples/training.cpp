@@ -81,7 +81,7 @@ int main() try {
   const Workspace::Scope training(parameters);
   const Floats w1 = floats(parameters, first_y, "w"), bias = floats(parameters, first_y, "bias"),
                w2 = floats(parameters, second_y, "w");
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should be the same
+  std::mt19937 random(1);  // every run should be the same
   std::normal_distribution<float> normal(0, 0.2F);
   for (const Floats weights : {w1, w2}) std::ranges::generate(weights, [&] { return normal(random); });
   std::ranges::fill(bias, 0.0F);

@@ -297,9 +297,10 @@ class Selector {
   }
 
   Instruction shift(ValueId a, ValueId bits) {
-    if (!constant_ || constant_->result != bits || !fold(bits)) return binary(Opcode::shift_words, a, bits, false);
+    const std::optional<Constant> count = constant_;
+    if (!count || count->result != bits || !fold(bits)) return binary(Opcode::shift_words, a, bits, false);
     Instruction instruction = unary(Opcode::shift_right, a);
-    instruction.number = static_cast<int>(constant_->number);
+    instruction.number = static_cast<int>(count->number);
     return instruction;
   }
 

@@ -99,7 +99,7 @@ TEST(EdgeCases, InputsMayHaveMoreThanTwoBillionElements) {
   constexpr int64_t width = (int64_t{1} << 31) + 64;
   const cli::GuardedMemory memory(width * sizeof(float), sizeof(float), cli::GuardedMemory::Side::end);
   auto* const x = reinterpret_cast<float*>(memory.data());
-  madvise(x - reinterpret_cast<std::uintptr_t>(x) % 4096 / sizeof(float), width * sizeof(float), MADV_HUGEPAGE);
+  madvise(memory.data() - reinterpret_cast<std::uintptr_t>(x) % 4096, width * sizeof(float), MADV_HUGEPAGE);
   x[width - 3] = 5;
   std::array<float, 64> y{};
   std::array<int64_t, 2> indices{};
