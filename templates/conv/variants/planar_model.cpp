@@ -136,8 +136,9 @@ Choice Planar::with_usual_prefetches() const {
   choice.fetch_x =
       can_fetch_inputs() && conv_.bytes() > real(target_.l2_bytes) && filters_ <= most_panels * choice_.filters;
   // Likewise y, if it is far away and written in many planes at once.
-  choice.fetch_y = can_fetch_outputs() && conv_.filters() > 8 &&
-                   volume(conv_.y.extents) * conv_.element_bytes() > 8 * real(target_.l2_bytes);
+  const double near_bytes = real(std::min(8 * target_.l2_bytes, target_.l3_share_bytes));
+  choice.fetch_y =
+      can_fetch_outputs() && conv_.filters() > 8 && volume(conv_.y.extents) * conv_.element_bytes() > near_bytes;
   return choice;
 }
 
