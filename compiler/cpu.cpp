@@ -92,6 +92,7 @@ Target target_for(Isa isa, const Cpu& cpu) {
   target.l1_bytes = cpu.l1_bytes;
   target.l1_ways = cpu.l1_ways;
   target.l2_bytes = cpu.l2_bytes;
+  target.has_distant_l3 = cpu.has_distant_l3;
   if (cpu.has_distant_l3) target.l3_share_bytes = 4 << 20;
   return target;
 }

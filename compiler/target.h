@@ -36,6 +36,7 @@ struct Target {
   std::int64_t l1_ways = 8;
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t l3_share_bytes = 10 << 20;  // beyond which data is worth fetching ahead
+  bool has_distant_l3 = false;             // so far that only the hardware's own prefetchers keep up with a stream
 
   std::int64_t threads = 1;
 

@@ -104,6 +104,20 @@ double fetch_box_cycles(const Convolution& conv, const Target& target, const Lay
          scatter_factor(run_bytes(layout, box, bytes));
 }
 
+double read_box_cycles(const Convolution& conv, const Target& target, const Extents& box, double footprint,
+                       bool is_staged, double weight) {
+  // Hardware follows so many streams. A tile reads all planes in turn, and staging reads a run of each at a time.
+  constexpr int64_t most_streams = 32;
+  constexpr double shortest_stream_bytes = 1024, unforeseen_weight = 4;
+  const int bytes = conv.element_bytes();
+  const bool has_many_far_planes = target.has_distant_l3 && conv.taps() == 1 && conv.channels() > most_streams &&
+                                   conv.x.block == 1 && conv.x.strides[dim::width] == 1 &&
+                                   volume(conv.x.extents) * bytes > 2 * real(target.l3_share_bytes);
+  const bool is_streamed = is_staged && run_bytes(conv.x, box, bytes) >= shortest_stream_bytes;
+  return (has_many_far_planes && !is_streamed ? unforeseen_weight : weight) *
+         fetch_box_cycles(conv, target, conv.x, box, footprint);
+}
+
 double write_box_cycles(const Convolution& conv, const Target& target, const Extents& box, double footprint) {
   return fetch_box_cycles(conv, target, conv.y, box, footprint) +
          (conv.residual ? fetch_box_cycles(conv, target, *conv.residual, box, footprint) : 0);

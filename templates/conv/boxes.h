@@ -49,6 +49,9 @@ void prefetch_inputs(const Convolution& conv, const Target& target, const Tensor
 /// The cycles to bring a box of a tensor from wherever `footprint` bytes fit.
 double fetch_box_cycles(const Convolution& conv, const Target& target, const Layout& layout, Extents box,
                         double footprint);
+/// The same for a box of x, with the weight that a variant gives to waiting for it.
+double read_box_cycles(const Convolution& conv, const Target& target, const Extents& box, double footprint,
+                       bool is_staged, double weight);
 /// The same for a box of y, with the residual.
 double write_box_cycles(const Convolution& conv, const Target& target, const Extents& box, double footprint);
 

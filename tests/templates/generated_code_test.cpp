@@ -59,6 +59,21 @@ TEST(GeneratedCode, FarDepthwiseLayersKeepTheirChannelsTogetherToFetchAhead) {
   }
 }
 
+TEST(GeneratedCode, ManyPlanesBeyondADistantCacheAreStagedInLongRuns) {
+  for (const Cpu& cpu : known_cpus()) {
+    if (!cpu.runs(Isa::avx512)) continue;
+    const auto stages_long_runs = [&](int batch) {
+      const auto problem = parse_problem(fmt::format("conv input={}x120x48x48 filters=20 kernel=1 layout=nchw", batch));
+      const std::string schedule = problem->candidates(target_for(Isa::avx512, cpu), 1).front().schedule;
+      const std::string knob = "columns=";
+      return schedule.find("staged=1") != std::string::npos &&
+             std::stoi(schedule.substr(schedule.find(knob) + knob.size())) >= 256;
+    };
+    EXPECT_FALSE(stages_long_runs(1)) << cpu.name;
+    EXPECT_EQ(stages_long_runs(16), cpu.has_distant_l3) << cpu.name;
+  }
+}
+
 TEST(GeneratedCode, OnlyLargeOutputsThatAreNotReadPassTheCachesBy) {
   const auto streams = [](const std::string& text) {
     return default_ir(text, x86::avx512_target()).find("streamed") != std::string::npos;

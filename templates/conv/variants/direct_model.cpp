@@ -79,8 +79,8 @@ class Model : Direct {
         .staging = choice_.staged ? blocks_ * (Stager::cycles(conv_, target_, dim::channel, inputs_) +
                                                fetch_cycles(target_, 2 * x_bytes_, block_bytes_))
                                   : 0,
-        .reading = (choice_.fetch_x ? 0.6 : 2.1) * blocks_ *
-                   fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
+        .reading = blocks_ * read_box_cycles(conv_, target_, conv_.reach(inputs_), all_bytes, choice_.staged,
+                                             choice_.fetch_x ? 0.6 : 2.1),
         .finishing =
             filters / real(outputs_[dim::channel]) * Output::cycles(conv_, target_, type_, dim::channel, outputs_),
         .writing = filters / real(written[dim::channel]) * write_box_cycles(conv_, target_, written, all_bytes)};

@@ -69,20 +69,20 @@ class Model : Planar {
     const double tile_bytes = real(conv_.channels() * type_.lanes) * vectors_ * bytes_;
     const double x_each_tap =
         conv_.taps() == 1 ? 0 : fetch_cycles(target_, tile_bytes * real(conv_.taps()) * tiles_, tile_bytes);
-    const BoxCycles parts{.computing = computing(),
-                          .fetching = fetch_cycles(target_, w_bytes_ / boxes, all_bytes) +
-                                      fetch_cycles(target_, w_bytes_, box_bytes_) + x_each_panel + x_each_tap,
-                          .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
-                                                          fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
-                                                    : 0,
-                          .reading = (choice_.fetch_x  ? (choice_.staged || overreach > 1 ? 0.85 : 0.16)
-                                      : choice_.staged ? 1.3
-                                                       : 1.2) *
-                                     fetch_box_cycles(conv_, target_, conv_.x, conv_.reach(inputs_), all_bytes),
-                          .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
-                          .writing = (choice_.fetch_y ? 0.62 : 1.5) *
-                                     write_box_cycles(conv_, target_, outputs_, all_bytes) *
-                                     (1 + 0.75 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
+    const double waiting = choice_.fetch_x  ? (choice_.staged || overreach > 1 ? 0.85 : 0.16)
+                           : choice_.staged ? 1.3
+                                            : 1.2;
+    const BoxCycles parts{
+        .computing = computing(),
+        .fetching = fetch_cycles(target_, w_bytes_ / boxes, all_bytes) + fetch_cycles(target_, w_bytes_, box_bytes_) +
+                    x_each_panel + x_each_tap,
+        .staging = choice_.staged ? Stager::cycles(conv_, target_, dim::width, inputs_) +
+                                        fetch_cycles(target_, 2 * x_bytes_, box_bytes_)
+                                  : 0,
+        .reading = read_box_cycles(conv_, target_, conv_.reach(inputs_), all_bytes, choice_.staged, waiting),
+        .finishing = Output::cycles(conv_, target_, type_, dim::width, outputs_),
+        .writing = (choice_.fetch_y ? 0.62 : 1.5) * write_box_cycles(conv_, target_, outputs_, all_bytes) *
+                   (1 + 0.75 * cache_line_bytes / (vectors_ * type_.lanes * bytes_))};
     return parts.total(Output::is_buffered(conv_, dim::width));
   }
 
