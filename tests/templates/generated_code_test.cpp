@@ -70,7 +70,7 @@ TEST(GeneratedCode, ManyPlanesBeyondADistantCacheAreStagedInLongRuns) {
              std::stoi(schedule.substr(schedule.find(knob) + knob.size())) >= 256;
     };
     EXPECT_FALSE(stages_long_runs(1)) << cpu.name;
-    EXPECT_EQ(stages_long_runs(16), cpu.has_distant_l3) << cpu.name;
+    for (const int batch : {3, 16}) EXPECT_EQ(stages_long_runs(batch), cpu.has_distant_l3) << cpu.name;
   }
 }
 
