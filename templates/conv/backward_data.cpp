@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "templates/conv/forward.h"
+#include "templates/conv/merged.h"
 #include "templates/cost.h"
 
 namespace cj::conv {
@@ -31,14 +32,6 @@ struct Phase {
     return true;
   }
 };
-
-/// Keeps `count` indices along a dimension, and returns the offset of the first.
-int64_t slice(Layout& layout, int d, int64_t first, int64_t step, int64_t count) {
-  const int64_t offset = first * layout.strides[d];
-  layout.extents[d] = count;
-  layout.strides[d] = count > 1 ? layout.strides[d] * step : 0;
-  return offset;
-}
 
 /// Makes it a convolution with no channels, which leaves the rest of its axes whole.
 void drop_products(Convolution& conv) {
@@ -117,6 +110,13 @@ std::vector<Convolution> distinct(const std::vector<Phase>& phases) {
 
 }  // namespace
 
+int64_t slice(Layout& layout, int d, int64_t first, int64_t step, int64_t count) {
+  const int64_t offset = first * layout.strides[d];
+  layout.extents[d] = count;
+  layout.strides[d] = count > 1 ? layout.strides[d] * step : 0;
+  return offset;
+}
+
 Convolution transposed(const Convolution& conv) {
   Convolution result = conv;
   std::swap(result.x, result.y);
@@ -150,12 +150,14 @@ std::vector<Candidate> backward_data_candidates(const Convolution& conv, const T
   }
   std::vector<Candidate> best = whole_menu(conv, target).candidates(target, limit);
   if (!parts.empty()) std::ranges::move(joined_candidates(parts), std::back_inserter(best));
+  std::ranges::move(merged_candidates(conv, target, limit), std::back_inserter(best));
   std::ranges::stable_sort(best, {}, &Candidate::cycles);
   best.resize(std::min(limit, best.size()));
   return best;
 }
 
 void write_backward_data(const Site& site, std::string_view schedule) {
+  if (schedule.starts_with(merged_prefix)) return write_merged(site, schedule);
   const Menu whole = whole_menu(site.conv, site.target);
   if (whole.offers(schedule)) return whole.build(site, schedule);
   const std::vector<Phase> phases = phases_of(site.conv, site.target);

@@ -6,6 +6,9 @@
 
 namespace cj::conv {
 
+/// Keeps `count` indices along a dimension, and returns the offset of the first.
+int64_t slice(Layout& layout, int d, int64_t first, int64_t step, int64_t count);
+
 /// With x and y exchanged, and filters and channels too. The axes are still those of the original.
 Convolution transposed(const Convolution& conv);
 

@@ -93,7 +93,9 @@ bool Convolution::is_accurate_in_tf32() const {
   return product_error * error_gain() <= 0.5 * bound;
 }
 
-double Convolution::error_gain() const { return activation.error_gain(std::sqrt(real(channels()) * real(taps()))); }
+double Convolution::error_gain() const {
+  return later_error_gain * activation.error_gain(std::sqrt(real(channels()) * real(taps())));
+}
 
 Convolution simplified(const Convolution& conv, const Target& target) {
   std::vector<Strided> axes = axes_of(conv);

@@ -29,6 +29,7 @@ struct Convolution {
   bool is_flipped = false;
   int64_t group_skew = 0;  // from each group's filters to the next, beyond what their stride gives
   bool writes_filter = false;
+  double later_error_gain = 1;  // of an activation that another stage applies
 
   bool operator==(const Convolution&) const = default;
   Workload workload(const Target& target) const;

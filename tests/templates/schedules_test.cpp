@@ -26,7 +26,7 @@ TEST_P(Schedules, EveryCandidateMatchesTheReference) {
   }
   const std::vector<std::set<std::string>> expected{
       {"depthwise", "direct", "plain", "planar", "winograd"},
-      {"depthwise", "direct", "fill", "gather", "plain", "planar", "winograd"},
+      {"depthwise", "direct", "fill", "gather", "merged/direct", "merged/planar", "plain", "planar", "winograd"},
       {"direct", "lanewise", "plain", "winograd"},
       {"direct", "gather", "lanewise", "planar", "winograd"},
       {"plain", "scatter", "tiled"},

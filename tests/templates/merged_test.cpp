@@ -1,0 +1,57 @@
+// Strided gradients and transposed convolutions into few channels, with their phases merged.
+#include "templates/conv/merged.h"
+
+#include <set>
+
+#include "tests/templates/checker.h"
+#include "tests/templates/random_problem.h"
+
+namespace cj::test {
+namespace {
+
+std::vector<Candidate> merged_among(std::vector<Candidate> candidates) {
+  std::erase_if(candidates, [](const Candidate& one) { return !one.schedule.starts_with(conv::merged_prefix); });
+  return candidates;
+}
+
+TEST(MergedPhases, MatchTheReference) {
+  for (const char* problem :
+       {"conv input=2x3x45x37 filters=20 kernel=7 stride=2 pad=3 pass=backward_data accumulate=0.5",
+        "conv input=2x3x35x35 filters=9 kernel=11 stride=4 pass=backward_data type=f64 w.constant=1",
+        "conv input=1x2x9x14x15 filters=8 kernel=3x5x1 stride=2x1x3 pad=1x2x0 pass=backward_data",
+        "conv input=3x1x2x301 filters=5 kernel=3x10 stride=3x5 pad=1x4 pass=backward_data",
+        "conv input=1x3x32x48 filters=7 kernel=16 stride=16 pass=backward_data math=strict",
+        "conv_transpose input=2x24x13x9 filters=3 kernel=4 stride=2 pad=1 bias=1 residual=1 act=tanh w.constant=1",
+        "conv_transpose input=1x6x8x11 filters=2 kernel=3 stride=3 pad=1 output_pad=2 bias=1 act=relu"}) {
+    for (const char* layout : {"nchw", "nhwc", "nchw8c"}) {
+      for (const std::string& isa : native_isas()) {
+        Checker checker(fmt::format("{} layout={}", problem, layout), "threads=3 isa=" + isa);
+        const std::vector<Candidate> candidates = merged_among(checker.candidates());
+        EXPECT_THAT(candidates, ::testing::Not(::testing::IsEmpty())) << problem;
+        for (std::set<std::string_view> seen; const Candidate& candidate : candidates) {
+          if (seen.insert(variant_name(candidate.schedule)).second) checker.check(candidate.schedule);
+        }
+      }
+    }
+  }
+}
+
+TEST(MergedPhases, MultiplyByNoZeroTapsInStrictMath) {
+  const std::string problem = "conv input=1x3x20x20 filters=8 kernel=3 stride=2 pass=backward_data";
+  const std::vector<Candidate> fast = merged_among(Checker(problem, "threads=1").candidates());
+  ASSERT_FALSE(fast.empty());
+  Checker strict(problem + " math=strict", "threads=1");
+  EXPECT_TRUE(merged_among(strict.candidates()).empty());
+  for (const Candidate& candidate : fast) EXPECT_FALSE(strict.accepts(candidate.schedule));
+}
+
+TEST(MergedPhases, AreTheDefaultForALargeWindowOnFewChannels) {
+  const auto problem = parse_problem("conv input=2x3x150x150 filters=48 kernel=5 stride=2 pass=backward_data");
+  for (const Cpu& cpu : known_cpus()) {
+    if (!cpu.runs(Isa::avx2)) continue;
+    EXPECT_EQ(merged_among(problem->candidates(target_for(Isa::avx2, cpu), 1)).size(), 1) << cpu.name;
+  }
+}
+
+}  // namespace
+}  // namespace cj::test
