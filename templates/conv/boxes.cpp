@@ -110,13 +110,14 @@ double read_box_cycles(const Convolution& conv, const Target& target, const Exte
   constexpr int64_t most_streams = 32, page_bytes = 4096;
   constexpr double shortest_stream_bytes = 1024, unforeseen_weight = 4;
   const int bytes = conv.element_bytes();
+  const int64_t step = conv.x.strides[dim::width];
   // Streams end at pages, so planes that share pages crowd them less.
   const bool has_paged_planes = conv.x.strides[dim::channel] * bytes >= page_bytes;
   const double near_bytes = (has_paged_planes ? 0.5 : 2) * real(target.l3_share_bytes);
   const bool has_many_far_planes = target.has_distant_l3 && conv.taps() == 1 && conv.channels() > most_streams &&
-                                   conv.x.block == 1 && conv.x.strides[dim::width] == 1 &&
+                                   conv.x.block == 1 && 0 < step && step <= max_picked_stride &&
                                    volume(conv.x.extents) * bytes > near_bytes;
-  const bool is_streamed = is_staged && run_bytes(conv.x, box, bytes) >= shortest_stream_bytes;
+  const bool is_streamed = is_staged && (step > 1 || run_bytes(conv.x, box, bytes) >= shortest_stream_bytes);
   return (has_many_far_planes && !is_streamed ? unforeseen_weight : weight) *
          fetch_box_cycles(conv, target, conv.x, box, footprint);
 }

@@ -59,6 +59,24 @@ TEST(GeneratedCode, FarDepthwiseLayersKeepTheirChannelsTogetherToFetchAhead) {
   }
 }
 
+TEST(GeneratedCode, FilterGradientsDoNotPickElementsFromManyPagesBeyondADistantCache) {
+  const auto problem = parse_problem("conv input=6x512x48x48 filters=64 kernel=1 layout=nhwc pass=backward_filter");
+  for (const Cpu& cpu : known_cpus()) {
+    if (!cpu.has_distant_l3) continue;
+    const std::string schedule = problem->candidates(target_for(Isa::avx512, cpu), 1).front().schedule;
+    EXPECT_THAT(schedule, ::testing::ContainsRegex("swapped=1|x_staged=1|columns=..,")) << cpu.name;
+  }
+}
+
+TEST(GeneratedCode, StridedPlanesBeyondADistantCacheAreStaged) {
+  const auto problem = parse_problem("conv input=6x256x60x60 filters=480 kernel=1 stride=2 layout=nchw");
+  for (const Cpu& cpu : known_cpus()) {
+    if (!cpu.has_distant_l3) continue;
+    EXPECT_THAT(problem->candidates(target_for(Isa::avx512, cpu), 1).front().schedule, HasSubstr("staged=1"))
+        << cpu.name;
+  }
+}
+
 TEST(GeneratedCode, ManyPlanesBeyondADistantCacheAreStagedInLongRuns) {
   for (const Cpu& cpu : known_cpus()) {
     if (!cpu.runs(Isa::avx512)) continue;

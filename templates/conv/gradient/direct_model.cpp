@@ -66,7 +66,7 @@ class Model : Direct {
       const double reading = fetch_box_cycles(source, target_, source.x, source.reach(box), reduction_.footprint());
       if ((is_x ? choice_.x_staged : choice_.y_staged) == 0) {
         meanwhile += 0.88 * reading;
-        alone += 0.33 * reading;
+        alone += (is_x != (choice_.swapped != 0) && outruns_prefetcher(source.x) ? 2 : 0.33) * reading;
         continue;
       }
       alone += overlapped(1.2 * Stager::cycles(source, target_, dim::channel, box) +
@@ -85,6 +85,14 @@ class Model : Direct {
     const double lines = pixels_ / real(inputs_[dim::width]);
     return stepping * (skips_columns() ? 1.02 : 1) + tiles_ * panels_ * (tile_cycles + 8.0 + lines) +
            1.3 * real(rows_ * vectors_ * conv_.taps());
+  }
+
+  /// Whether a tile, which takes a few elements from each pixel, walks more far pages than hardware fetches ahead in.
+  bool outruns_prefetcher(const Layout& layout) const {
+    constexpr double most_pages = 64, page_bytes = 4096;
+    const double step = std::min(real(layout.strides[dim::width] * bytes_), page_bytes);
+    return target_.has_distant_l3 && is_far(conv_, target_) && step >= page_bytes / 4 &&
+           pixels_ * step > most_pages * page_bytes;
   }
 
   /// The share of the nearest cache's sets that an operand can use, from pixel to pixel.
