@@ -25,6 +25,7 @@ Axis merged_axis(const Axis& axis) {
 
 const char* objection(const Convolution& conv, const Target& target) {
   constexpr int64_t longest_stride = 16;  // each phase of the width has code of its own
+  constexpr double most_bytes = 0x1p27;   // well within the scratch that a thread keeps
   if (target.is_gpu() || !conv.workload(target).is_ordinary || volume(conv.x.extents) == 0)
     return "it needs a CPU, sizes that are neither empty nor enormous, and f32 or f64";
   if (conv.groups > 1 || conv.filter_density < 1 || conv.channels() * conv.element_bytes() >= target.vector_bytes)
@@ -33,7 +34,7 @@ const char* objection(const Convolution& conv, const Target& target) {
   for (int d = first_axis; d < rank; ++d) {
     const Axis &axis = conv.window[d], merged = merged_axis(axis);
     if (axis.dilation > 1 || axis.stride > longest_stride || merged.pad < 0)
-      return "it needs no dilation, strides up to 16, and less padding than the kernel";
+      return "it needs no dilation, strides up to 16, and less padding than the kernel rounded up to a stride";
     if (conv.math == Math::strict && axis.kernel % axis.stride != 0)
       return "with math=strict, the stride has to divide the kernel";
     phases *= real(axis.stride);
@@ -41,7 +42,8 @@ const char* objection(const Convolution& conv, const Target& target) {
     weights *= real(merged.kernel);
   }
   if (phases == 1) return "it needs a stride";
-  return phases * real(conv.channels()) * std::max(pixels, weights) > most_box_elements ? "it is too large" : nullptr;
+  const double bytes = phases * real(conv.channels()) * std::max(pixels, weights) * conv.element_bytes();
+  return bytes > most_bytes ? "its sums or its filter would take over 128 MiB" : nullptr;
 }
 
 class Merged {

@@ -45,6 +45,16 @@ TEST(MergedPhases, MultiplyByNoZeroTapsInStrictMath) {
   for (const Candidate& candidate : fast) EXPECT_FALSE(strict.accepts(candidate.schedule));
 }
 
+TEST(MergedPhases, AreNotOfferedWhereTheirSumsWouldTakeMuchScratch) {
+  const auto offers = [](const char* type) {
+    const std::string problem =
+        fmt::format("conv input=150x3x224x224 filters=16 kernel=4 stride=2 pass=backward_data type={}", type);
+    return !merged_among(parse_problem(problem)->candidates(parse_options("isa=avx2").target, 100000)).empty();
+  };
+  EXPECT_TRUE(offers("f32"));
+  EXPECT_FALSE(offers("f64"));
+}
+
 TEST(MergedPhases, AreTheDefaultForALargeWindowOnFewChannels) {
   const auto problem = parse_problem("conv input=2x3x150x150 filters=48 kernel=5 stride=2 pass=backward_data");
   for (const Cpu& cpu : known_cpus()) {
