@@ -1,6 +1,9 @@
 #include "runtime/options.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "compiler/cuda/architecture.h"
@@ -11,10 +14,10 @@
 namespace cj {
 namespace {
 
-constexpr std::array<std::string_view, 7> keys{"backend", "isa", "cpu", "threads", "device", "schedule", "fallback"};
+constexpr auto keys = std::to_array<std::string_view>(
+    {"backend", "isa", "cpu", "threads", "device", "schedule", "fallback", "packed_id"});
 enum class BackendWord { automatic, x86, interpreter, cuda, llvm };
 constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "cuda", "llvm"};
-constexpr int64_t most_threads = 1 << 16;
 
 constexpr int offline_generation = 80;
 
@@ -64,7 +67,17 @@ void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Opti
   options.target = target_for(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
   // LLVM moves loads up, and would spill a tile that takes every register.
   if (options.backend == Backend::llvm) --options.target.vector_registers;
-  options.target.threads = processor_count();
+  options.target.threads = default_threads();
+}
+
+std::vector<std::uint64_t> packed_ids_of(const Field& field) {
+  std::vector<std::uint64_t> ids;
+  for (const std::string_view part : split(field.value, ',')) {
+    const auto [end, error] = std::from_chars(part.begin(), part.end(), ids.emplace_back());
+    if (error != std::errc() || end != part.end())
+      field.reject("must be decimal values of cj_packed_id, joined by commas");
+  }
+  return ids;
 }
 
 Options resolve(std::string_view text, const Cpu& processor, bool will_run) try {
@@ -91,6 +104,7 @@ Options resolve(std::string_view text, const Cpu& processor, bool will_run) try 
     if (threads) options.target.threads = threads->integer(1);
   }
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
+  if (const std::optional<Field> ids = fields.find("packed_id")) options.packed_ids = packed_ids_of(*ids);
   return options;
 } catch (const Error& error) {
   fail(error.fault(), "{}{}", error.fault() == Fault::invalid ? "options: " : "", error.what());
@@ -107,7 +121,8 @@ std::string Options::destination() const {
 }
 
 std::string Options::canonical() const {
-  return destination() + (may_fall_back ? " fallback=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule;
+  return destination() + (may_fall_back ? " fallback=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule +
+         (packed_ids.empty() ? "" : fmt::format(" packed_id={}", fmt::join(packed_ids, ",")));
 }
 
 Options parse_options(std::string_view text, const Cpu& processor) { return resolve(text, processor, true); }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "compiler/cpu.h"
 
@@ -24,6 +25,7 @@ struct Options {
   Target target;
   std::string processor;                   // the name of the CPU or GPU, by which records know it
   std::string schedule;                    // empty for a record's, or else the cost model's
+  std::vector<std::uint64_t> packed_ids;   // of the forms in which the caller has the filter already
   std::shared_ptr<const Records> records;  // may be null
 
   /// With no schedule: where the code is to run.

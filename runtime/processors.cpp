@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "compiler/environment.h"
 #include "compiler/integers.h"
 #include "runtime/files.h"
 #include "templates/text.h"
@@ -73,6 +74,19 @@ std::optional<int64_t> processor_quota(const std::string& root) {
 
 int64_t processor_count() {
   static const int64_t count = std::min(affinity_count(), processor_quota().value_or(INT64_MAX));
+  return count;
+}
+
+int64_t default_threads() {
+  static const int64_t count = [] {
+    // A list has a number for each level of nesting. Like OpenMP, this ignores what is not a positive number.
+    const std::string text = environment("OMP_NUM_THREADS");
+    char* rest = nullptr;
+    const int64_t asked = std::strtoll(text.c_str(), &rest, 10);
+    const std::vector<std::string_view> after = split_words(rest);
+    return asked > 0 && (after.empty() || after[0].starts_with(',')) ? std::min(asked, most_threads)
+                                                                     : processor_count();
+  }();
   return count;
 }
 

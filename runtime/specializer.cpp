@@ -25,6 +25,19 @@ std::span<const Record> records_of(const Problem& problem, const Options& option
   return options.records ? options.records->of(problem.canonical()) : std::span<const Record>();
 }
 
+/// The best that reads one of the caller's packed forms, unless it is expected to be much slower than the default.
+std::string sharing_schedule(const Problem& problem, const Options& options) {
+  constexpr size_t most_tried = 48;
+  constexpr double most_slowdown = 1.25;
+  const std::vector<Candidate> candidates = problem.candidates(options.target, most_tried);
+  for (const auto& [schedule, cycles] : candidates) {
+    if (cycles > most_slowdown * candidates.front().cycles) break;
+    if (std::ranges::count(options.packed_ids, packed_id_of(problem.build(schedule, options.target))) > 0)
+      return schedule;
+  }
+  return candidates.front().schedule;
+}
+
 bool rounds_to_tf32(const ir::Program& program) {
   bool rounds = false;
   for (const ir::Stage& stage : program.stages) {
@@ -111,7 +124,8 @@ Plan plan_for(const Problem& problem, const Options& options, const passes::Obse
         note = fmt::format("{}: skipped a record that no longer builds ({})", record.place, error.what());
     }
   }
-  return plan(default_schedule(problem, options), "model");
+  return plan(options.packed_ids.empty() ? default_schedule(problem, options) : sharing_schedule(problem, options),
+              "model");
 }
 
 bool is_settled(const Plan& plan, const Problem& problem, const Options& options) {

@@ -12,8 +12,10 @@ namespace cj {
 struct Axis {
   int64_t input = 1, output = 1;
   int64_t kernel = 1, stride = 1, dilation = 1;
-  int64_t pad = 0;       // at the beginning
-  int64_t overhang = 0;  // of the last window past the padding, in pooling that counts it
+  int64_t pad = 0;          // at the beginning
+  int64_t overhang = 0;     // of the last window past the padding, in pooling that counts it
+  bool is_causal = false;   // no bit of an output may depend on a later input
+  bool has_filler = false;  // in some filters the first tap is a zero that is no part of their window
 
   bool operator==(const Axis&) const = default;
 

@@ -26,7 +26,7 @@ struct ScratchFolder {
 struct Isolation : ScratchFolder {
   Isolation() {
     setenv("CONVJIT_CACHE_DIR", path.c_str(), 1);
-    for (const char* variable : {"CONVJIT_DB", "CONVJIT_RECORD"}) unsetenv(variable);
+    for (const char* variable : {"CONVJIT_DB", "CONVJIT_RECORD", "OMP_NUM_THREADS"}) unsetenv(variable);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "templates/conv/forward.h"
 #include "templates/conv/merged.h"
+#include "templates/conv/screen.h"
 #include "templates/cost.h"
 
 namespace cj::conv {
@@ -156,7 +157,8 @@ std::vector<Candidate> backward_data_candidates(const Convolution& conv, const T
   return best;
 }
 
-void write_backward_data(const Site& site, std::string_view schedule) {
+void write_backward_data(const Site& given, std::string_view schedule) {
+  const Site site = with_screened_filter(given, schedule);
   if (schedule.starts_with(merged_prefix)) return write_merged(site, schedule);
   const Menu whole = whole_menu(site.conv, site.target);
   if (whole.offers(schedule)) return whole.build(site, schedule);

@@ -1,5 +1,7 @@
 #include "templates/conv/forward.h"
 
+#include "templates/conv/screen.h"
+
 namespace cj::conv {
 
 namespace {
@@ -19,7 +21,7 @@ std::vector<Candidate> forward_candidates(const Convolution& conv, const Target&
 
 void write_forward(const Site& site, std::string_view schedule) {
   const Convolution simple = simplified(site.conv, site.target);
-  menu_for(simple, site.target).build(site.for_same_memory(simple), schedule);
+  menu_for(simple, site.target).build(with_screened_filter(site, schedule).for_same_memory(simple), schedule);
 }
 
 }  // namespace cj::conv

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "templates/conv/backward_data.h"
+#include "templates/conv/filler.h"
 #include "templates/conv/forward.h"
 #include "templates/conv/output.h"
 #include "templates/copy.h"
@@ -10,6 +11,8 @@
 
 namespace cj::conv {
 namespace {
+
+constexpr Order filters_last{dim::depth, dim::height, dim::width, dim::channel, dim::batch};
 
 // Along an axis, position i of x is output (i + pad) / stride of phase (i + pad) % stride,
 // and tap t is tap t / stride of phase t % stride.
@@ -20,7 +23,8 @@ Axis merged_axis(const Axis& axis) {
   return {.input = axis.output,
           .output = ceil_divide(axis.input + axis.pad, axis.stride) - first_output(axis),
           .kernel = taps,
-          .pad = taps - 1 - first_output(axis)};
+          .pad = taps - 1 - first_output(axis),
+          .has_filler = axis.kernel % axis.stride != 0};
 }
 
 const char* objection(const Convolution& conv, const Target& target) {
@@ -58,7 +62,7 @@ class Merged {
       sums[d] = axis.output;
     }
     forward_.x = whole_.x;
-    forward_.w = dense_layout(w, {dim::depth, dim::height, dim::width, dim::channel, dim::batch});
+    forward_.w = dense_layout(w, filters_last);
     forward_.y = dense_layout(sums, whole_.y.step(dim::channel) == 1 ? channels_last : channels_first);
     forward_.later_error_gain = conv.activation.error_gain(std::sqrt(real(forward_.channels() * forward_.taps())));
   }
@@ -77,9 +81,12 @@ class Merged {
     Builder& builder = given.builder;
     Site whole = given.for_same_memory(whole_);
     std::swap(whole.x.base, whole.y.base);
-    const Tensor filter = merge_filter(whole);
+    const auto [filter, is_real] = merge_filter(whole);
     const Tensor sums{&builder, builder.scratch("phases", whole_.scalar, forward_.y.span()), forward_.y};
-    write_forward({builder, target_, forward_, whole.x, filter, sums, {}, {}, given.packed_argument}, schedule);
+    const Site site{
+        builder, target_, forward_, whole.x, filter, sums, {}, {}, given.packed_argument, given.needs_plain_sums};
+    write_forward(site, schedule);
+    if (is_real) redo_without_filler(site, *is_real, rows().tasks());
     interleave(whole, sums);
   }
 
@@ -91,12 +98,19 @@ class Merged {
     return real(whole_.taps()) * copy_cycles(target_, whole_.scalar, whole_.w, one_tap(), forward_.w);
   }
 
-  Tensor merge_filter(const Site& site) const {
+  /// With it comes a filter of one channel that is 1 for each real tap, if there is any filler.
+  std::pair<Tensor, std::optional<Tensor>> merge_filter(const Site& site) const {
     Builder& builder = site.builder;
     const std::string arrangement = fmt::format("merged {}", fmt::join(filter_steps_, "x"));
-    Tensor filter{&builder, site.filter_memory(forward_.w.span(), arrangement), forward_.w};
+    const Tensor filter{&builder, site.filter_memory(forward_.w.span(), arrangement), forward_.w};
+    std::optional<Tensor> is_real;
+    if (std::ranges::any_of(forward_.window, &Axis::has_filler)) {
+      const Layout layout = dense_layout(Box(forward_.w.extents).with(dim::channel, {}).extents, filters_last);
+      is_real = {&builder, site.filter_memory(layout.span(), arrangement), layout};
+    }
     builder.stage("merge", site.filter_phase(), 1, [&](const Index&) {
       clear_box(target_, whole_.scalar, filter, Box(forward_.w.extents));
+      if (is_real) clear_box(target_, whole_.scalar, *is_real, Box(is_real->layout.extents));
       const Grid taps = grid_of(whole_.w.extents, one_tap(), 1);
       taps.for_each_box(builder, 0, [&](const Grid::Spans& at) {
         const Box tap(at[0], at[1], at[2], at[3], at[4]);
@@ -107,9 +121,12 @@ class Merged {
         }
         copy_box(target_, whole_.scalar, site.w, tap,
                  Tensor{&builder, filter.at(place), forward_.w}.placed_at(tap.origin));
+        if (!is_real) return;
+        const Type type = vector_for(target_, whole_.scalar, whole_.filters());
+        builder.store(builder.constant(type, 1), is_real->at(place), whole_.filters());
       });
     });
-    return filter;
+    return {filter, is_real};
   }
 
   /// With only those columns of the result and the residual that have this remainder by the stride.

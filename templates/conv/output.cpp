@@ -19,6 +19,14 @@ void finish(const Site& site, Value sum, const Lanes& lanes) {
   site.y.update(site.conv.activation(sum), lanes, site.conv.accumulate);
 }
 
+void add_earlier_chunks(const Tensor& buffer, const std::vector<Sum>& sums, const Index& chunk) {
+  Builder& builder = *sums.front().value.builder;
+  builder.guard(chunk, {.min = 1}, [&] {
+    for (const auto& [value, lanes] : sums)
+      builder.assign(value, value + builder.load(value.type, buffer.at(lanes.first)));
+  });
+}
+
 bool Output::is_buffered(const Convolution& conv, int along) {
   constexpr int most_operations_in_tile = 3;
   const auto suits = [&](const Layout& layout) { return layout.block == 1 && layout.is_contiguous(along); };
@@ -45,10 +53,7 @@ Output::Output(const Site& site, Type type, int along, const Extents& largest_bo
 void Output::put(const Box& box, const std::vector<Sum>& sums, const Index& chunk) const {
   Builder& builder = site_.builder;
   const Tensor buffer = buffer_.placed_at(box.origin);
-  builder.guard(chunk, {.min = 1}, [&] {
-    for (const auto& [value, lanes] : sums)
-      builder.assign(value, value + builder.load(value.type, buffer.at(lanes.first)));
-  });
+  add_earlier_chunks(buffer, sums, chunk);
   const auto keep = [&] {
     for (const auto& [value, lanes] : sums) builder.store(value, buffer.at(lanes.first));
   };

@@ -11,6 +11,8 @@ struct Sum {
 };
 
 void finish(const Site& site, Value sum, const Lanes& lanes);
+/// Adds what `buffer` has kept of the chunks before this one, if there are any.
+void add_earlier_chunks(const Tensor& buffer, const std::vector<Sum>& sums, const Index& chunk);
 
 /// Takes sums in vectors along one dimension, a box at a time. They pass through the task's scratch
 /// if they come in chunks, if y runs another way, or if the activation would crowd a register tile.

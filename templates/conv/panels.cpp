@@ -13,6 +13,24 @@ Layout part_layout(const Convolution& conv, const Panels::Shape& shape) {
   return dense_layout(extents, {dim::depth, dim::height, dim::width, dim::channel, dim::batch});
 }
 
+void pack_part(const Site& site, const Tensor& part, const Index& group, const Span& filters, const Span& channels) {
+  const Box whole(part.layout.extents);
+  if (filters.size < whole.extents[dim::batch] || channels.size < whole.extents[dim::channel])
+    clear_box(site.target, site.conv.scalar, part, whole);
+  copy_box(site.target, site.conv.scalar, site.filters_of(group),
+           whole.with(dim::batch, filters).with(dim::channel, channels),
+           part.placed_at({filters.begin, channels.begin}));
+}
+
+/// With its taps in the order of the window, and its channels numbered as in w.
+Tensor as_tiles_read_it(Tensor part, bool is_flipped, const Index& first_channel) {
+  for (int d = first_axis; is_flipped && d < rank; ++d) {
+    part.base.offset.add(part.layout.extents[d] - 1, part.layout.strides[d]);
+    part.layout.strides[d] *= -1;
+  }
+  return part.placed_at({0, first_channel});
+}
+
 }  // namespace
 
 double Panels::cycles(const Convolution& conv, const Target& target, const Shape& shape) {
@@ -38,14 +56,8 @@ Panels::Panels(const Site& site, const Shape& shape)
   builder_.stage("pack", site.filter_phase(), grid.tasks(), [&](const Index& task) {
     grid.for_each_box(builder_, task, [&](const Grid::Spans& spans) {
       const Span &group = spans[0], &filters = spans[1], &channels = spans[2];
-      const Tensor packed{&builder_, start(group.begin, filters.begin, channels.begin), layout_};
-      const Box whole(layout_.extents);
-      if (filters.size < shape.width || channels.size < shape.chunk)
-        clear_box(site.target, site.conv.scalar, packed, whole);
-      const Index first = group.begin * shape.filters + filters.begin;
-      const Box box = whole.with(dim::batch, {first, filters.size}).with(dim::channel, channels);
-      copy_box(site.target, site.conv.scalar, site.filters_of(group.begin), box,
-               packed.placed_at({first, channels.begin}));
+      pack_part(site, {&builder_, start(group.begin, filters.begin, channels.begin), layout_}, group.begin,
+                {group.begin * shape.filters + filters.begin, filters.size}, channels);
     });
   });
 }
@@ -57,12 +69,15 @@ Address Panels::start(const Index& group, const Index& first_filter, const Index
 }
 
 Tensor Panels::part(const Index& group, const Index& first_filter, const Index& first_channel) const {
-  Tensor tensor{&builder_, start(group, first_filter, first_channel), layout_};
-  for (int d = first_axis; is_flipped_ && d < rank; ++d) {
-    tensor.base.offset.add(layout_.extents[d] - 1, layout_.strides[d]);
-    tensor.layout.strides[d] *= -1;
-  }
-  return tensor.placed_at({0, first_channel});
+  return as_tiles_read_it({&builder_, start(group, first_filter, first_channel), layout_}, is_flipped_, first_channel);
+}
+
+Tensor Panels::packed_now(const Site& site, const Shape& shape, const Index& group, const Span& filters,
+                          const Span& channels) {
+  const Layout layout = part_layout(site.conv, shape);
+  const Tensor part{&site.builder, site.builder.task_scratch("part", site.conv.scalar, layout.span()), layout};
+  pack_part(site, part, group, {group * shape.filters + filters.begin, filters.size}, channels);
+  return as_tiles_read_it(part, site.conv.is_flipped, channels.begin);
 }
 
 }  // namespace cj::conv

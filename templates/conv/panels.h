@@ -24,6 +24,10 @@ class Panels {
   /// The distance to the next part.
   int64_t part_elements() const { return layout_.span(); }
 
+  /// Packs one part in the current task's scratch, for a caller that seldom needs any. Returns it as `part` would.
+  static Tensor packed_now(const Site& site, const Shape& shape, const Index& group, const Span& filters,
+                           const Span& channels);
+
  private:
   Builder& builder_;
   bool is_flipped_;

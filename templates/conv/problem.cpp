@@ -40,6 +40,12 @@ void reject_inapplicable(const Fields& fields, size_t pass, bool is_transposed) 
   }
 }
 
+/// However its padding is spelled. With `round=ceil`, the last window may hang over the end by less than a stride.
+bool is_causal(const Axis& axis) {
+  return axis.kernel > 1 && axis.pad == axis.reach(1) - 1 &&
+         axis.reach(axis.output) - axis.pad - axis.input < axis.stride;
+}
+
 std::string spell_features(const Convolution& conv) {
   std::string text = conv.has_bias ? " bias=1" : "";
   if (conv.residual) text += " residual=1";
@@ -73,6 +79,7 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
             (is_transposed ? filters : input[dim::channel]) / conv.groups};
   for (int d = first_axis; d < rank; ++d) {
     w[d] = conv.window[d].kernel;
+    conv.window[d].is_causal = pass == forward && !is_transposed && is_causal(conv.window[d]);
     output[d] = is_transposed ? conv.window[d].input : conv.window[d].output;
   }
   x_name = pass == backward_data ? "dx" : "x";

@@ -8,7 +8,7 @@
 namespace cj::conv {
 
 Site Site::for_same_memory(const Convolution& other) const {
-  Site site{builder, target, other, x, w, y, bias, residual, packed_argument};
+  Site site{builder, target, other, x, w, y, bias, residual, packed_argument, needs_plain_sums};
   site.x.layout = other.x;
   site.w.layout = other.w;
   site.y.layout = other.y;

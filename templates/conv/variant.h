@@ -14,6 +14,7 @@ struct Site {
   Tensor x, w, y;
   std::optional<Tensor> bias, residual;
   int packed_argument;
+  std::optional<Address> needs_plain_sums{};  // see screen.h
 
   /// With the layouts of another convolution.
   Site for_same_memory(const Convolution& other) const;

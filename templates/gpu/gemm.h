@@ -18,6 +18,7 @@ struct Product {
   int64_t run = 1;                // columns that `finish` can take at once, from each multiple
   double memory_bytes = 0;        // of the factors and the result
   Finisher finish;                // empty in an estimate
+  int64_t longest_sum = 0;        // in one part, if the accuracy of each single result limits it
 
   int64_t depth() const { return std::max(a.depth, b.depth); }
 };

@@ -23,11 +23,15 @@ constexpr std::array<Tiling, 9> tilings{{{128, 128, 32, 64},
 /// Whether a tile is much larger than what it covers.
 bool is_wasteful(int64_t size, int64_t extent) { return size > 64 && size >= 2 * extent; }
 
-/// Their sums may take half a GiB, or as much as the tensors do.
+int64_t needed_parts(const Product& product) {
+  return product.longest_sum > 0 ? ceil_divide(product.depth(), product.longest_sum) : 1;
+}
+
+/// Unless accuracy needs more, their sums may take half a GiB, or as much as the tensors do.
 int64_t most_parts(const Product& product) {
   const double bytes = real(product.groups) * real(product.rows) * real(product.columns) *
                        ir::bytes_of(ir::arithmetic_of(product.scalar));
-  return static_cast<int64_t>(std::max(1.0, std::max(0x1p29, product.memory_bytes) / bytes));
+  return static_cast<int64_t>(std::max(real(needed_parts(product)), std::max(0x1p29, product.memory_bytes) / bytes));
 }
 
 }  // namespace
@@ -43,7 +47,8 @@ std::vector<Choice> Gemm::propose(const Product& product, const Gpu& gpu, bool m
       // Parts fill the multiprocessors, and keep each sum short enough to be accurate.
       constexpr int64_t least_steps = 4;
       const int64_t longest_sum = product.scalar == ir::Scalar::f32 ? 1 << 13 : 1 << 17;
-      const int64_t least = std::min(ceil_divide(product.depth(), longest_sum), most_parts(product)),
+      const int64_t least = std::clamp(ceil_divide(product.depth(), longest_sum), needed_parts(product),
+                                       most_parts(product)),
                     most = std::clamp(product.depth() / (least_steps * depth), least, most_parts(product));
       for (const double waves : {0, 1, 2, 4, 8}) {
         const auto filling = static_cast<int64_t>(waves * real(gpu.multiprocessors) / tasks);

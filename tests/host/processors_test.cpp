@@ -48,5 +48,15 @@ TEST_F(Command, TheDefaultThreadsFollowTheAffinity) {
   EXPECT_THAT(in_folder(fmt::format("taskset -c {} convjit info", sched_getcpu())).output, HasSubstr("threads=1 "));
 }
 
+TEST_F(Command, TheDefaultThreadsFollowOpenMpsVariable) {
+  const auto info = [&](const char* value, const char* flags = "") {
+    return in_folder(fmt::format("OMP_NUM_THREADS='{}' convjit info {}", value, flags)).output;
+  };
+  for (const char* value : {"37", " 37 ", "37,2"}) EXPECT_THAT(info(value), HasSubstr("threads=37 ")) << value;
+  EXPECT_THAT(info("37", "--threads 5"), HasSubstr("threads=5 "));
+  for (const char* value : {"", "0", "-3", "many", "37x"})
+    EXPECT_THAT(info(value), HasSubstr(fmt::format("threads={} ", processor_count()))) << value;
+}
+
 }  // namespace
 }  // namespace cj::test

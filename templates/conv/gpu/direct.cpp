@@ -1,4 +1,5 @@
 // y straight from memory, for depthwise layers and others with too few channels or filters to fill a tile.
+#include "templates/contraction.h"
 #include "templates/conv/gpu/patch.h"
 #include "templates/conv/output.h"
 
@@ -68,7 +69,7 @@ class Direct {
             for (Value& sum : sums) sum = builder.constant(patch_.type, 0);
             const Tensor w =
                 packed ? *packed : site.filters_of(builder.divide(box.origin[dim::channel], conv_.filters()));
-            for_each_taps(builder, box.origin[dim::channel],
+            for_each_taps(sums, box.origin[dim::channel],
                           [&](const Point& first, int64_t taps) { add_products(site, w, box, first, taps, sums); });
             for (int64_t i = 0; i < std::ssize(sums); ++i)
               finish(site, sums[i], {moved(box.origin, patch_.shared, i), dim::channel, patch_.type.lanes});
@@ -81,14 +82,25 @@ class Direct {
 
   bool unrolls() const { return conv_.taps() <= 9; }
 
-  void for_each_taps(Builder& builder, const Index& filter,
+  void for_each_taps(const std::vector<Value>& sums, const Index& filter,
                      const std::function<void(const Point&, int64_t)>& body) const {
-    builder.loop(conv_.channels(), [&](const Index& channel) {
-      builder.loop(conv_.w.extents[dim::depth], [&](const Index& plane) {
-        repeat(builder, conv_.w.extents[patch_.other], unrolls(), [&](const Index& fixed) {
-          even_tiles(builder, {0, conv_.w.extents[patch_.shared]}, most_taps, [&](const Span& taps) {
-            body(moved(moved({filter, channel, plane}, patch_.other, fixed), patch_.shared, taps.begin), taps.size);
-          });
+    Builder& builder = *sums.front().builder;
+    const Extents& w = conv_.w.extents;
+    const auto loop = [&](int d, int64_t terms_per_step, bool unroll, const Builder::IndexedBody& step) {
+      const auto add = [&](const Span& part) {
+        repeat(builder, part.size, unroll, [&](const Index& i) { step(part.begin + i); });
+      };
+      add_in_parts(sums, w[d], terms_per_step, add, Totals::in_registers);
+    };
+    loop(dim::channel, conv_.taps(), false, [&](const Index& channel) {
+      loop(dim::depth, w[dim::height] * w[dim::width], false, [&](const Index& plane) {
+        loop(patch_.other, w[patch_.shared], unrolls(), [&](const Index& fixed) {
+          const auto add = [&](const Span& part) {
+            even_tiles(builder, part, most_taps, [&](const Span& taps) {
+              body(moved(moved({filter, channel, plane}, patch_.other, fixed), patch_.shared, taps.begin), taps.size);
+            });
+          };
+          add_in_parts(sums, w[patch_.shared], 1, add, Totals::in_registers);
         });
       });
     });

@@ -1,6 +1,7 @@
 // y, or w, as a matrix product.
 #include <fmt/format.h>
 
+#include "templates/contraction.h"
 #include "templates/conv/gpu/matrices.h"
 #include "templates/conv/output.h"
 #include "templates/gpu/cost.h"
@@ -28,7 +29,8 @@ class Implicit {
   };
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target) {
-    const Implicit any(conv, target, {{.depth = 8}});
+    const bool uses_matrix_units = admits_matrix_units(conv) && target.gpu.has_matrix_units;
+    const Implicit any(conv, target, {{.matrix = uses_matrix_units ? 1 : 0, .depth = 8}});
     std::vector<Choice> choices;
     for (const Gemm::Choice& tiles :
          Gemm::propose(any.product(any.matrices(nullptr), {}), target.gpu, admits_matrix_units(conv)))
@@ -50,7 +52,8 @@ class Implicit {
     const gpu::Product shapes =
         product(all, choice_.packed ? gpu::packed_shape(all.filters(), conv_.scalar, choice_.tiles) : all.filters());
     const Gemm gemm(shapes, gpu_, choice_.tiles);
-    if (!conv_.is_accurate(gemm.terms())) return decline("a sum is too long to be accurate");
+    const bool drifts = !conv_.writes_filter && gemm.terms() > roundings();
+    if (drifts || !conv_.is_accurate(gemm.terms())) return decline("a sum is too long to be accurate");
     Estimate estimate = gemm.estimate();
     if (choice_.packed && !conv_.is_filter_constant)
       estimate.cycles += gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.element_bytes(), 32);
@@ -80,6 +83,9 @@ class Implicit {
   }
 
  private:
+  /// TF32 has the bound of the half types.
+  int64_t roundings() const { return most_roundings(choice_.tiles.matrix ? ir::Scalar::f16 : conv_.scalar); }
+
   // Steps that follow each other read the same channels at another tap, which the cache still holds.
   int64_t chunk() const {
     const int64_t channels = conv_.channels();
@@ -98,6 +104,8 @@ class Implicit {
     if (conv_.writes_filter) {
       product.b = product.a.transposed();
       product.a = all.outputs().transposed();
+    } else {
+      product.longest_sum = roundings() * 15 / 16;  // with room for whole steps, and for adding the parts
     }
     if (!written.is_deep) {
       std::swap(product.a, product.b);

@@ -1,4 +1,5 @@
 // x from y for strided depthwise layers, in one launch. A thread has a vector of channels in every phase.
+#include "templates/contraction.h"
 #include "templates/conv/gpu/patch.h"
 #include "templates/conv/output.h"
 #include "templates/patches.h"
@@ -26,7 +27,7 @@ class Spread {
     const auto unrolls = [&](int d) { return Bins{conv_.window[d]}.unrolls(true); };
     const int64_t lanes = vector_.type.lanes, phases = stride(dim::height) * stride(dim::width);
     if (!ThreadPatch::is_depthwise(conv_) || !unrolls(dim::height) || !unrolls(dim::width) || phases == 1 ||
-        !conv_.is_accurate(conv_.taps()))
+        !conv_.is_accurate(conv_.taps()) || conv_.taps() > most_roundings(conv_.scalar))
       return decline("it needs one channel and one filter in each group, and a small strided window");
     if (const char* reason = vector_.objection()) return decline(reason);
     if (lanes * phases > 32) return decline("the patch does not fit the registers");

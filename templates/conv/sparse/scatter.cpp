@@ -1,11 +1,23 @@
 #include "templates/conv/sparse/scatter.h"
 
+#include "templates/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/copy.h"
 #include "templates/cost.h"
 
 namespace cj::conv {
 namespace {
+
+/// The most that one element of x or y sums.
+int64_t terms_of(const SparseConvolution& sparse, const Convolution& conv) {
+  return (sparse.is_anchored_in_y() ? conv.channels() : conv.filters()) * conv.taps();
+}
+
+/// Entries come in no order that would allow parts, so long sums are kept in f64.
+ir::Scalar scalar_of_sums(const SparseConvolution& sparse, const Convolution& conv) {
+  const bool is_long = sparse.result != Result::w && terms_of(sparse, conv) > most_roundings(conv.scalar);
+  return is_long ? ir::Scalar::f64 : conv.scalar;
+}
 
 class Scatter {
  public:
@@ -17,17 +29,17 @@ class Scatter {
         into_filter_(sparse.result == Result::w),
         anchor_(into_y_ ? site.y : site.x),
         met_(into_y_ ? conv_.filters() : conv_.channels()),
-        type_(vector_for(site.target, conv_.scalar, met_)),
+        type_(vector_for(site.target, scalar_of_sums(sparse, conv_), met_)),
         filter_(into_filter_ ? site.w : site.copy_of_filter(sparse.filter_order())) {
     const Layout layout = dense_layout(anchor_.layout.extents, channels_last);
-    pixels_ = {&builder_, builder_.task_scratch("pixels", conv_.scalar, layout.span()), layout};
+    pixels_ = {&builder_, builder_.task_scratch("pixels", type_.scalar, layout.span()), layout};
   }
 
   void write(const Csr& source, const Box& box) const {
     const Target& target = site_.target;
     const Box all(pixels_.layout.extents);
     const Tensor& sums = into_filter_ ? filter_ : pixels_;
-    clear_box(target, conv_.scalar, sums, Box(sums.layout.extents));
+    clear_box(target, type_.scalar, sums, Box(sums.layout.extents));
     if (into_filter_) copy_box(target, conv_.scalar, anchor_, all, pixels_);
     const int64_t places = dense_layout(box.extents, channels_first).span();
     source.for_each_entry(box, [&](const Index& place, const Address& value) {
@@ -43,7 +55,7 @@ class Scatter {
     Box whole = all;
     whole.extents = joined_rows(
         all.extents, {&pixels_.layout, &anchor_.layout, conv_.residual ? &*conv_.residual : &anchor_.layout});
-    read_box(target, conv_.scalar, pixels_, whole, anchor_.layout, [&](Value sum, const Lanes& lanes) {
+    read_box(target, type_.scalar, pixels_, whole, anchor_.layout, [&](Value sum, const Lanes& lanes) {
       into_y_ ? finish(site_, sum, lanes) : anchor_.update(sum, lanes, conv_.accumulate);
     });
   }
@@ -103,7 +115,9 @@ class Scatter {
 std::optional<ScatterCycles> scatter_cycles(const SparseConvolution& sparse, const Target& target, const Piece& piece) {
   const Convolution& conv = piece.conv;
   const bool into_y = sparse.is_anchored_in_y();
-  const int64_t terms = (into_y ? conv.channels() : conv.filters()) * conv.taps();
+  const int64_t terms = terms_of(sparse, conv);
+  if (sparse.result != Result::w && conv.scalar == ir::Scalar::f64 && terms > most_roundings(conv.scalar))
+    return std::nullopt;
   if (!conv.is_accurate(sparse.result == Result::w ? conv.pixels() : terms)) return std::nullopt;
 
   constexpr double entry_cycles = 40, tap_cycles = 2.5, vector_cycles = 1.3;
@@ -111,8 +125,9 @@ std::optional<ScatterCycles> scatter_cycles(const SparseConvolution& sparse, con
   const int64_t met = into_y ? conv.filters() : conv.channels();
   const double bytes = volume(anchor.extents) * conv.element_bytes();
   const double filter_bytes = volume(conv.w.extents) * conv.element_bytes();
-  const double row = vector_cycles * real(ceil_divide(met, vector_for(target, conv.scalar, met).lanes)) +
-                     fetch_cycles(target, 2 * real(met) * conv.element_bytes(), bytes + filter_bytes);
+  const double row =
+      vector_cycles * real(ceil_divide(met, vector_for(target, scalar_of_sums(sparse, conv), met).lanes)) +
+      fetch_cycles(target, 2 * real(met) * conv.element_bytes(), bytes + filter_bytes);
   const double rows = conv.products() / real(met) / volume((into_y ? conv.x : conv.y).extents);  // for an entry
   return ScatterCycles{.fixed = bytes / target.vector_bytes + fetch_cycles(target, bytes, sparse.conv.bytes()) +
                                 2 * copy_cycles(target, conv.scalar, dense_layout(anchor.extents, channels_last),

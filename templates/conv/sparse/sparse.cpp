@@ -34,6 +34,11 @@ void write_bias_gradient(const SparseSite& site, const Tensor& dbias) {
   });
 }
 
+/// Routes round differently, and the number of entries that chooses among them counts later inputs too.
+bool must_keep_one_route(const SparseConvolution& sparse) {
+  return std::ranges::any_of(sparse.conv.window, &Axis::is_causal);
+}
+
 class Routes {
  public:
   static constexpr std::array knobs{Knob{"piece", 1, int64_t{1} << 32}, Knob{"scatter", 0, million},
@@ -53,6 +58,7 @@ class Routes {
       const auto dense = [&](double density) { return routes.expanding(1).cycles(density); };
       if (sparse.has_sparse_activations())
         choice.scatter = crossing([&](double density) { return routes.scattering().cycles(density) - dense(density); });
+      if (must_keep_one_route(sparse) && choice.scatter < million) choice.scatter = 0;
       if (sparse.is_w_sparse)
         choice.pruned = crossing([&](double density) { return routes.expanding(density).cycles(1) - dense(1); });
     }
@@ -64,6 +70,8 @@ class Routes {
 
   Estimate estimate() const {
     if (choice_.scatter > 0 && !sparse_.has_sparse_activations()) return decline("only a sparse x or dy is scattered");
+    if (choice_.scatter % million != 0 && must_keep_one_route(sparse_))
+      return decline("with a causal axis, the entries of x cannot choose the route");
     if (choice_.pruned > 0 && !sparse_.is_w_sparse) return decline("only a sparse w is pruned");
     if (choice_.scatter + choice_.pruned > 0 && !sparse_.conv.workload(target_).is_ordinary)
       return decline("empty and enormous sizes are only expanded");

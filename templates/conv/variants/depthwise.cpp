@@ -53,10 +53,11 @@ class Writer : Depthwise {
     const RegisterTile sums(builder, type_, lines, columns);
     const Axis& down = conv_.window[dim::height];
     const int64_t unrolled_rows = lines > 1 ? down.kernel : 1;
-    builder.loop(conv_.window[dim::depth].kernel, [&](const Index& kd) {
+    const int64_t row_taps = conv_.window[dim::width].kernel;
+    sums.loop(conv_.window[dim::depth].kernel, down.kernel * row_taps, [&](const Index& kd) {
       const Index plane = conv_.window[dim::depth].position(patch.origin[dim::depth], kd);
       if_inside(builder, dim::depth, plane, [&] {
-        builder.loop(down.kernel / unrolled_rows, [&](const Index& kh) {
+        sums.loop(down.kernel / unrolled_rows, unrolled_rows * row_taps, [&](const Index& kh) {
           for (const SharedInput& input : shared_inputs(down, lines, unrolled_rows)) {
             const Index row = down.position(patch.origin[dim::height], kh) + input.offset;
             if_inside(builder, dim::height, row, [&] {
@@ -81,7 +82,7 @@ class Writer : Depthwise {
                const Box& patch, const RegisterTile& sums) const {
     Builder& builder = *x.builder;
     const Axis& across = conv_.window[dim::width];
-    tiles(builder, {0, across.kernel}, choice_.taps, [&](const Span& taps) {
+    const auto add_taps = [&](const Span& taps) {
       std::vector<Value> weights;
       for (const auto& [line, kh] : lines) {
         for (int64_t i = 0; i < taps.size; ++i)
@@ -98,7 +99,8 @@ class Writer : Depthwise {
           }
         });
       }
-    });
+    };
+    add_in_parts(sums.all(), across.kernel, 1, [&](const Span& part) { tiles(builder, part, choice_.taps, add_taps); });
   }
 };
 

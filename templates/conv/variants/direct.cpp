@@ -1,15 +1,14 @@
 #include "templates/conv/variants/direct.h"
 
-#include "templates/contraction.h"
-#include "templates/conv/output.h"
 #include "templates/conv/stager.h"
+#include "templates/conv/variants/direct_tiles.h"
 
 namespace cj::conv {
 namespace {
 
-class Writer : Direct {
+class Writer : DirectTiles {
  public:
-  explicit Writer(const Direct& plan) : Direct(plan) {}
+  explicit Writer(const Direct& plan) : DirectTiles(plan) {}
 
   void write(const Site& site) const {
     Builder& builder = site.builder;
@@ -23,119 +22,17 @@ class Writer : Direct {
         tiles(builder, box[dim::channel], shape_.width, [&](const Span& filters) {
           const Box panel_box = box.with(dim::channel, {group.begin * conv_.filters() + filters.begin, filters.size});
           tiles(builder, {0, conv_.channels()}, shape_.chunk, [&](const Span& channels) {
+            const auto put = [&](const std::vector<Sum>& sums) {
+              output.put(panel_box, sums, builder.divide(channels.begin, shape_.chunk));
+            };
             sweep({x.placed_at({0, Index() - first_channel}), panels.part(group.begin, filters.begin, channels.begin),
                    panels.start(group.begin, filters.begin, channels.begin) + panels.part_elements(),
-                   builder.divide(filters.begin - box.origin[dim::channel], shape_.width), channels, panel_box,
-                   output});
+                   builder.divide(filters.begin - box.origin[dim::channel], shape_.width), channels, panel_box, put});
           });
           output.flush(panel_box);
         });
       });
     });
-  }
-
- private:
-  /// One chunk of one panel, over one box.
-  struct Pass {
-    Tensor x, w;
-    Address next_part;
-    Index panel;  // within the box
-    Span channels;
-    Box box;
-    const Output& output;
-  };
-
-  void sweep(const Pass& pass) const {
-    Builder& builder = *pass.x.builder;
-    const Box& box = pass.box;
-    tiles(builder, box[dim::depth], 1, [&](const Span& plane) {
-      tiles(builder, box[dim::height], 1, [&](const Span& row) {
-        const auto tile = [&](const Span& columns) {
-          compute_tile(pass, Box(box[dim::batch], box[dim::channel], plane, row, columns));
-        };
-        even_tiles(builder, box[dim::width], choice_.tile, tile, true);
-      });
-    });
-  }
-
-  void compute_tile(const Pass& pass, const Box& tile) const {
-    Builder& builder = *pass.x.builder;
-    const int64_t columns = tile.extents[dim::width];
-    const int64_t filters = tile.extents[dim::channel];
-    const int64_t vectors = ceil_divide(filters, type_.lanes);
-    const RegisterTile sums(builder, type_, columns, vectors);
-    const Axis& across = conv_.window[dim::width];
-    const auto if_inside = [&](int d, const Index& position, const Builder::Body& body) {
-      builder.guard(position, d != dim::width || skips_columns() ? conv_.window[d].inside() : ir::Range{}, body);
-    };
-    const auto for_each_tap = [&](int d, const std::function<void(const Index&, const Index&)>& body) {
-      builder.loop(conv_.window[d].kernel, [&](const Index& tap) {
-        const Index position = conv_.window[d].position(tile.origin[d], tap);
-        if_inside(d, position, [&] { body(tap, position); });
-      });
-    };
-    for_each_tap(dim::depth, [&](const Index& kd, const Index& plane) {
-      for_each_tap(dim::height, [&](const Index& kh, const Index& row) {
-        builder.loop(
-            across.kernel,
-            [&](const Index& kw) {
-              const Index tap = (kd * conv_.window[dim::height].kernel + kh) * across.kernel + kw;
-              reduce(builder, conv_.scalar, pass.channels.size, columns * vectors, lookaheads(pass, tile, tap),
-                     [&](const Index& step) {
-                       const Index channel = pass.channels.begin + step;
-                       const std::vector<Value> weights = sums.load_vectors(pass.w.at({0, channel, kd, kh, kw}));
-                       for (int64_t i = 0; i < columns; ++i) {
-                         const Index column = across.position(tile.origin[dim::width] + i, kw);
-                         if_inside(dim::width, column, [&] {
-                           sums.add_products(i, pass.x.at({tile.origin[dim::batch], channel, plane, row, column}),
-                                             weights);
-                         });
-                       }
-                     });
-            },
-            true);
-      });
-    });
-
-    std::vector<Sum> results;
-    for (int64_t i = 0; i < columns; ++i) {
-      for (int64_t v = 0; v < vectors; ++v) {
-        const Point first = moved(moved(tile.origin, dim::width, i), dim::channel, v * type_.lanes);
-        results.push_back(
-            {sums.sum(i, v), {first, dim::channel, std::min<int64_t>(type_.lanes, filters - v * type_.lanes)}});
-      }
-    }
-    pass.output.put(pass.box, results, builder.divide(pass.channels.begin, shape_.chunk));
-  }
-
-  /// Each tile of a box fetches its share of the filter's next part.
-  std::vector<Lookahead> lookaheads(const Pass& pass, const Box& tile, const Index& tap) const {
-    std::vector<Lookahead> all;
-    if (choice_.fetch_x) all.push_back(next_inputs(pass, tile));
-    if (!choice_.fetch_w) return all;
-    Index pixel;
-    int64_t pixels = 1;
-    for (int d = first_axis; d < rank; ++d) {
-      pixel = pixel * pass.box.extents[d] + tile.origin[d] - pass.box.origin[d];
-      pixels *= pass.box.extents[d];
-    }
-    const int64_t part = shape_.width * shape_.chunk * conv_.taps();
-    const int64_t per_step = ceil_divide(shape_.width * tile.extents[dim::width], pixels);
-    all.push_back({pass.next_part + pixel * (part / pixels) + tap * (shape_.chunk * per_step), per_step});
-    return all;
-  }
-
-  /// Each tile fetches its share of the next box of x, or of what lies just ahead if it is read only once.
-  Lookahead next_inputs(const Pass& pass, const Box& tile) const {
-    const int64_t columns = pass.box.extents[dim::width], panels = ceil_divide(filters_, shape_.width);
-    const int64_t distance =
-        panels * chunks_ == 1 ? ceil_divide(8 << 10, conv_.channels() * conv_.element_bytes()) + choice_.tile : columns;
-    const Index first = pass.box.origin[dim::width];
-    const Index done = pass.panel * (columns * conv_.channels() / panels) +
-                       pass.x.builder->divide(pass.channels.begin, shape_.chunk) * (columns * shape_.chunk / panels) +
-                       (tile.origin[dim::width] - first) * ceil_divide(pass.channels.size, panels);
-    return {pass.x.at(tile.with(dim::channel, {0}).with(dim::width, {first + distance}).origin) + done,
-            ceil_divide(tile.extents[dim::width], panels)};
   }
 };
 

@@ -184,7 +184,9 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
 
 Estimate Direct::estimate() const {
   if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return decline("the tile does not fit the registers");
-  if (!conv_.is_accurate(shape_.chunk * conv_.taps() + chunks_)) return decline("a sum is too long to be accurate");
+  const int64_t terms = shape_.chunk * conv_.taps();
+  const bool drifts = std::min(terms, most_terms_in_part(conv_.scalar)) + chunks_ > most_roundings(conv_.scalar);
+  if (drifts || !conv_.is_accurate(terms + chunks_)) return decline("a sum is too long to be accurate");
   if (!choice_.staged && conv_.x.block > 1) return decline("a blocked input has to be staged");
   if (const char* objection = choice_.staged ? Stager::objection(conv_, inputs_) : nullptr) return decline(objection);
   if (choice_.fetch_x && !can_fetch_inputs()) return decline("only a row of dense pixels can be prefetched");

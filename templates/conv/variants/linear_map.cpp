@@ -20,6 +20,19 @@ int64_t LinearMap::operations() const {
   return count;
 }
 
+std::vector<std::vector<double>> LinearMap::matrix() const {
+  std::vector<std::vector<double>> slots(inputs + steps.size(), std::vector<double>(inputs)), rows;
+  for (int i = 0; i < inputs; ++i) slots[i][i] = 1;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const auto& [slot, coefficient] : steps[i]) {
+      for (int input = 0; input < inputs; ++input) slots[inputs + i][input] += coefficient * slots[slot][input];
+    }
+  }
+  rows.reserve(outputs.size());
+  for (const int slot : outputs) rows.push_back(slots[slot]);
+  return rows;
+}
+
 int LinearMap::most_alive() const {
   std::vector<int> first(inputs + steps.size(), INT_MAX), last(first.size(), -1);
   for (int i = 0; i < std::ssize(steps); ++i) {

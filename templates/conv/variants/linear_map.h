@@ -22,6 +22,8 @@ struct LinearMap {
   /// Returns the slot of the sum.
   int add(Step terms);
   int64_t operations() const;
+  /// By output and input.
+  std::vector<std::vector<double>> matrix() const;
   /// Of its slots, at any one step.
   int most_alive() const;
   /// Needs every slot to bear on an output.

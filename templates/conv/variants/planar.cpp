@@ -99,13 +99,17 @@ class Writer : Planar {
     const Axis& across = conv_.window[dim::width];
     constexpr int64_t most_unrolled_taps = 7;
     const bool unroll = across.kernel <= most_unrolled_taps && (across.stride > 1 || conv_.channels() == 1);
-    builder.loop(conv_.window[dim::depth].kernel, [&](const Index& kd) {
-      builder.loop(lines == 1 ? conv_.window[dim::height].kernel : 1, [&](const Index& kh) {
-        repeat(builder, across.kernel, unroll, [&](const Index& kw) {
-          const Point tap{0, 0, kd, kh, kw};
-          if (lines == 1) return add_tap(pass, tile, sums, tap);
-          builder.loop(conv_.channels(),
-                       [&](const Index& channel) { add_column(pass, tile, sums, moved(tap, dim::channel, channel)); });
+    const int64_t rows = conv_.window[dim::height].kernel, together = lines == 1 ? 1 : rows;
+    const int64_t tap_terms = together * conv_.channels();
+    const auto add_taps = [&](const Point& tap) {
+      if (lines == 1) return add_tap(pass, tile, sums, tap);
+      sums.loop(conv_.channels(), rows,
+                [&](const Index& channel) { add_column(pass, tile, sums, moved(tap, dim::channel, channel)); });
+    };
+    sums.loop(conv_.window[dim::depth].kernel, rows * across.kernel * conv_.channels(), [&](const Index& kd) {
+      sums.loop(rows / together, across.kernel * tap_terms, [&](const Index& kh) {
+        add_in_parts(sums.all(), across.kernel, tap_terms, [&](const Span& part) {
+          repeat(builder, part.size, unroll, [&](const Index& i) { add_taps({0, 0, kd, kh, part.begin + i}); });
         });
       });
     });
@@ -132,18 +136,16 @@ class Writer : Planar {
   void add_tap(const Pass& pass, const Box& tile, const RegisterTile& sums, const Point& tap) const {
     const int64_t filters = tile.extents[dim::channel];
     std::vector<Value> pixels(ceil_divide(tile.extents[dim::width], type_.lanes));
-    reduce(*pass.x.builder, conv_.scalar, conv_.channels(), filters * std::ssize(pixels), {},
-           [&](const Index& channel) {
-             const Point weight = moved(tap, dim::channel, channel);
-             for (int64_t i = 0; pass.ahead && i < prefetch_share(); i += cache_line_bytes / conv_.element_bytes()) {
-               pass.x.builder->prefetch(
-                   *pass.ahead + (pass.first_channel + channel) * conv_.x.strides[dim::channel] + i, 2);
-             }
-             for (int64_t v = 0; v < std::ssize(pixels); ++v)
-               pixels[v] = load_pixels(pass, tile, row_for(pass, tile, weight), v, tap[dim::width]);
-             for (int64_t filter = 0; filter < filters; ++filter)
-               sums.add_products(filter, pass.w.at(weight) + filter, pixels);
-           });
+    sums.reduce(conv_.channels(), {}, [&](const Index& channel) {
+      const Point weight = moved(tap, dim::channel, channel);
+      for (int64_t i = 0; pass.ahead && i < prefetch_share(); i += cache_line_bytes / conv_.element_bytes()) {
+        pass.x.builder->prefetch(*pass.ahead + (pass.first_channel + channel) * conv_.x.strides[dim::channel] + i, 2);
+      }
+      for (int64_t v = 0; v < std::ssize(pixels); ++v)
+        pixels[v] = load_pixels(pass, tile, row_for(pass, tile, weight), v, tap[dim::width]);
+      for (int64_t filter = 0; filter < filters; ++filter)
+        sums.add_products(filter, pass.w.at(weight) + filter, pixels);
+    });
   }
 
   /// For a tile of several lines: one column of the kernel in one channel.

@@ -2,6 +2,7 @@
 // and each entry multiplies a tile of pixels.
 #include <fmt/format.h>
 
+#include "templates/contraction.h"
 #include "templates/conv/boxes.h"
 #include "templates/conv/output.h"
 #include "templates/conv/stager.h"
@@ -148,11 +149,21 @@ class Pruned {
     const Address bounds = lists.starts + tile.origin[dim::channel];
     const Index begin = builder.fetch_trusted(bounds, entry_numbers()),
                 end = builder.fetch_trusted(bounds + 1, entry_numbers());
-    builder.loop(begin, end, [&](const Index& entry) {
+    const auto add_entry = [&](const Index& entry) {
       const Index place = builder.fetch_trusted(lists.places + entry, {0, x.layout.span()});
       const Value weight = builder.broadcast(type_, lists.weights + entry);
       for (size_t i = 0; i < sums.size(); ++i)
         builder.accumulate(sums[i].value, weight, builder.load(type_, sources[i] + place));
+    };
+    const int64_t most = most_terms_in_part(conv_.scalar);
+    const bool may_be_long = conv_.channels() * conv_.taps() > most;
+    builder.loop(begin, may_be_long ? builder.min(end, begin + most) : end, add_entry);
+    if (!may_be_long) return sums;
+    std::vector<Value> values(sums.size());
+    std::ranges::transform(sums, values.begin(), &Sum::value);
+    builder.loop(1, builder.divide(end - begin + (most - 1), most), [&](const Index& part) {
+      const Index first = begin + part * most;
+      add_as_one_part(values, [&] { builder.loop(first, builder.min(end, first + most), add_entry); });
     });
     return sums;
   }

@@ -42,7 +42,7 @@ std::vector<Patches> Patches::sizes(const Convolution& conv) {
   const auto size = [&](int d, int64_t wanted) {
     const Axis& axis = conv.window[d];
     const int64_t most = max_points_per_phase + 1 - ceil_divide(axis.kernel, axis.stride);
-    return axis.kernel == 1 || most < 2 ? 1 : balanced_size(axis.output, std::min(wanted, most));
+    return axis.kernel == 1 || axis.is_causal || most < 2 ? 1 : balanced_size(axis.output, std::min(wanted, most));
   };
   std::vector<Patches> all;
   for (const auto& [down, across] : {std::pair{1, 4}, {2, 2}, {2, 4}, {3, 3}, {4, 4}, {4, 6}, {5, 5}, {6, 6}}) {
@@ -55,6 +55,8 @@ std::vector<Patches> Patches::sizes(const Convolution& conv) {
 
 const char* Patches::objection() const {
   if (const char* reason = objection(*conv)) return reason;
+  if ((down > 1 && conv->window[dim::height].is_causal) || (across > 1 && conv->window[dim::width].is_causal))
+    return "a patch along a causal axis would read later inputs";
   const auto fits = [](const Axis& axis, int64_t outputs) {
     return points_per_phase(outputs, axis.kernel, axis.stride) <= max_points_per_phase;
   };
@@ -75,6 +77,13 @@ Extents Patches::whole(Extents box) const {
   box[dim::height] = round_up(box[dim::height], down);
   box[dim::width] = round_up(box[dim::width], across);
   return box;
+}
+
+Index Patches::number_of(Builder& builder, const Box& box, const Point& output) const {
+  Index number;
+  for (const auto& [d, size] : {std::pair{dim::depth, int64_t{1}}, {dim::height, down}, {dim::width, across}})
+    number = number * ceil_divide(box.extents[d], size) + builder.divide(output[d] - box.origin[d], size);
+  return number;
 }
 
 void Patches::for_each(Builder& builder, const Box& box, Type type,
@@ -139,7 +148,7 @@ InputTransform::InputTransform(const Site& site, const Patches& patches, LinearM
     stager_.emplace(site, dim::channel, one_vector(site.target, site.conv.scalar, largest_box));
 }
 
-void InputTransform::operator()(Box box) const {
+void InputTransform::operator()(Box box, const std::function<void(const Tensor&, const Box&)>& then) const {
   Builder& builder = site_.builder;
   const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
 
@@ -166,6 +175,7 @@ void InputTransform::operator()(Box box) const {
                                          patch.first[dim::channel] - box.origin[dim::channel]));
       });
     });
+    if (then) then(x, part);
   });
 }
 

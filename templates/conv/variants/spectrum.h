@@ -31,6 +31,8 @@ struct Patches {
   int64_t count(const Extents& box) const {
     return box[dim::depth] * ceil_divide(box[dim::height], down) * ceil_divide(box[dim::width], across);
   }
+  /// Of the patch that has this output, among those of the box.
+  Index number_of(Builder& builder, const Box& box, const Point& output) const;
   /// Calls `body` for each vector of channels in each patch, with the patch's number in the box.
   void for_each(Builder& builder, const Box& box, Type type,
                 const std::function<void(const Lanes&, const Index&)>& body) const;
@@ -67,7 +69,8 @@ class InputTransform {
 
   /// `largest_box` is in whole patches.
   InputTransform(const Site& site, const Patches& patches, LinearMap Algorithm::* map, const Extents& largest_box);
-  void operator()(Box box) const;
+  /// `then` gets each part of the channels after its transform, while it is still near: a staged copy, or x itself.
+  void operator()(Box box, const std::function<void(const Tensor&, const Box&)>& then = {}) const;
 
   const Spectrum spectrum;
 

@@ -96,7 +96,7 @@ class Spread {
     const auto unrolls = [&](int d) { return Bins{conv.window[d]}.unrolls(true); };
     return conv.groups > 1 && conv.channels() == 1 && conv.filters() == 1 && unrolls(dim::height) &&
            unrolls(dim::width) && conv.window[dim::height].stride * conv.window[dim::width].stride > 1 &&
-           conv.is_accurate(conv.taps());
+           conv.is_accurate(conv.taps()) && conv.taps() <= most_roundings(conv.scalar);
   }
 
   bool is_staged() const { return !conv_.y.is_contiguous(dim::channel); }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <mutex>
+#include <numeric>
 
 namespace cj::conv {
 namespace {
@@ -47,6 +48,26 @@ double value_at(const Polynomial& polynomial, double x) {
   return value;
 }
 
+/// The errors at different points are taken as independent, and each as in proportion to its two factors.
+void find_gains(Algorithm& algorithm) {
+  const auto input = algorithm.input.matrix(), filter = algorithm.filter.matrix();
+  algorithm.input_gains.assign(algorithm.input.inputs, 0);
+  for (const std::vector<double>& output : algorithm.output.matrix()) {
+    std::vector<double> gains(algorithm.input.inputs);
+    for (size_t point = 0; point < output.size(); ++point) {
+      const double weight = std::inner_product(filter[point].begin(), filter[point].end(), filter[point].begin(), 0.0) /
+                            algorithm.filter.inputs;
+      for (size_t i = 0; i < gains.size(); ++i) gains[i] += weight * std::pow(output[point] * input[point][i], 2);
+    }
+    const double total = algorithm.output_gains.emplace_back(std::accumulate(gains.begin(), gains.end(), 0.0));
+    for (size_t i = 0; i < gains.size(); ++i)
+      algorithm.input_gains[i] = std::max(algorithm.input_gains[i], gains[i] / total);
+  }
+  const double least = std::ranges::min(algorithm.input_gains);
+  for (double& gain : algorithm.input_gains) gain /= least;
+  for (double& gain : algorithm.output_gains) gain *= least;
+}
+
 /// Builds an algorithm phase by phase.
 class Composer {
  public:
@@ -62,6 +83,7 @@ class Composer {
     for (const Step& sum : sums_) algorithm_.output.outputs.push_back(algorithm_.output.add(sum));
     algorithm_.from_output = algorithm_.output.transposed();
     algorithm_.to_filter = algorithm_.filter.transposed();
+    find_gains(algorithm_);
   }
 
   Algorithm finish() && { return std::move(algorithm_); }

@@ -10,6 +10,9 @@ struct Algorithm {
   LinearMap input, filter, output;
   LinearMap from_output, to_filter;  // the transposes of those two, for the filter's gradient
   double amplification = 1;          // of rounding errors, against plain sums
+  /// The variance that rounding the products gives output o is at most in proportion to
+  /// output_gains[o] * sum of input_gains[i] * x[i]^2, for a filter of norm 1. The least input gain is 1.
+  std::vector<double> input_gains, output_gains;
 
   int64_t points() const { return std::ssize(input.outputs); }
 };

@@ -2,6 +2,7 @@
 #include "templates/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/conv/stager.h"
+#include "templates/conv/variants/patch_guard.h"
 #include "templates/conv/variants/winograd.h"
 #include "templates/cost.h"
 
@@ -50,6 +51,7 @@ class Model : Winograd {
                             stream_cycles(target_, input_bytes_ * blocks, block_bytes) + rereading(blocks);
     return InputTransform::cycles(conv_, target_, patches_, &Algorithm::input, with_channels(conv_.channels()),
                                   all_bytes, own_bytes + 0.44 * passing_bytes) +
+           PatchGuard::cycles(conv_, target_, patches_, with_channels(conv_.channels())) +
            overlapped(multiplying(), fetching) + going_out(all_bytes, 2.8 * moving_products) +
            2 * overflow_cycles(target_, own_bytes);
   }
