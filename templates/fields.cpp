@@ -52,7 +52,8 @@ Fields::Fields(Words fields, Words known_keys) {
     if (equals == std::string_view::npos || equals == 0) fail(Fault::invalid, "'{}' is not key=value", printable(text));
     const Field field{text.substr(0, equals), text.substr(equals + 1)};
     if (std::ranges::count(known_keys, field.key) == 0) {
-      fail(Fault::invalid, "unknown key '{}'; {}", printable(field.key), suggestion(field.key, known_keys));
+      throw ForeignKey(field.key,
+                       fmt::format("unknown key '{}'; {}", printable(field.key), suggestion(field.key, known_keys)));
     }
     if (find(field.key)) fail(Fault::invalid, "the key '{}' is repeated", field.key);
     if (field.value.empty()) fail(Fault::invalid, "the key '{}' has no value", field.key);
@@ -77,7 +78,8 @@ bool Fields::flag(std::string_view key) const {
 }
 
 void Fields::forbid(std::string_view key, std::string_view cause) const {
-  if (const std::optional<Field> field = find(key)) field->reject(cause);
+  if (const std::optional<Field> field = find(key))
+    throw ForeignKey(key, fmt::format("{}={} {}", key, printable(field->value), cause));
 }
 
 }  // namespace cj

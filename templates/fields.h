@@ -8,6 +8,16 @@
 
 namespace cj {
 
+/// A key that the subject does not take, whatever its value.
+struct ForeignKey : Error {
+  ForeignKey(std::string_view key, const std::string& message)
+      : Error(Fault::invalid, message), name_(std::string(key)) {}
+  std::string_view key() const { return name_.what(); }
+
+ private:
+  std::runtime_error name_;  // as a string whose copy cannot throw
+};
+
 /// One `key=value`. Each reading of the value throws an error that quotes the field if it is malformed.
 struct Field {
   std::string_view key, value;

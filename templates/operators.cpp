@@ -49,6 +49,8 @@ std::unique_ptr<const Problem> parse_problem(std::string_view text) {
   }
   try {
     return found->parse(Words(words).subspan(1));
+  } catch (const ForeignKey& error) {
+    throw ForeignKey(error.key(), fmt::format("{}: {}", found->name, error.what()));
   } catch (const Error& error) {
     fail(error.fault(), "{}: {}", found->name, error.what());
   }

@@ -93,7 +93,7 @@ void Signature::add_number(std::string_view name, Role role, ir::Scalar type, Co
 
 Layout Signature::add_sparse(const Field& format, std::string_view name, Role role, const Extents& extents) {
   if (role == Role::output || std::ranges::count(open_to_csr_, name) == 0)
-    format.reject("does not apply: only x, dy and w of conv, and x and dy of pooling, may be sparse");
+    fields.forbid(format.key, "does not apply: only x, dy and w of conv, and x and dy of pooling, may be sparse");
   if (ir::is_half(scalar)) format.reject("needs type=f32 or type=f64", Fault::unsupported);
   for (const char* suffix : {"layout", "strides"})
     fields.forbid(fmt::format("{}.{}", name, suffix), fmt::format("conflicts with {}=csr", format.key));

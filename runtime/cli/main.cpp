@@ -202,7 +202,7 @@ class CommandLine {
   }
 
   void add_keys(CLI::App& parser) {
-    parser.add_option("--set", request_.keys, "Keys for every problem, as in 'layout=nhwc w.constant=1'");
+    parser.add_option("--set", request_.keys, "Keys for the problems that take them, as in 'layout=nhwc w.constant=1'");
   }
 
   void add_option(CLI::App& parser, const std::string& key, const char* meaning) {

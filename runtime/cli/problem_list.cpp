@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <numeric>
 
 #include "runtime/files.h"
 
@@ -77,26 +78,57 @@ std::string with_keys(std::string_view problem, std::string_view keys) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
-std::shared_ptr<const Problem> parse_line(std::string_view spelling, std::string_view source, int number,
-                                          std::string_view keys) try {
-  return parse_problem(with_keys(spelling, keys));
-} catch (const Error& error) {
-  fail(error.fault(), "{}:{}{}{}: {}", source, number, keys.empty() ? "" : ", with ", printable(keys), error.what());
+SharedKeys::SharedKeys(std::string_view keys) : text_(keys) {
+  for (std::string& word : strict_words(keys)) keys_.push_back({std::move(word)});
+}
+
+std::shared_ptr<const Problem> SharedKeys::parse(std::string_view spelling, std::string_view source, int number) {
+  const auto located = [&](const Error& error) -> std::string {
+    if (source.empty()) return error.what();
+    return fmt::format("{}:{}{}{}: {}", source, number, text_.empty() ? "" : ", with ", printable(text_), error.what());
+  };
+  std::vector<Key*> offered(keys_.size());
+  std::iota(offered.begin(), offered.end(), keys_.data());
+  while (true) {
+    std::string words;
+    for (const Key* key : offered) words += key->word + ' ';
+    try {
+      std::shared_ptr<const Problem> problem = parse_problem(with_keys(spelling, words));
+      for (Key* key : offered) key->is_taken = true;
+      return problem;
+    } catch (const ForeignKey& error) {
+      const auto refused =
+          std::ranges::find(offered, error.key(), [](const Key* key) { return split(key->word, '=').front(); });
+      if (refused == offered.end()) throw Error(error.fault(), located(error));
+      if ((*refused)->refusal.empty()) (*refused)->refusal = located(error);
+      offered.erase(refused);
+    } catch (const Error& error) {
+      throw Error(error.fault(), located(error));
+    }
+  }
+}
+
+void SharedKeys::require_all_taken() const {
+  for (const Key& key : keys_) {
+    if (!key.is_taken && !key.refusal.empty()) throw Error(Fault::invalid, key.refusal);
+  }
 }
 
 std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::string_view source, std::string_view keys) {
   require_text(text, source);
   const auto tidy = [](std::string_view words) { return fmt::to_string(fmt::join(split_words(words), " ")); };
   std::vector<ListedProblem> list;
+  SharedKeys shared(keys);
   for (int number = 0; const std::string_view whole : lines_of(text)) {
     ++number;
     const std::string_view line = whole.substr(0, whole.find('#'));
     if (split_words(line).empty()) continue;
     const auto [name, spelling] = split_name(line);
     const std::string comment = tidy(whole.substr(std::min(line.size() + 1, whole.size())));
-    list.push_back({tidy(name), parse_line(spelling, source, number, keys), 1, number, {comment}});
+    list.push_back({tidy(name), shared.parse(spelling, source, number), 1, number, {comment}});
   }
   if (list.empty()) fail(Fault::invalid, "{}: it lists no problem", source);
+  shared.require_all_taken();
   return list;
 }
 

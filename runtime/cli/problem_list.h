@@ -24,10 +24,27 @@ void require_text(std::string_view text, std::string_view source);
 /// capitals, spaces around `=`, and commas for `x`.
 std::string with_keys(std::string_view problem, std::string_view keys);
 
-/// With `keys`. Errors begin with `source` and the line's number.
-std::shared_ptr<const Problem> parse_line(std::string_view spelling, std::string_view source, int number,
-                                          std::string_view keys);
-/// The same for each line that has a problem.
+/// The keys of `--set`. Each applies to the problems that take it.
+class SharedKeys {
+ public:
+  explicit SharedKeys(std::string_view keys);
+
+  /// Errors begin with `source` and the line's number, unless `source` is empty.
+  std::shared_ptr<const Problem> parse(std::string_view spelling, std::string_view source = "", int number = 0);
+  /// Throws the first refusal of a key that no problem has taken.
+  void require_all_taken() const;
+
+ private:
+  struct Key {
+    std::string word;
+    bool is_taken = false;
+    std::string refusal{};
+  };
+  std::string text_;
+  std::vector<Key> keys_;
+};
+
+/// For each line that has a problem, with `keys` as above.
 std::vector<ListedProblem> parse_problem_lines(std::string_view text, std::string_view source, std::string_view keys);
 /// The same, without repeats.
 std::vector<ListedProblem> parse_problem_list(std::string_view text, std::string_view source,

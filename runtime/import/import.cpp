@@ -70,11 +70,13 @@ Imported convert(std::string_view text, std::string_view source, std::string_vie
   cli::require_text(text, source);
   Importer importer;
   is_log(text) ? importer.read_log(text) : importer.read_batch(text, driver);
+  cli::SharedKeys shared(keys);
   std::shared_ptr<const Problem> as_read, with_keys;  // repeats share one problem
   for (cli::ListedProblem& listed : importer.imported.problems) {
-    if (listed.problem != as_read) with_keys = cli::parse_line(listed.problem->canonical(), source, listed.line, keys);
+    if (listed.problem != as_read) with_keys = shared.parse(listed.problem->canonical(), source, listed.line);
     as_read = std::exchange(listed.problem, with_keys);
   }
+  shared.require_all_taken();
   return std::move(importer.imported);
 }
 

@@ -58,6 +58,26 @@ TEST(Npy, ExplainsWhatItCannotRead) {
   EXPECT_THAT(error(npy("'<f8'", "(4294967296, 4294967296)", "")), HasSubstr("overflow"));
 }
 
+TEST(ProblemList, AKeyAppliesToTheProblemsThatTakeIt) {
+  const std::string conv = "conv input=1x2x9 filters=2 kernel=2", pool = "maxpool input=1x2x9 kernel=2",
+                    dw = conv + " pass=backward_filter", list = fmt::format("{}\n{}\n{}", pool, conv, dw);
+  const auto with = [&](const char* keys) {
+    std::vector<std::string> problems;
+    for (const auto& listed : cli::parse_problem_list(list, "list", keys))
+      problems.push_back(listed.problem->canonical());
+    return problems;
+  };
+  EXPECT_THAT(with("w.constant=1 type=f64 act=relu indices=flat"),
+              ElementsAre(pool + " type=f64 indices=flat", conv + " type=f64 act=relu w.constant=1", dw + " type=f64"));
+  EXPECT_THAT(with("w.layout=ohwi"), ElementsAre(pool, conv + " w.layout=ohwi", dw));
+  for (const auto& [keys, message] : {std::pair{"type=f64 p=3", "list:1, with type=f64 p=3: maxpool: "},
+                                      {"w.konstant=1", "unknown key 'w.konstant'"},
+                                      {"w.constant=2", "list:2, with w.constant=2: conv: w.constant=2 must be 0 or 1"}})
+    EXPECT_THAT(error_of([&, keys = keys] { with(keys); }), HasSubstr(message));
+  EXPECT_THAT(error_of([&] { cli::parse_problem_list(list + "\n" + pool + " bias=1", "list", "bias=1"); }),
+              HasSubstr("list:4"));
+}
+
 TEST(ProblemList, CountsRepeatsAndKeepsNames) {
   const auto list = cli::parse_problem_list(
       "\xef\xbb\xbf# comment\r\n\r\n"
