@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "runtime/import/shape.h"
-#include "templates/fields.h"
+#include "templates/problem.h"
 
 namespace cj::importing {
 namespace {
@@ -62,8 +63,21 @@ std::string activation_keys(std::string_view name, const std::vector<std::string
   return std::string(translated(name, plain));
 }
 
+/// Whether a post-op's tensor has the result's shape. It is broadcast along each dimension that its mask lacks.
+bool is_whole(std::string_view mask, const std::string& problem) {
+  if (mask == "per_tensor") return true;
+  unsigned bits = 0;
+  if (std::from_chars(mask.begin(), mask.end(), bits).ptr != mask.end()) return false;
+  const std::unique_ptr<const Problem> parsed = parse_problem(problem);
+  for (const int64_t extent : std::ranges::find(parsed->arguments(), "y", &Argument::name)->shape) {
+    if (extent > 1 && bits % 2 == 0) return false;
+    bits /= 2;
+  }
+  return bits == 0;
+}
+
 /// Ours come in one order: a residual, an activation, and a share of the old output.
-std::string post_op_keys(const Primitive& primitive, int64_t rank) {
+std::string post_op_keys(const Primitive& primitive, const std::string& problem) {
   if (primitive.post_ops.empty()) return "";
   const std::vector<std::string_view> steps = split(primitive.post_ops, '+');
   std::string keys;
@@ -72,9 +86,8 @@ std::string post_op_keys(const Primitive& primitive, int64_t rank) {
     std::string_view name = words[0];
     if (name.starts_with("eltwise_") || name.starts_with("binary_")) name.remove_prefix(name.find('_') + 1);
     const std::string_view scale = words.size() > 1 ? words[1] : "1";
-    // A mask that lacks a dimension means a broadcast.
-    const bool is_whole = words.size() > 2 && (words[2] == "per_tensor" || words[2] == std::to_string((1 << rank) - 1));
-    const bool adds = (name == "sum" && is_near(scale, 1)) || (name == "add" && is_whole);
+    const bool adds =
+        (name == "sum" && is_near(scale, 1)) || (name == "add" && words.size() > 2 && is_whole(words[2], problem));
     const auto [next, key] = name == "sum" && number + 1 == steps.size()
                                  ? std::pair<size_t, std::string>{3, fmt::format(" accumulate={}", scale)}
                              : adds ? std::pair<size_t, std::string>{1, " residual=1"}
@@ -112,13 +125,12 @@ std::string problem_text(const Primitive& primitive) {
   const std::string_view layout = layout_of(primitive.source_tag);
   const bool has_own_tag = !primitive.destination_tag.empty() && primitive.destination_tag != "any";
   const std::string shape = shape_keys(primitive.shape, primitive.kind);
-  const auto rank = std::ssize(split(split_words(shape).front(), 'x'));
   const std::string_view other = has_own_tag ? layout_of(primitive.destination_tag) : layout;
-  return fmt::format("{} {}{} layout={}{}{}",
-                     primitive.kind == Kind::pooling ? pooling_text(primitive) : convolution_text(primitive), shape,
-                     type_key(primitive.types), layout,
-                     other == layout ? "" : fmt::format(" {}.layout={}", is_forward ? "y" : "dy", other),
-                     is_forward ? post_op_keys(primitive, rank) : "");
+  const std::string text = fmt::format(
+      "{} {}{} layout={}{}", primitive.kind == Kind::pooling ? pooling_text(primitive) : convolution_text(primitive),
+      shape, type_key(primitive.types), layout,
+      other == layout ? "" : fmt::format(" {}.layout={}", is_forward ? "y" : "dy", other));
+  return is_forward ? text + post_op_keys(primitive, text) : text;
 }
 
 }  // namespace cj::importing

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "templates/fields.h"
+#include "templates/limits.h"
 
 namespace cj::importing {
 namespace {
@@ -21,10 +22,11 @@ class Entries {
     constexpr std::string_view known = " g mb ic oc id ih iw od oh ow kd kh kw sd sh sw pd ph pw dd dh dw ";
     for (std::string_view rest = shape; !rest.empty() && rest.front() != 'n';) {
       const std::string key(rest.substr(0, rest.find_first_of("-0123456789")));
-      int32_t number = 0;
+      int64_t number = 0;
       const auto [end, error] = std::from_chars(rest.begin() + key.size(), rest.end(), number);
       if (key.empty() || known.find(' ' + key + ' ') == std::string_view::npos || error != std::errc())
         fail(Fault::invalid, "'{}', which is not a shape", printable(shape));
+      if (number > limits::extent || number < -limits::extent) reject("has a number past the limit of 2^40");
       numbers_[key] = number;
       rest.remove_prefix(end - rest.begin());
       rest.remove_prefix(std::min(rest.find_first_not_of('_'), rest.size()));
@@ -37,11 +39,10 @@ class Entries {
     if (!has(key)) reject("lacks " + key);
     return numbers_.at(key);
   }
-  /// Other entries at their defaults do not make an axis.
+  /// Other entries at their defaults do not make an axis, nor does a dilation: a lone axis brings its own.
   bool has_axis(char axis) const {
     const auto of = [&](char entry, int64_t fallback) { return get({entry, axis}, fallback); };
-    return of('i', 0) != 0 || of('o', 0) != 0 || of('k', 0) != 0 || of('s', 1) != 1 || of('p', 0) > 0 ||
-           of('d', 0) != 0;
+    return of('i', 0) != 0 || of('o', 0) != 0 || of('k', 0) != 0 || of('s', 1) != 1 || of('p', 0) > 0;
   }
   [[noreturn]] void reject(const std::string& cause) const {
     fail(Fault::invalid, "'{}', which {}", printable(shape_), cause);
@@ -64,11 +65,14 @@ Axis axis_of(const Entries& entries, char letter, Kind kind) {
     // The output's size gives the sum of the two paddings.
     const bool is_transposed = kind == Kind::deconvolution;
     const int64_t few = is_transposed ? axis.input : output, many = is_transposed ? output : axis.input;
-    const int64_t both = (few - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - many;
+    const int64_t reach =
+        checked_add(checked_multiply(few - 1, axis.stride), checked_multiply(axis.kernel - 1, axis.dilation));
+    const int64_t both = checked_add(reach, 1 - many);
     axis.begin = entries.get(key('p'), both / 2);
-    axis.end = both - axis.begin;
+    axis.end = checked_add(both, -axis.begin);
     // Less than a stride at the end is what rounding leaves over.
-    if (axis.end < 0 && (is_transposed || -axis.end < axis.stride)) axis.output_pad = -std::exchange(axis.end, 0);
+    if (axis.end < 0 && axis.end > -(is_transposed ? limits::extent : axis.stride))
+      axis.output_pad = -std::exchange(axis.end, 0);
   }
   if (axis.begin < 0 || axis.end < 0) entries.reject("has negative padding");
   return axis;

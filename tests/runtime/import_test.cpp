@@ -28,6 +28,9 @@ TEST(Import, ShapesFollowBenchdnnsConventions) {
            {"ic3ih224oc8oh112kh7sh2", "conv input=2x3x224x224 filters=8 kernel=7 stride=2 pad=2:3"},
            {"ic3ih56oc8oh28kh1sh2ph0", "conv input=2x3x56x56 filters=8 kernel=1 stride=2"},
            {"mb1ic64_ih112oh56kh3sh2ph0", "maxpool input=1x64x112x112 kernel=3 stride=2 pad=0:1"},
+           {"ic3ih9oc4kh3dh1dw1", "conv input=2x3x9x9 filters=4 kernel=3 dilation=2"},
+           {"mb1ic1iw5000000002oc1ow5000000000kw3", "conv input=1x1x5000000002 filters=1 kernel=3"},
+           {"ic1iw9oc1ow1099511627776kw1sw1099511627776", "1 1x sizes overflow 64 bits"},
            {"ic8ih5kh2", "maxpool input=2x8x5x5 kernel=2 stride=1"}})
     EXPECT_THAT(imported(shape), ElementsAre(problem)) << shape;
   EXPECT_THAT(imported("ic4ih5oc2oh10kh3sh2ph1", "deconv"),
@@ -79,15 +82,22 @@ TEST(Import, PostOpsKeepTheirOrderOrAreSkipped) {
                                           {"eltwise_hardswish:0.166667:0.5", "act=hardswish"},
                                           {"sum:1.0+eltwise_relu", "residual=1 act=relu"},
                                           {"binary_add:f32:15:acdb+eltwise_swish:1", "residual=1 act=silu"},
+                                          {"binary_add:f32:14", "residual=1"},
                                           {"eltwise_tanh+sum:0.5", "act=tanh accumulate=0.5"}}) {
     EXPECT_THAT(
         imported(log_line(post_ops)),
         ElementsAre(
             parse_problem("conv input=1x4x6x7 filters=8 kernel=1 layout=nhwc w.constant=1 " + keys)->canonical()));
   }
-  for (const std::string post_ops : {"eltwise_clip:0:5", "eltwise_gelu_tanh", "eltwise_relu+binary_add:f32:15",
-                                     "binary_add:f32:7", "sum:2+eltwise_relu", "eltwise_relu+eltwise_relu"})
+  for (const std::string post_ops :
+       {"eltwise_clip:0:5", "eltwise_gelu_tanh", "eltwise_relu+binary_add:f32:15", "binary_add:f32:7",
+        "binary_add:f32:2", "sum:2+eltwise_relu", "eltwise_relu+eltwise_relu"})
     EXPECT_THAT(imported(log_line(post_ops)), ElementsAre("1 1x a primitive with the post-ops " + post_ops));
+}
+
+TEST(Import, AnAdditionThatBroadcastsOverABatchIsSkipped) {
+  EXPECT_THAT(imported("--attr-post-ops=add:f32:14 mb2ic1ih4oc2kh1"),
+              ElementsAre("1 1x a primitive with the post-ops add:f32:14"));
 }
 
 TEST(Import, AttributesAreReadInTheirEarlyFormAndScalesAreSkipped) {
