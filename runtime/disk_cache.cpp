@@ -1,7 +1,9 @@
 #include "runtime/disk_cache.h"
 
 #define XXH_INLINE_ALL
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -9,6 +11,7 @@
 
 #include "compiler/environment.h"
 #include "runtime/files.h"
+#include "runtime/log.h"
 #include "templates/fields.h"
 
 namespace cj {
@@ -30,6 +33,12 @@ bool is_ours(std::string_view name) {
   return name == suffix || (name.starts_with(suffix) && name.ends_with(".part"));
 }
 
+/// Entries are code, so only the user and root may have had a say in them.
+const char* distrust(const struct stat& status) {
+  if (status.st_uid != geteuid() && status.st_uid != 0) return "it belongs to another user";
+  return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ? "others can write to it" : nullptr;
+}
+
 }  // namespace
 
 std::string digest(std::string_view bytes) {
@@ -49,8 +58,11 @@ DiskCache DiskCache::from_environment() {
 fs::path DiskCache::path_of(std::string_view key) const { return folder_ / digest(key).append(suffix); }
 
 std::optional<DiskCache::Fields> DiskCache::read(const fs::path& path) try {
-  if (!fs::is_regular_file(path)) return std::nullopt;
-  const std::string bytes = read_file(path, FileLimits::binary(FileLimits().bytes));
+  // The open file is checked, since the folder may have been replaced since its own check.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (file < 0 || fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || distrust(status)) return std::nullopt;
+  const std::string bytes = read_file(file, path, FileLimits::binary(FileLimits().bytes));
   std::string_view rest = std::string_view(bytes).substr(format_line.size() + digest_size + 1);
   if (!bytes.starts_with(seal(path, rest))) return std::nullopt;
   Fields fields;
@@ -65,8 +77,18 @@ std::optional<DiskCache::Fields> DiskCache::read(const fs::path& path) try {
   return std::nullopt;
 }
 
+std::string DiskCache::objection() const {
+  struct stat status{};
+  const char* cause = stat(folder_.c_str(), &status) == 0 ? distrust(status) : nullptr;
+  return cause ? fmt::format("the disk cache in '{}' is not used, since {}", folder_.string(), cause) : "";
+}
+
 std::optional<DiskCache::Fields> DiskCache::find(std::string_view key) const {
   if (folder_.empty() || limit_ == 0) return std::nullopt;
+  if (const std::string cause = objection(); !cause.empty()) {
+    log_if_asked(cause);
+    return std::nullopt;
+  }
   const fs::path path = path_of(key);
   std::optional<Fields> fields = read(path);
   std::error_code ignored;
@@ -80,11 +102,13 @@ void DiskCache::store(std::string_view key, const Fields& fields) const {
   if (folder_.empty() || body.size() > limit_) return;
   std::error_code ignored;
   fs::create_directories(folder_.parent_path(), ignored);
-  mkdir(folder_.c_str(), S_IRWXU);  // its files are code
+  mkdir(folder_.c_str(), S_IRWXU);
+  if (!objection().empty()) return;
   const fs::path path = path_of(key);
   if (!fs::is_regular_file(fs::symlink_status(path, ignored))) fs::remove(path, ignored);
   try {
-    write_file(path, seal(path, body) + body);
+    const std::string bytes = seal(path, body) + body;
+    write_files({{path, bytes, Writers::owner}});
   } catch (const Error&) {
     return;
   }

@@ -23,6 +23,9 @@ class DiskCache {
   const std::filesystem::path& folder() const { return folder_; }
   std::uintmax_t limit() const { return limit_; }
 
+  /// Why the folder counts as absent, if it does: someone else could put code in it.
+  std::string objection() const;
+
   std::optional<Fields> find(std::string_view key) const;
   /// Then drops the entries that were used longest ago, until the rest fit the limit.
   void store(std::string_view key, const Fields& fields) const;

@@ -42,7 +42,7 @@ class Successor {
   Successor(const Successor&) = delete;
   Successor& operator=(const Successor&) = delete;
 
-  void write(std::string_view bytes) {
+  void write(std::string_view bytes, Writers writers) {
     std::error_code ignored;
     const fs::file_status status = fs::status(path_, ignored);
     const fs::path resolved = fs::canonical(path_, ignored);
@@ -53,6 +53,8 @@ class Successor {
     if (!file) fail_to("write", path_, errno);
     if (!in_place) part_ = written;
     if (fs::is_regular_file(status)) fs::permissions(written, status.permissions(), ignored);
+    if (writers == Writers::owner)
+      fs::permissions(written, fs::perms::group_write | fs::perms::others_write, fs::perm_options::remove, ignored);
     if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() || std::fflush(file.get()) != 0)
       fail_to("write", path_, errno);
   }
@@ -73,7 +75,10 @@ Descriptor::~Descriptor() {
 }
 
 std::string read_file(const std::string& path, FileLimits limits) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return read_file(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)), path, limits);
+}
+
+std::string read_file(const Descriptor& file, const std::string& path, FileLimits limits) {
   struct stat status{};
   if (file < 0 || fstat(file, &status) != 0) fail_to("read", path, errno);
   std::string bytes;
@@ -107,7 +112,7 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 
 void write_files(const std::vector<FileContents>& files) {
   std::deque<Successor> successors;
-  for (const auto& [path, bytes] : files) successors.emplace_back(path).write(bytes);
+  for (const auto& [path, bytes, writers] : files) successors.emplace_back(path).write(bytes, writers);
   for (Successor& successor : successors) successor.publish();
 }
 

@@ -31,12 +31,16 @@ struct FileLimits {
 };
 /// Throws as soon as the file is seen to pass a limit.
 std::string read_file(const std::string& path, FileLimits limits = {});
+/// The same for one that has been opened.
+std::string read_file(const Descriptor& file, const std::string& path, FileLimits limits);
 /// Without a byte-order mark, and without their ends, of whichever system.
 std::vector<std::string_view> lines_of(std::string_view text);
 
+enum class Writers { as_usual, owner };  // who may write to a file
 struct FileContents {
   std::string path;
   std::string_view bytes;
+  Writers writers = Writers::as_usual;
 };
 /// Regular files are replaced only once all their successors are complete.
 void write_files(const std::vector<FileContents>& files);

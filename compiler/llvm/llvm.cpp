@@ -19,8 +19,8 @@ const char* triple_of(Isa isa) {
 
 /// The one that the tests use comes first.
 std::vector<std::string> files() {
-  return {"libLLVM.so.19.1", "libLLVM.so.21.1", "libLLVM.so.20.1", "libLLVM.so.18.1",
-          "libLLVM-17.so",   "libLLVM-16.so",   "libLLVM-15.so"};
+  return {"libLLVM.so.19.1", "libLLVM.so.22.1", "libLLVM.so.21.1", "libLLVM.so.20.1",
+          "libLLVM.so.18.1", "libLLVM-17.so",   "libLLVM-16.so",   "libLLVM-15.so"};
 }
 
 /// Of the file that the program takes this symbol from, if any.

@@ -7,13 +7,14 @@ namespace cj::cli {
 
 int cache(const Request& request) {
   const DiskCache store = DiskCache::from_environment();
+  print_note(store.objection());
   const bool clears = request.subject == "clear";
   Json entries = Json::array();
   std::string text;
   std::uintmax_t total = 0;
   for (const DiskCache::File& file : store.files()) {
     const auto fields = DiskCache::read(file.path);
-    const std::string label = fields && !fields->empty() ? fields->front() : "damaged or unfinished";
+    const std::string label = fields && !fields->empty() ? fields->front() : "damaged, unfinished or open to others";
     std::error_code error;
     if (clears) std::filesystem::remove(file.path, error);
     if (error) fail(Fault::invalid, "cannot remove '{}': {}", file.path.string(), error.message());

@@ -1,6 +1,7 @@
 #include "runtime/disk_cache.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <thread>
@@ -75,6 +76,35 @@ TEST_F(Disk, AFolderThatTakesNothingOnlyLosesTheCaching) {
   setrlimit(RLIMIT_FSIZE, &old);
   (void)std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(fs::is_empty(cache.folder()));
+}
+
+TEST_F(Disk, WhatOthersCanWriteIsAbsent) {
+  const mode_t usual = umask(0);
+  cache.store("key", fields);
+  umask(usual);
+  for (const fs::path& path : {cache.folder(), cache.files().front().path}) {
+    for (const fs::perms open : {fs::perms::group_write, fs::perms::others_write}) {
+      EXPECT_EQ(cache.find("key"), fields);
+      fs::permissions(path, open, fs::perm_options::add);
+      EXPECT_EQ(cache.find("key"), std::nullopt) << path;
+      fs::permissions(path, open, fs::perm_options::remove);
+    }
+  }
+  fs::permissions(cache.folder(), fs::perms::all | fs::perms::sticky_bit);
+  cache.store("other", fields);
+  EXPECT_EQ(cache.files().size(), 1U);
+  EXPECT_THAT(cache.objection(), HasSubstr("others can write to it"));
+}
+
+TEST_F(Disk, WhatBelongsToAnotherUserIsAbsent) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can give a file away";
+  cache.store("key", fields);
+  for (const fs::path& path : {cache.folder(), cache.files().front().path}) {
+    ASSERT_EQ(chown(path.c_str(), 54321, -1), 0);
+    EXPECT_EQ(cache.find("key"), std::nullopt) << path;
+    ASSERT_EQ(chown(path.c_str(), 0, -1), 0);
+    EXPECT_EQ(cache.find("key"), fields);
+  }
 }
 
 TEST_F(Disk, ReadersSeeOnlyWholeEntriesWhileOthersWrite) {

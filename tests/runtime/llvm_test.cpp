@@ -30,6 +30,9 @@ TEST(Llvm, OnlyAMissOfTheDiskCacheLoadsIt) {
   EXPECT_THAT(convjit(traced, checked_run + "--backend llvm").output,
               AllOf(HasSubstr("passed"), Not(HasSubstr("libLLVM"))));
   EXPECT_THAT(convjit(traced, "cache list").output, HasSubstr("conv input=1x8x9x9"));
+  std::filesystem::permissions(cache.path, std::filesystem::perms::all);
+  EXPECT_THAT(convjit(traced + " CONVJIT_VERBOSE=1", checked_run + "--backend llvm").output,
+              AllOf(HasSubstr("passed"), HasSubstr("libLLVM"), HasSubstr("is not used, since others can write to it")));
 }
 
 TEST(Llvm, ItsAbsenceSaysWhatToInstall) {
@@ -41,7 +44,8 @@ TEST(Llvm, ItsAbsenceSaysWhatToInstall) {
 }
 
 TEST(Llvm, WorksBesideAnother) {
-  for (const char* others : {"LD_PRELOAD=libLLVM-14.so.1", "LD_PRELOAD=libLLVM.so.19.1 CONVJIT_LLVM=libLLVM-15.so.1"})
+  for (const char* others : {"LD_PRELOAD=libLLVM-14.so.1", "LD_PRELOAD=libLLVM.so.19.1 CONVJIT_LLVM=libLLVM-15.so.1",
+                             "CONVJIT_LLVM=libLLVM.so.22.1"})
     EXPECT_THAT(convjit(fmt::format("CONVJIT_CACHE_BYTES=0 {}", others), checked_run + "--backend llvm").output,
                 AllOf(HasSubstr("passed"), Not(HasSubstr("ld.so"))));
 }
