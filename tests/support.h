@@ -7,14 +7,21 @@
 #include <random>
 
 #include "compiler/cpu.h"
+#include "compiler/environment.h"
 #include "compiler/x86/x86.h"
 
 namespace cj::test {
 
 using ::testing::HasSubstr;
 
+/// The command that this program runs under, if it is emulated. The programs that it starts need it too.
+inline std::string emulator() { return environment("CONVJIT_TEST_EMULATOR"); }
+
 /// The random suites take a sample, unless `./dev test --full` asks for all.
-inline int cases(int sample, int full) { return std::getenv("CONVJIT_TEST_FULL") ? full : sample; }
+inline int cases(int sample, int full) {
+  if (!emulator().empty()) return sample / 30 + 1;
+  return std::getenv("CONVJIT_TEST_FULL") ? full : sample;
+}
 
 /// The instruction sets that this processor can run.
 inline std::vector<std::string> native_isas() {

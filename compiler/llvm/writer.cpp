@@ -11,8 +11,22 @@ void Writer::start(const std::string& label) {
   functions_ += label + ":\n";
 }
 
+void Writer::protect_control_flow(Isa architecture) {
+  const bool is_arm = architecture == Isa::aarch64;
+  if (is_arm)
+    attributes_ =
+        R"( "branch-target-enforcement"="true" "sign-return-address"="non-leaf" "sign-return-address-key"="a_key")";
+  std::vector<std::string> numbers;
+  for (const char* flag : is_arm
+                              ? std::vector{"branch-target-enforcement", "sign-return-address", "guarded-control-stack"}
+                              : std::vector{"cf-protection-branch", "cf-protection-return"})
+    global(fmt::format(R"({} = !{{i32 4, !"{}", i32 1}})", numbers.emplace_back(fmt::format("!{}", numbers.size())),
+                       flag));
+  global(fmt::format("!llvm.module.flags = !{{{}}}", fmt::join(numbers, ", ")));
+}
+
 void Writer::function(std::string_view header, const Body& body) {
-  functions_ += fmt::format("\ndefine {} {{\n", header);
+  functions_ += fmt::format("\ndefine {}{} {{\n", header, attributes_);
   count_ = 0;
   start("entry");
   body();

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/cpu.h"
+
 namespace cj::llvm {
 
 /// It prints as an operand does in most places: the type, then the name.
@@ -32,6 +34,9 @@ class Writer {
  public:
   using Body = std::function<void()>;
 
+  /// Before any function. The object then claims the architecture's protections of branches and returns, which a linker
+  /// turns off for the whole program unless every object does.
+  void protect_control_flow(Isa architecture);
   /// Outside any function.
   void global(std::string text) { globals_.insert(std::move(text)); }
   /// `header` stands between `define` and the brace. The body ends its last block.
@@ -65,6 +70,7 @@ class Writer {
 
   std::set<std::string> globals_;
   std::string functions_, block_;
+  std::string attributes_;  // of every function
   int count_ = 0;
 };
 

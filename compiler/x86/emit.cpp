@@ -37,6 +37,7 @@ class Emitter : Xbyak::CodeGenerator {
 
  private:
   void enter(const Function& function) {
+    endbr64();  // stages are called through pointers
     for (const int saved : callee_saved) push(Reg64(saved));
     // A page at a time, so that a stack which is too small faults on its guard.
     for (int depth = page_bytes; depth <= function.stack_bytes; depth += page_bytes) test(ptr[rsp - depth], eax);

@@ -14,14 +14,15 @@ using llvm::Typed;
 using llvm::Writer;
 
 // The names that are not the user's hold a dot, which no C identifier does.
-constexpr const char* task_runner = R"(
-define internal void @run.task(ptr %closure, i64 %task) uwtable {
-  %both = load {ptr, ptr}, ptr %closure
-  %code = extractvalue {ptr, ptr} %both, 0
-  %arguments = extractvalue {ptr, ptr} %both, 1
-  call void %code(ptr %arguments, i64 %task)
-  ret void
-})";
+void write_task_runner(Writer& out) {
+  out.function("internal void @run.task(ptr %closure, i64 %task) uwtable", [&] {
+    out.line("%both = load {{ptr, ptr}}, ptr %closure");
+    out.line("%code = extractvalue {{ptr, ptr}} %both, 0");
+    out.line("%arguments = extractvalue {{ptr, ptr}} %both, 1");
+    out.line("call void %code(ptr %arguments, i64 %task)");
+    out.line("ret void");
+  });
+}
 
 void run_stage(Writer& out, const std::string& code, int64_t tasks, const Typed& closure) {
   const auto in_turn = [&] {
@@ -29,7 +30,6 @@ void run_stage(Writer& out, const std::string& code, int64_t tasks, const Typed&
                [&](const Typed& task) { out.line("call void @{}(ptr %arguments, {})", code, task); });
   };
   if (tasks == 1) return in_turn();
-  out.global(task_runner);
   out.when(out.value("i1", "icmp eq ptr %parallel_for, null"), in_turn, [&] {
     out.line("store {}, {}",
              out.value("{ptr, ptr}", "insertvalue {{ptr, ptr}} {{ptr @{}, ptr null}}, ptr %arguments, 1", code),
@@ -120,7 +120,10 @@ void write_stages(Writer& out, const Unit& unit, const Unit::Variant& variant) {
 
 std::string cpu_source(const Unit& unit) {
   Writer out;
-  if (is_avx(unit.variants.front().options.cpu_isa)) write_detection(out);
+  const Options& first = unit.variants.front().options;
+  out.protect_control_flow(first.cpu_isa);
+  if (is_avx(first.cpu_isa)) write_detection(out);
+  if (first.target.threads > 1) write_task_runner(out);
   for (const Unit::Variant& variant : unit.variants) write_stages(out, unit, variant);
   write_entries(out, unit, "ptr %parallel_for, ptr %context", [&](ir::Phase phase) {
     const Typed closure = out.value("ptr", "alloca {{ptr, ptr}}");
@@ -142,6 +145,7 @@ std::string cpu_source(const Unit& unit) {
 
 std::string target_query_source(const std::string& function, const std::vector<Options>& targets) {
   Writer out;
+  out.protect_control_flow(targets.front().cpu_isa);
   if (is_avx(targets.front().cpu_isa)) write_detection(out);
   out.function(fmt::format("ptr @{}() nounwind", function), [&] {
     for (const Options& target : targets) {

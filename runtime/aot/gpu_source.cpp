@@ -20,7 +20,8 @@ Typed word(int64_t number) { return integer(number, "i32"); }
 // alike.
 class GpuWriter {
  public:
-  explicit GpuWriter(const Unit& unit) : unit_(unit) {
+  GpuWriter(const Unit& unit, Isa processor) : unit_(unit) {
+    out_.protect_control_flow(processor);
     for (const Unit::Variant& variant : unit.variants) {
       const cuda::Source source = cuda::write_source(variant.program);
       if (source.launches.empty()) continue;
@@ -189,6 +190,6 @@ class GpuWriter {
 
 }  // namespace
 
-std::string gpu_source(const Unit& unit) { return GpuWriter(unit).write(); }
+std::string gpu_source(const Unit& unit, Isa processor) { return GpuWriter(unit, processor).write(); }
 
 }  // namespace cj::aot

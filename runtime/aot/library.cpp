@@ -63,8 +63,8 @@ Member compile(Unit& unit, const Targets& targets) {
     unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program)});
     make_room(unit.arguments, unit.variants.back().program, unit.variants.back().options);
   }
-  Member member{
-      llvm::compile(unit.is_for_gpu() ? gpu_source(unit) : cpu_source(unit), targets.processor, llvm::Form::object)};
+  Member member{llvm::compile(unit.is_for_gpu() ? gpu_source(unit, targets.processor) : cpu_source(unit),
+                              targets.processor, llvm::Form::object)};
   for (Unit::Variant& variant : unit.variants) variant.program = {};
   for (const std::string& name : unit.names) {
     for (const Entry& entry : entries_of(unit, name)) member.symbols.push_back(entry.name);
@@ -78,7 +78,7 @@ std::vector<Member> compile_all(std::vector<Unit>& units, std::string_view sourc
   jobs.reserve(units.size());
   for (Unit& unit : units) jobs.emplace_back([&] { return compile(unit, targets); });
   std::atomic<size_t> next = 0;
-  for_each_task(std::min(processor_count(), std::ssize(jobs)), [&](int64_t) {
+  for_each_task(std::min(default_threads(), std::ssize(jobs)), [&](int64_t) {
     for (size_t i = 0; (i = next++) < jobs.size();) jobs[i]();
   });
 
@@ -161,8 +161,20 @@ void adopt_records(Targets& targets, const std::shared_ptr<const Records>& recor
 }
 
 std::string objection_to_library_name(std::string_view name) {
-  if (is_identifier(name) && is_letter(name.front())) return "";
-  return fmt::format("'{}' is not a C identifier that starts with a letter", printable(name));
+  // Those of C, of POSIX, of glibc that the others include, and of what a program with convjit is likely to use.
+  constexpr std::string_view system_headers =
+      "assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign stdarg "
+      "stdatomic "
+      "stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string tgmath threads time uchar wchar wctype "
+      "aio cpio dirent dlfcn fcntl fmtmsg fnmatch ftw glob grp iconv langinfo libgen monetary mqueue netdb nl_types "
+      "poll "
+      "pthread pwd regex sched search semaphore spawn strings syslog tar termios ulimit unistd utime utmpx wordexp "
+      "alloca byteswap cxxabi elf endian err error execinfo features getopt libintl link malloc memory syscall unwind "
+      "arm_neon cpuid cuda cuda_runtime immintrin omp";
+  if (!is_identifier(name) || !is_letter(name.front()))
+    return fmt::format("'{}' is not a C identifier that starts with a letter", printable(name));
+  if (std::ranges::count(split_words(system_headers), name) == 0) return "";
+  return fmt::format("the header {0}.h would hide the system's <{0}.h>; choose another name, such as my_{0}", name);
 }
 
 Library generate(const std::string& name, const std::vector<cli::ListedProblem>& lines, std::string_view source,

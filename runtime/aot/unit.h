@@ -38,7 +38,7 @@ void write_entries(llvm::Writer& out, const Unit& unit, std::string_view last_pa
 
 // Each is a module of LLVM's IR, in which all but the entries is internal.
 std::string cpu_source(const Unit& unit);
-std::string gpu_source(const Unit& unit);
+std::string gpu_source(const Unit& unit, Isa processor);
 /// Defines `const char* function(void)`, which names the target that this processor gets.
 std::string target_query_source(const std::string& function, const std::vector<Options>& targets);
 

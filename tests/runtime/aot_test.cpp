@@ -31,7 +31,8 @@ TEST(Generated, EachProcessorGetsItsTargetAndTheJitsBits) {
   GeneratedLibrary library(sample(cases(6, 120)), {"x86-64", "avx512", "avx2"}, "threads=3 cpu=zen4",
                            "threads=3 cpu=zen4");
   library.link("cc", "-nodefaultlibs -lc");
-  EXPECT_EQ(library.run().output, fmt::format("{}\nparallel\n", name_of(host().best)));
+  EXPECT_THAT(library.run(emulator().empty() ? "" : "UNFENCED=1 " + emulator()).output,
+              ::testing::EndsWith(fmt::format("{}\nparallel\n", name_of(host().best))));
   library.expect_right(true);
   for (const auto& [cpu, target] :
        {std::pair{"Nehalem", "x86-64"}, {"Haswell", "avx2"}, {"Haswell,-xsave", "x86-64"}}) {
@@ -149,8 +150,24 @@ TEST_F(AotCommand, ABadLineIsNamedAndChangesNothing) {
   EXPECT_EQ(in_folder("ls out").output, "net.h\n");
 }
 
+TEST_F(AotCommand, EveryObjectKeepsTheProgramsControlFlowProtection) {
+  for (const auto& [targets, features] :
+       {std::pair{"x86-64,avx2", "IBT, SHSTK"}, {"sm_80", "IBT, SHSTK"}, {"aarch64", "BTI, PAC"}}) {
+    const std::string flags = fmt::format("--name net --threads 2 --target {}", targets);
+    ASSERT_EQ(generate("a: avgpool input=8x64x64x64 kernel=2", flags).status, 0);
+    EXPECT_EQ(in_folder(fmt::format("readelf --notes out/libnet.a | grep -c 'feature: {}'", features)).output,
+              in_folder("ar t out/libnet.a | wc -l").output)
+        << targets;
+    if (!std::string_view(targets).starts_with("x86")) continue;
+    // Each stage may be called through a pointer.
+    EXPECT_EQ(in_folder("objdump -d out/libnet.a | grep -A1 '<net_a[.].*>:$' | grep -c endbr64").output, "2\n");
+  }
+}
+
 TEST_F(AotCommand, WrongFlagsAreNamed) {
   for (const auto& [flags, message] : {std::pair{"--name 3d --target avx2", "'3d' is not a C identifier"},
+                                       {"--name stdint --target avx2", "would hide the system's <stdint.h>"},
+                                       {"--name features --target avx2", "would hide the system's <features.h>"},
                                        {"--name net --target avx", "avx2"},
                                        {"--name net --target avx2 --isa avx2", "--isa"},
                                        {"--name net --target avx2 --cpu 'zen4 schedule=x'", "schedule"},
