@@ -14,8 +14,11 @@ namespace {
 constexpr int format = 1;
 constexpr std::string_view opening = R"({"format":)";
 
-/// Up to nine decimals. Large numbers have none to lose, and would overflow.
-double rounded(double number) { return std::abs(number) < 1e9 ? std::ceil(number * 1e9) / 1e9 : number; }
+/// Up to nine decimals, and the same again for its own result, so that a record which is read back keeps its line.
+double rounded(double number) {
+  if (number <= 0 || number >= 1e6) return number;  // large numbers have no such decimals to lose
+  return std::max(std::round(number * 1e9), 1.0) / 1e9;
+}
 
 std::string spell_timing(const Timing& timing) {
   return fmt::format(R"({{"schedule":{},"seconds":{},"spread":{}}})", spell_json(timing.schedule),

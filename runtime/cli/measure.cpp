@@ -88,4 +88,16 @@ double measure_bandwidth(const Options& options) {
   return 2 * bytes / fastest_seconds([&] { for_each_task(options.target.threads, copy); }, 0.05);
 }
 
+double measure_cache_bandwidth(const Options& options) {
+  constexpr int64_t copies = 200;
+  const int64_t bytes = options.target.l2_bytes / 8, threads = options.target.threads;
+  std::vector<char> memory(2 * bytes * threads, 1);
+  const auto copy = [&](int64_t task) {
+    char* const own = &memory[2 * bytes * task];
+    for (int64_t i = 0; i < copies; ++i) std::memcpy(own + i % 2 * bytes, own + (1 - i % 2) * bytes, bytes);
+  };
+  return static_cast<double>(2 * bytes * copies * threads) /
+         fastest_seconds([&] { for_each_task(threads, copy); }, 0.02);
+}
+
 }  // namespace cj::cli

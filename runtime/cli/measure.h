@@ -32,5 +32,7 @@ class PeakProbe {
 double measure_peak(const Options& options, ir::Scalar scalar);
 /// Bytes read and written in a second, by a copy that no cache holds.
 double measure_bandwidth(const Options& options);
+/// The same on a CPU, by copies that stay in each core's L2.
+double measure_cache_bandwidth(const Options& options);
 
 }  // namespace cj::cli

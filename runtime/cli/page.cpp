@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/count.h"
 #include "templates/cost.h"
 
 namespace cj::cli {
@@ -23,6 +24,7 @@ h1 { font-size: 1.6em }
 svg { width: 100%; font-size: 13px; fill: currentColor }
 .grid { stroke: var(--line) }
 .roof { stroke: currentColor; stroke-width: 2; fill: none }
+.memory { stroke: currentColor; stroke-dasharray: 4 4; fill: none }
 .default { background: var(--default); fill: none; stroke: var(--default); stroke-width: 2 }
 .tuned { background: var(--tuned); fill: var(--tuned); fill-opacity: .8 }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
@@ -64,10 +66,22 @@ struct Scale {
   double from, to;
 };
 
+/// A layer under one schedule.
 struct Dot {
-  std::string label;
-  double intensity, untuned, tuned;  // operations for each byte, and GFLOP/s
+  double intensity, rate;  // operations for each byte, and GFLOP/s
 };
+
+/// By the operations that the kernel does, where those are fewer than the definition's. Otherwise Winograd's method
+/// and skipped padding would seem to pass the processor's peak.
+Dot dot_of(const Problem& problem, const Timing& timing, const Target& target) {
+  double operations = problem.operations();
+  try {
+    const double done = target.is_gpu() ? 0 : ir::count_operations(problem.build(timing.schedule, target));
+    if (done > 0) operations = std::min(operations, done);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an old record's default may no longer build
+  }
+  return {operations / tune::tensor_bytes(problem), operations / timing.seconds / 1e9};
+}
 
 std::string grid_of(const Scale& x, const Scale& y) {
   std::string svg;
@@ -86,45 +100,56 @@ std::string grid_of(const Scale& x, const Scale& y) {
                            (x.from + x.to) / 2, y.from + 42, (y.from + y.to) / 2);
 }
 
-/// The slope of memory, and then the peak of arithmetic if it is known.
-std::string roof_of(const Scale& x, const Scale& y, double bandwidth, double peak) {
+/// The slope of a bandwidth, and then the peak of arithmetic if it is known.
+std::string roof_of(std::string_view style, const Scale& x, const Scale& y, double bandwidth, double peak) {
   const double left = std::max(x.ticks.front(), y.ticks.front() / bandwidth);
   const double ridge = std::min(x.ticks.back(), (peak > 0 ? peak : y.ticks.back()) / bandwidth);
   if (left > ridge) return "";  // it passes the plot by
-  return fmt::format(R"(<path class="roof" d="M{:.1f} {:.1f}L{:.1f} {:.1f}{}"/>)", x(left), y(left * bandwidth),
+  return fmt::format(R"(<path class="{}" d="M{:.1f} {:.1f}L{:.1f} {:.1f}{}"/>)", style, x(left), y(left * bandwidth),
                      x(ridge), y(ridge * bandwidth), peak > 0 ? fmt::format("H{}", x.to) : "");
 }
 
-std::string roofline(const tune::Results& results) {
-  const double peak = results.ceilings.operations / 1e9, bandwidth = results.ceilings.bytes / 1e9;
-  std::vector<Dot> dots;
+std::string roofline(const tune::Results& results, const Target& target) {
+  const double memory = results.ceilings.memory_bytes / 1e9;
+  double peak = results.ceilings.operations / 1e9, bandwidth = results.ceilings.cache_bytes / 1e9;
+  std::vector<std::tuple<std::string, Dot, Dot>> layers;
   std::vector<double> intensities, rates;
   for (const Job& job : results.jobs) {
-    const double operations = job.listed.problem->operations();
-    if (!job.record || operations == 0) continue;
-    const Dot& dot = dots.emplace_back(Dot{escaped(job.label()), operations / tune::tensor_bytes(*job.listed.problem),
-                                           operations / job.record->untuned.seconds / 1e9,
-                                           operations / job.record->tuned.seconds / 1e9});
-    intensities.push_back(dot.intensity);
-    rates.insert(rates.end(), {dot.untuned, dot.tuned});
+    const Problem& problem = *job.listed.problem;
+    if (!job.record || problem.operations() == 0) continue;
+    const Dot untuned = dot_of(problem, job.record->untuned, target),
+              tuned = dot_of(problem, job.record->tuned, target);
+    layers.emplace_back(escaped(job.label()), untuned, tuned);
+    for (const auto& [intensity, rate] : {untuned, tuned}) {
+      intensities.push_back(intensity);
+      rates.push_back(rate);
+      // A layer that outruns a probe shows that the probe fell short.
+      if (peak > 0) peak = std::max(peak, rate);
+      if (bandwidth > 0) bandwidth = std::max(bandwidth, rate / intensity);
+    }
   }
-  if (dots.empty()) return "";
+  if (layers.empty()) return "";
   if (peak > 0) intensities.push_back(peak / bandwidth);
   if (peak > 0) rates.push_back(peak);
   const Scale x(intensities, 70, 930), y(rates, 370, 15);
   std::string html = R"(<h2>Roofline</h2><svg viewBox="0 0 960 425" role="img" aria-label="roofline">)" + grid_of(x, y);
-  if (bandwidth > 0) html += roof_of(x, y, bandwidth, peak);
-  for (const auto& [label, intensity, untuned, tuned] : dots) {
+  if (bandwidth > 0) html += roof_of("roof", x, y, bandwidth, peak) + roof_of("memory", x, y, memory, peak);
+  for (const auto& [label, untuned, tuned] : layers) {
     html += fmt::format(R"(
-<g><title>{0}: {1:.1f} to {2:.1f} GFLOP/s</title><circle class="default" cx="{3:.1f}" cy="{4:.1f}" r="6"/><circle class="tuned" cx="{3:.1f}" cy="{5:.1f}" r="4"/></g>)",
-                        label, untuned, tuned, x(intensity), y(untuned), y(tuned));
+<g><title>{}: {:.1f} to {:.1f} GFLOP/s</title><circle class="default" cx="{:.1f}" cy="{:.1f}" r="6"/><circle class="tuned" cx="{:.1f}" cy="{:.1f}" r="4"/></g>)",
+                        label, untuned.rate, tuned.rate, x(untuned.intensity), y(untuned.rate), x(tuned.intensity),
+                        y(tuned.rate));
   }
   html += fmt::format("</svg>\n<p>Each point is a layer: {}. Point at one for its name.", legend);
-  if (bandwidth > 0) html += fmt::format(" The slope is a copy in main memory, at {:.0f} GB/s.", bandwidth);
-  if (peak > 0) html += fmt::format(" The level is the multiply-add peak, {:.0f} GFLOP/s.", peak);
+  if (bandwidth > 0) {
+    html += fmt::format(
+        " The solid slope is the fastest that data moved in the caches, {:.0f} GB/s, and the dashed one is a copy in "
+        "main memory, {:.0f} GB/s.",
+        bandwidth, memory);
+  }
+  if (peak > 0) html += fmt::format(" The level is the fastest arithmetic, {:.0f} GFLOP/s.", peak);
   return html +
-         " Operations are counted by the definition, so Winograd's method can lie above the roof, as can a layer "
-         "whose tensors stay in the caches.</p>\n";
+         " Multiplications that Winograd's method saves are not counted, so a faster schedule may lie lower.</p>\n";
 }
 
 std::string bars(const std::vector<Job>& jobs) {
@@ -168,7 +193,8 @@ Totals totals_of(const std::vector<Job>& jobs) {
   return totals;
 }
 
-std::string report_page(const std::string& list_name, const std::string& hardware, const tune::Results& results) {
+std::string report_page(const std::string& list_name, const std::string& hardware, const Target& target,
+                        const tune::Results& results) {
   std::string html = fmt::format("{0}<title>Tuning of {1}</title>\n<h1>Tuning of {1}</h1>\n<p>{2}</p>\n", head,
                                  escaped(list_name), escaped(hardware));
   if (const auto [untuned, tuned] = totals_of(results.jobs); tuned > 0) {
@@ -177,7 +203,7 @@ std::string report_page(const std::string& list_name, const std::string& hardwar
         "<b>{:.2f} times as fast</b>.</p>\n",
         untuned * 1e3, tuned * 1e3, untuned / tuned);
   }
-  return html + roofline(results) + bars(results.jobs) + "</html>\n";
+  return html + roofline(results, target) + bars(results.jobs) + "</html>\n";
 }
 
 }  // namespace cj::cli

@@ -11,6 +11,7 @@ struct Totals {
 Totals totals_of(const std::vector<tune::Job>& jobs);
 
 /// One page of HTML, which has no script and loads nothing.
-std::string report_page(const std::string& list_name, const std::string& hardware, const tune::Results& results);
+std::string report_page(const std::string& list_name, const std::string& hardware, const Target& target,
+                        const tune::Results& results);
 
 }  // namespace cj::cli

@@ -77,16 +77,15 @@ void check_report_path(const Request& request) {
 int tune_list(const Request& request) {
   const double start = tune::now();
   const std::vector<ListedProblem> list = list_or_problem(request.subject, request.keys);
-  const tune::Settings settings{
-      parse_options(request.options),
-      request.records,
-      start,
-      request.budget,
-      {request.shard, request.shards},
-      request.again,
-      !request.report.empty(),
-      request.only.empty() ? "" : parse_problem(with_keys(request.only, request.keys))->canonical(),
-      request.dry_run};
+  const tune::Settings settings{parse_options(request.options),
+                                request.records,
+                                start,
+                                request.budget,
+                                {request.shard, request.shards},
+                                request.again,
+                                !request.report.empty(),
+                                request.only.empty() ? "" : SharedKeys(request.keys).parse(request.only)->canonical(),
+                                request.dry_run};
   if (settings.options.backend == Backend::interpreter) fail(Fault::invalid, "the interpreter cannot be tuned");
   if (!request.report.empty()) check_report_path(request);
 
@@ -116,7 +115,8 @@ int tune_list(const Request& request) {
   } else {
     print_table(results.jobs, hardware);
   }
-  if (!request.report.empty()) write_file(request.report, report_page(request.subject, hardware, results));
+  if (!request.report.empty())
+    write_file(request.report, report_page(request.subject, hardware, settings.options.target, results));
   return std::ranges::any_of(results.jobs, [](const Job& job) { return job.failure && !job.lacked_time; }) ? 1 : 0;
 }
 

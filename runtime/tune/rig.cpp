@@ -5,7 +5,9 @@
 #include "compiler/ir/print.h"
 #include "runtime/cli/measure.h"
 #include "runtime/disk_cache.h"
+#include "runtime/processors.h"
 #include "runtime/specializer.h"
+#include "runtime/tune/waiting.h"
 
 namespace cj::tune {
 namespace {
@@ -14,6 +16,8 @@ constexpr size_t period = 65521;  // a prime; drawing every number would take lo
 constexpr double most_reference_operations = 1e8;
 constexpr size_t most_packed_bytes = size_t{512} << 20;
 constexpr double sample_seconds = 3e-4;
+constexpr double most_waiting_share = 0.05,
+                 waking_seconds = 3e-4;  // to wake a thread takes less, and to preempt it more
 
 }  // namespace
 
@@ -85,11 +89,12 @@ std::vector<void*> Rig::bind(const std::string& schedule) {
   return pointers;
 }
 
-double Rig::seconds(const std::string& schedule, Warmth warmth) {
+std::optional<double> Rig::seconds(const std::string& schedule, Warmth warmth) {
   const Kernel& kernel = *kernel_for(schedule);
   const std::vector<void*> pointers = bind(schedule);
   const cj_execution without_waiting{sizeof(cj_execution)};
   const std::function<void()> run = [&] { kernel.execute(ir::Phase::run, pointers.data(), &without_waiting); };
+  const WaitingTime waiting;
   double fastest = INFINITY;
   for (double spent = 0; spent < sample_seconds;) {
     spent += cli::seconds_of([&] {
@@ -98,6 +103,10 @@ double Rig::seconds(const std::string& schedule, Warmth warmth) {
                          kernel.module ? cuda::seconds_on_device(kernel.module->device(), run) : cli::seconds_of(run));
     });
   }
+  // A GPU keeps its own time, and more threads than processors wait for each other in the user's program too.
+  const bool needs_processors = !kernel.module && options_.target.threads <= processor_count();
+  if (needs_processors && waiting.seconds() > std::max(most_waiting_share * fastest, waking_seconds))
+    return std::nullopt;
   return std::max(fastest, 1e-9);
 }
 

@@ -21,7 +21,8 @@ class Rig {
   /// Compiles it, and has it run once.
   void load(const std::string& schedule) { bind(schedule); }
   bool is_right(const std::string& schedule);
-  double seconds(const std::string& schedule, Warmth warmth);
+  /// Nothing if other work took a processor meanwhile.
+  std::optional<double> seconds(const std::string& schedule, Warmth warmth);
   void move();
 
  private:

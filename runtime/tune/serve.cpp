@@ -18,8 +18,9 @@ std::string answer(const std::vector<std::string_view>& words, std::optional<Rig
   if (verb == "ceilings") {
     const Options options = parse_options(operand);
     const auto scalar = static_cast<ir::Scalar>(std::stoi(std::string(words.at(2))));
-    return fmt::format("{} {}", options.target.is_gpu() ? 0 : cli::measure_peak(options, scalar),
-                       cli::measure_bandwidth(options));
+    const double memory = cli::measure_bandwidth(options);
+    if (options.target.is_gpu()) return fmt::format("0 {0} {0}", memory);
+    return fmt::format("{} {} {}", cli::measure_peak(options, scalar), cli::measure_cache_bandwidth(options), memory);
   }
   if (verb == "open") {
     rig.reset();
@@ -29,8 +30,10 @@ std::string answer(const std::vector<std::string_view>& words, std::optional<Rig
   if (!rig) fail(Fault::internal, "no problem is open");
   if (verb == "fingerprint") return rig->fingerprint(operand);
   if (verb == "check") return rig->is_right(operand) ? "right" : "wrong";
-  if (verb == "cold") return fmt::to_string(rig->seconds(operand, Warmth::cold));
-  if (verb == "warm") return fmt::to_string(rig->seconds(operand, Warmth::warm));
+  if (verb == "cold" || verb == "warm") {
+    const std::optional<double> seconds = rig->seconds(operand, verb == "cold" ? Warmth::cold : Warmth::warm);
+    return seconds ? fmt::to_string(*seconds) : std::string(busy_reply);
+  }
   verb == "load" ? rig->load(operand) : rig->move();
   return "";
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <sstream>
 
 #include "compiler/environment.h"
 #include "runtime/cli/measure.h"
@@ -55,9 +56,11 @@ std::string Worker::demand(const std::string& request, double patience) {
 }
 
 Ceilings Worker::ceilings(ir::Scalar scalar) {
-  const std::string both =
-      demand(fmt::format("ceilings\t{}\t{}", options_.destination(), static_cast<int>(scalar)), INFINITY);
-  return {std::stod(both), std::stod(both.substr(both.find(' ')))};
+  Ceilings all;
+  std::istringstream(
+      demand(fmt::format("ceilings\t{}\t{}", options_.destination(), static_cast<int>(scalar)), INFINITY)) >>
+      all.operations >> all.cache_bytes >> all.memory_bytes;
+  return all;
 }
 
 void Worker::open(const Problem& problem, const std::string& untuned, double patience) {
@@ -116,7 +119,14 @@ bool Worker::is_right(const std::string& schedule) {
 
 double Worker::seconds(const std::string& schedule, Warmth warmth) {
   const double start = now();
-  const std::optional<std::string> number = ask(warmth == Warmth::cold ? "cold" : "warm", schedule);
+  constexpr int least_tries = 5;
+  constexpr double least_patience = 0.5;
+  std::optional<std::string> number;
+  for (int tries = 1; (number = ask(warmth == Warmth::cold ? "cold" : "warm", schedule)) == busy_reply; ++tries) {
+    if (tries >= least_tries && now() > start + least_patience)
+      fail(Fault::unsupported,
+           "the processors are busy with other work, so no timing is sound; tune when they are idle");
+  }
   // The machine may grow busy, and the rematch with it.
   if (number && warmth == Warmth::cold) subject_.sample_seconds += (now() - start - subject_.sample_seconds) / 16;
   return number ? std::stod(*number) : INFINITY;

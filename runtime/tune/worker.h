@@ -13,6 +13,8 @@ namespace cj::tune {
 
 /// The only argument of a program that is started as a worker. It must then call `serve`.
 inline constexpr std::string_view worker_flag = "--tuning-worker";
+/// In place of a timing that other work has disturbed.
+inline constexpr std::string_view busy_reply = "busy";
 /// Answers the requests on standard input until it ends.
 void serve(const Compile& compile);
 
@@ -20,7 +22,7 @@ void serve(const Compile& compile);
 double now();
 
 struct Ceilings {
-  double operations = 0, bytes = 0;  // in a second; 0 if not measured
+  double operations = 0, cache_bytes = 0, memory_bytes = 0;  // in a second; 0 if not measured
 };
 
 /// The session's side: it starts this program again as a worker, and again whenever that is lost.
@@ -42,6 +44,7 @@ class Worker : public Meter {
 
   bool admit(const std::string& schedule) override;
   bool is_right(const std::string& schedule) override;
+  /// Throws if other work disturbs every try.
   double seconds(const std::string& schedule, Warmth warmth) override;
   void move() override;
   double seconds_left() const override;

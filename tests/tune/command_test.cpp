@@ -1,5 +1,8 @@
 #include "tests/command.h"
 
+#include <sched.h>
+
+#include "compiler/ir/count.h"
 #include "runtime/cli/page.h"
 #include "tests/tune/made_up.h"
 
@@ -109,6 +112,18 @@ TEST_F(Tuning, AProblemThatCannotBeTunedLeavesTheOthersTheirTime) {
   EXPECT_EQ(problems_in("db"), 1U);
 }
 
+TEST_F(Tuning, ABusyProcessorLeavesNoRecord) {
+  // Each run outlasts a turn on the processor.
+  const Outcome outcome = in_folder(
+      fmt::format("taskset -c {0} timeout 60 sh -c 'while :; do :; done' >/dev/null 2>&1 & taskset -c {0} convjit tune "
+                  "conv input=1x256x112x112 filters=256 kernel=3 math=strict --threads 1 --budget 10m --db db; "
+                  "status=$?; kill $!; exit $status",
+                  sched_getcpu()));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.output, HasSubstr("not tuned: the processors are busy"));
+  EXPECT_EQ(problems_in("db"), 0);
+}
+
 TEST_F(Tuning, WhatItSkipsIsKeptAndTunedAgain) {
   Record outdated = made_up_record();
   outdated.untuned.schedule = "plain:terms=4,tasks=1";
@@ -210,12 +225,30 @@ TEST_F(Tuning, FailuresNameTheirCauseAndLoseNothing) {
     expect_failure(fmt::format("tune list --db db --shard {}", shard), 2, "--shard");
 }
 
+TEST(ReportPage, WinogradsMethodStaysUnderTheRoof) {
+  const Target target = x86::avx2_target();
+  const cli::ListedProblem listed{"layer",
+                                  parse_problem("conv input=1x128x24x24 filters=128 kernel=3 pad=1 w.constant=1")};
+  const std::string winograd = "winograd:down=4,across=4,tile=6,vectors=2,panels=1,depth=1,rows=24,columns=24,tasks=1";
+  // It has a quarter of the multiplications, and the transforms.
+  const double done = ir::count_operations(listed.problem->build(winograd, target)),
+               defined = listed.problem->operations();
+  EXPECT_THAT(done / defined, ::testing::AllOf(::testing::Gt(0.25), ::testing::Lt(0.3)));
+
+  Record record = made_up_record();
+  record.untuned = record.tuned = {winograd, defined / 300e9};
+  const std::string page = cli::report_page("list", "", target, {{{listed, record}}, {100e9, 1e11, 1e10}});
+  EXPECT_THAT(page, HasSubstr(fmt::format("layer: {0:.1f} to {0:.1f} GFLOP/s", 300 * done / defined)));
+  EXPECT_THAT(page, HasSubstr("the fastest arithmetic, 100 GFLOP/s"));
+}
+
 TEST(ReportPage, NamesStayText) {
   const std::string name = "<script>alert(\"&\")</script>";
   const cli::ListedProblem listed{name, parse_problem(small_problem), 3};
-  const std::string page = cli::report_page(
-      name, name,
-      {{{listed, made_up_record(name)}, {listed, std::nullopt, false, Error(Fault::internal, name)}}, {1e11, 1e10}});
+  const std::string page =
+      cli::report_page(name, name, x86::avx2_target(),
+                       {{{listed, made_up_record(name)}, {listed, std::nullopt, false, Error(Fault::internal, name)}},
+                        {1e11, 1e11, 1e10}});
   EXPECT_THAT(page, HasSubstr("<summary>&#60;script&#62;alert(&#34;&#38;&#34;)"));
   EXPECT_THAT(page, ::testing::AllOf(HasSubstr("<circle"), HasSubstr("6.000 ms by default and 3.000 ms tuned")));
   for (const char* unwanted : {"<script", "nan", "http:", "https:"}) EXPECT_THAT(page, Not(HasSubstr(unwanted)));

@@ -23,6 +23,14 @@ Plan plan_with(const std::string& text, std::vector<std::string>* notes = nullpt
 }
 
 // Every later release must read this file whole, and build its schedules. Never change it.
+TEST(Records, KeepTheirLineWhenTheyAreReadBack) {
+  Record record = made_up_record();
+  for (int i = 1; i < 2000; ++i) {
+    record.tuned.seconds = record.tuned.spread = i * 0.37e-9;
+    ASSERT_EQ(Record::read(JsonFields(record.spell())).spell(), record.spell());
+  }
+}
+
 TEST(Records, ThoseOfFormatOneStillBuild) {
   const std::string text = read_file(SOURCE_DIR "/tests/tune/format1.jsonl");
   const auto records = std::make_shared<Records>();
