@@ -70,6 +70,7 @@ def infer(name: str) -> None:
     runs: dict[str, Run] = {
         "convjit": functools.partial(torch.compile(model, backend="convjit"), x),
         "eager": functools.partial(model, x),
+        "convjit, frozen": functools.partial(torch.compile(model, backend="convjit", options={"freeze": True}), x),
         "eager, channels-last": functools.partial(channels_last(model), channels_last(x)),
         "Inductor, frozen": functools.partial(torch.compile(copy.deepcopy(model)), x),
         "ONNX Runtime": in_onnx_runtime(model, x),

@@ -7,7 +7,7 @@ file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(convjit_python NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 target_include_directories(convjit_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(convjit_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(convjit_python PRIVATE convjit)
+target_link_libraries(convjit_python PRIVATE convjit OpenMP::OpenMP_CXX)
 set_target_properties(convjit_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH "$ORIGIN/lib")
 # An RPATH, unlike a RUNPATH, serves the library's needs too, and leaves the interpreter's own in force. So conda's
 # Python loads the OpenMP that its PyTorch uses, whichever is imported first.

@@ -28,6 +28,10 @@ def assert_close(got, expected, bound=2e-5):
     assert np.linalg.norm((got.astype(float) - expected).ravel()) <= bound * np.linalg.norm(expected.ravel())
 
 
+def compiled(model, **settings):
+    return torch.compile(model, backend="convjit", **settings)
+
+
 def in_torch(name, *arguments, **keywords):
     """PyTorch's own function, in float64."""
     tensors = (torch.tensor(a.astype(float).copy()) if isinstance(a, np.ndarray) else a for a in arguments)

@@ -1,5 +1,6 @@
 import copy
 import gc
+import types
 import weakref
 
 import pytest
@@ -10,15 +11,11 @@ from torch.nn import functional
 import convjit
 import convjit.torch
 from convjit.plan import Plan
+from convjit.torch.filters import Weights
 from random_calls import expected_outcome, outcome, random_call
-from support import assert_close, cases
+from support import assert_close, cases, compiled
 
-
-@pytest.fixture(autouse=True)
-def _fresh_graphs():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    convjit.torch.report(reset=True)
+pytestmark = pytest.mark.usefixtures("fresh_graphs")
 
 
 @pytest.fixture
@@ -32,10 +29,6 @@ def packings(monkeypatch):
 
     monkeypatch.setattr(Plan, "pack", counted)
     return made
-
-
-def compiled(model, **settings):
-    return torch.compile(model, backend="convjit", **settings)
 
 
 def norm(channels, kind=nn.BatchNorm2d, **settings):
@@ -179,6 +172,24 @@ def test_random_calls(seed):
         assert_close(got, expected, 1e-12)
 
 
+@pytest.mark.parametrize("form", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    ("tail", "transposes"),
+    [
+        (lambda y, conv: torch.cat([y, y.exp()], 1), 0),
+        (lambda y, conv: functional.pad(y, (1, 1, 1, 1), "reflect"), 0),
+        (lambda y, conv: (y.exp(), conv(y)), 1),
+    ],
+)
+def test_only_what_a_later_layer_reads_is_transposed(form, tail, transposes, monkeypatch):
+    problems, make = [], Plan.__init__
+    monkeypatch.setattr(Plan, "__init__", lambda plan, *rest: make(plan, *rest) or problems.append(plan.problem))
+    convjit.configure()  # so that no plan is found in a cache
+    model = Tangle(tail)
+    check_inference(model, compiled(model), torch.randn(2, 8, 60, 50).contiguous(memory_format=form))
+    assert sum("reorder" in problem for problem in problems) == (transposes if form == torch.contiguous_format else 0)
+
+
 def test_shapes_and_layouts_may_change():
     model = network().eval()
     fast = compiled(model)
@@ -209,26 +220,36 @@ def take_fused_step(model):
     torch.optim.SGD([weight], lr=1, fused=True).step()
 
 
+def write_one_weight_through_numpy(model):
+    model.main[3].weight.detach().numpy()[5, 23, 2, 1] = 5
+
+
+COUNTED = [
+    (lambda model: None, 0),
+    (lambda model: model.main[3].weight[3, 7, 1].add_(5), 1),
+    (lambda model: model.load_state_dict(Block().state_dict()), 2),
+    (replace_weight, 1),
+    (replace_data, 1),
+    (rewrap_and_write, 1),
+    (take_fused_step, 1),
+    (lambda model: convjit.torch.forget_filters(), 2),
+]
+UNCOUNTED = [
+    (lambda model: model.main[3].weight.data[4, 9, 1, 1].mul_(-7), 1),
+    (write_one_weight_through_numpy, 1),
+    (lambda model: model.main[0].bias.data[5].add_(1), 1),
+    (lambda model: model.main[1].running_var.numpy().fill(2), 1),
+    (lambda model: (model.train()(torch.randn(2, 8, 4, 4)), model.eval()), 2),
+]
+
+
 @pytest.mark.parametrize(
-    ("change", "layers"),
-    [
-        (lambda model: None, 0),
-        (lambda model: model.main[3].weight[3, 7, 1].add_(5), 1),
-        (lambda model: model.main[3].weight.data.mul_(2), 1),
-        (lambda model: model.main[0].bias.data[5].add_(1), 1),
-        (lambda model: model.main[1].running_var.numpy().fill(2), 1),
-        (lambda model: (model.train()(torch.randn(2, 8, 4, 4)), model.eval()), 2),
-        (lambda model: model.load_state_dict(Block().state_dict()), 2),
-        (replace_weight, 1),
-        (replace_data, 1),
-        (rewrap_and_write, 1),
-        (take_fused_step, 1),
-        (lambda model: convjit.torch.forget_filters(), 2),
-    ],
+    ("freeze", "change", "layers"),
+    [(False, *case) for case in COUNTED + UNCOUNTED] + [(True, *case) for case in COUNTED],
 )
-def test_filters_are_packed_again_only_when_they_change(change, layers, packings):
+def test_filters_are_packed_again_only_when_they_change(freeze, change, layers, packings):
     model, x = Block().eval(), torch.randn(2, 8, 7, 9)
-    fast = compiled(model)
+    fast = compiled(model, options={"freeze": freeze})
     check_inference(model, fast, x)
     with torch.no_grad():
         change(model)
@@ -237,13 +258,45 @@ def test_filters_are_packed_again_only_when_they_change(change, layers, packings
     assert len(packings) == 2 + layers
 
 
-def test_a_filter_with_no_version_is_compared_whole():
-    fast = compiled(lambda x, w: torch.nn.functional.conv2d(x, w))
-    with torch.inference_mode():
-        x, w = torch.randn(1, 40, 5, 5), torch.randn(8, 40, 3, 3)
-        fast(x, w)
-        w[3, 7, 1] += 5
-        assert_close(fast(x, w), torch.nn.functional.conv2d(x, w), 1e-4)
+@torch.no_grad()
+def test_frozen_weights_are_not_read_until_they_are_forgotten():
+    model, x = Block().eval(), torch.randn(2, 8, 7, 9)
+    fast = compiled(model, options={"freeze": True})
+    before = fast(x)
+    write_one_weight_through_numpy(model)
+    assert torch.equal(fast(x), before)
+    convjit.torch.forget_filters()
+    check_inference(model, fast, x)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@torch.inference_mode()
+def test_a_change_is_seen_anywhere_in_a_large_filter(threads):
+    convjit.configure(threads=threads)
+    fast = compiled(lambda x, w: functional.conv2d(x, w))
+    x, w = torch.randn(1, 160, 3, 3), torch.randn(200, 160, 3, 3)
+    fast(x, w)
+    for place in (0, 32767, 32768, 151_001, w.numel() - 1):
+        w.view(-1)[place] += 50
+        assert_close(fast(x, w), functional.conv2d(x, w), 1e-5)
+    pieces = w.view(-1)[: 2 * 32768].view(2, -1)
+    pieces.copy_(pieces.flip(0))
+    assert_close(fast(x, w), functional.conv2d(x, w), 1e-5)
+
+
+def test_weights_on_a_gpu_are_kept_only_if_they_are_frozen():
+    on_gpu = types.SimpleNamespace(is_cpu=False)
+    assert [weights for weights in Weights if weights.are_kept(on_gpu)] == [Weights.FROZEN]
+
+
+@torch.no_grad()
+def test_many_lengths_share_a_few_packed_forms(packings):
+    layer = nn.Conv1d(256, 256, 3, stride=2).eval()
+    fast = compiled(layer, dynamic=True)
+    for length in range(700, 8, -23):
+        check_inference(layer, fast, torch.randn(1, 256, length))
+    assert len(packings) <= 4
+    assert sum(packed() is not None for packed in packings) <= 3
 
 
 def test_models_that_share_a_graph_keep_their_own_filters_until_they_go(packings):
@@ -276,7 +329,7 @@ def test_training_keeps_step_with_pytorch():
 
 @pytest.mark.parametrize("tracks", [True, False])
 def test_batch_statistics_lose_no_accuracy_channels_last(tracks):
-    model = nn.Sequential(nn.AvgPool2d(1), norm(8, track_running_stats=tracks), nn.Tanh())
+    model = nn.Sequential(nn.AvgPool2d(1), norm(8, track_running_stats=tracks), nn.Tanh(), nn.AvgPool2d(1))
     twin, x = copy.deepcopy(model).double(), (torch.randn(8, 8, 200, 200) + 5).requires_grad_()
     got, expected = compiled(model)(x), twin(x.double())
     assert_close(got, expected, 2e-6)

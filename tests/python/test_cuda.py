@@ -47,6 +47,18 @@ def test_tensors_of_any_library_stay_on_the_device():
     assert_close(on_host, in_torch("conv2d", X, W))
 
 
+def test_a_copy_on_the_device_lasts_as_an_input_and_is_refused_as_an_output():
+    class Copies:
+        def __dlpack__(self):
+            return X.copy().__dlpack__()
+
+    kernel, y = convjit.compile("reorder input=2x8x6x5", backend="cuda"), np.zeros_like(X)
+    kernel(Disguised(Copies(), CUDA), y=Disguised(y, CUDA))
+    assert (y == X).all()
+    with pytest.raises(convjit.InvalidError, match="as a copy"):
+        kernel(Disguised(X, CUDA), y=Disguised(Copies(), CUDA))
+
+
 def test_devices_cannot_be_mixed():
     with pytest.raises(convjit.InvalidError, match="on a GPU, and some are not"):
         convjit.conv2d(Disguised(X, CUDA), W)

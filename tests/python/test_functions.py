@@ -155,10 +155,11 @@ def test_only_the_gradients_that_are_wanted_are_made():
 
 def test_settings_reach_kernels_that_were_cached():
     x, w = normal(1, 32, 24, 24), normal(32, 32, 3, 3)
-    x[0, 0, 12, 12] = np.nan
-    assert np.isnan(convjit.conv2d(x, w)[0, 0]).sum() > 9
+    x, w = np.round(8 * x) / 8, np.round(8 * w) / 8  # of which only plain sums are exact
+    exact = in_torch("conv2d", x, w).numpy()
+    assert (convjit.conv2d(x, w) != exact).any()
     convjit.configure(math="strict")
-    assert np.isnan(convjit.conv2d(x, w)[0, 0]).sum() == 9
+    assert (convjit.conv2d(x, w) == exact).all()
     convjit.configure(isa="z80")
     with pytest.raises(convjit.InvalidError, match="z80"):
         convjit.conv2d(x, w)

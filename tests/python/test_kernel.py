@@ -1,3 +1,4 @@
+import ctypes
 import pickle
 
 import numpy as np
@@ -34,6 +35,32 @@ def test_an_output_may_be_a_view_and_accumulate():
     assert convjit.compile(f"{CONV} accumulate=2")(X, W, y=part) is part
     assert_close(part, Y + 2)
     assert (np.delete(whole, range(2, 8), axis=1) == 1).all()
+
+
+class Copying(Foreign):
+    def __dlpack__(self, **keywords):
+        return self.array.copy().__dlpack__(**keywords)
+
+
+class CopyingOpenly(Foreign):
+    """Each export is the same memory, which is flagged as a copy."""
+
+    def __dlpack__(self, **keywords):
+        capsule = self.array.__dlpack__(max_version=(1, 0))
+        find = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = find(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        ctypes.c_uint64.from_address(tensor + 24).value |= 2
+        return capsule
+
+
+@pytest.mark.parametrize("kind", [Copying, CopyingOpenly])
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
+def test_an_output_that_is_exported_as_a_copy_is_refused(kind, convert):
+    kernel, x, y = convjit.compile("reorder input=1x2x3"), normal(1, 2, 3), np.zeros((1, 2, 3), "f")
+    with pytest.raises(convjit.InvalidError, match="as a copy"):
+        kernel(convert(x), y=kind(y))
+    kernel(kind(x), y=Foreign(y))
+    assert (y == x).all()
 
 
 def test_writing_a_tensor_tells_autograd():

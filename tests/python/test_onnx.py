@@ -108,6 +108,18 @@ def test_the_list_suits_tune_and_aot_whatever_the_names(tmp_path):
         assert python("-m", "convjit", *words.split()).returncode == 0
 
 
+def test_a_key_applies_to_the_problems_that_take_it():
+    nodes = [helper.make_node("Conv", ["x", "w"], ["a"]), helper.make_node("GlobalMaxPool", ["a"], ["y"])]
+    model = model_of(nodes, w=normal(2, 4, 1, 1))
+    assert list(convjit.onnx.problems(model, keys="act=relu w.layout=hwio indices=flat").problems.values()) == [
+        "conv input=1x4x9x8 filters=2 kernel=1 w.layout=hwio act=relu w.constant=1",
+        "maxpool input=1x2x9x8 output=1 indices=flat",
+    ]
+    for keys, message in [("layot=nhwc", "unknown key 'layot'"), ("act=rel", "act=rel is unknown")]:
+        with pytest.raises(convjit.InvalidError, match=message):
+            convjit.onnx.problems(model, keys=keys)
+
+
 def test_functions_and_branches_are_entered():
     def pool(source, target):
         return helper.make_node("MaxPool", [source], [target], kernel_shape=[2, 2])

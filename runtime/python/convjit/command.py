@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from .errors import InvalidError, UnsupportedError
 BUNDLED = Path(_core.__file__).with_name("lib") / "convjit"
 
 
-def ask(*words: str) -> Any:
+def ask(*words: str, environment: Mapping[str, str] | None = None) -> Any:
     """What it prints with `--json`."""
     command = os.environ.get("CONVJIT_COMMAND") or BUNDLED
     try:
@@ -21,6 +22,7 @@ def ask(*words: str) -> Any:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
+            env=environment,
             check=False,
         )
     except OSError as error:

@@ -31,7 +31,7 @@ class Framework(abc.ABC):
 
     @abc.abstractmethod
     def adopt(self, array: Any, is_written: bool = False) -> Any:
-        """Any library's array as one of this framework. Only an input that no strides can describe is copied."""
+        """Any library's array as one of this framework. Only an input that no view can describe is copied."""
 
     def dense(self, vector: Any) -> Any:
         return vector
@@ -51,6 +51,20 @@ def _dlpack_device(array: Any) -> int:
     if not hasattr(array, "__dlpack_device__"):
         raise TypeError(f"expected a NumPy array or a tensor that has DLPack, but got {type(array).__name__}")
     return int(array.__dlpack_device__()[0])
+
+
+def _exports_copies(array: Any) -> bool:
+    """A producer may say so. If it does not, two exports that live at once still lie apart."""
+    try:
+        if _core.is_flagged_as_copy(array.__dlpack__(max_version=(1, 0))):
+            return True
+    except TypeError:  # it is older than DLPack 1.0
+        pass
+    first, second = _core.View(array), _core.View(array)
+    return first.address != second.address and 0 not in first.description[0]
+
+
+_LOST_OUTPUT = "an output is exported through DLPack as a copy, so the result would be lost"
 
 
 class NumPy(Framework):
@@ -79,31 +93,42 @@ class NumPy(Framework):
         if not isinstance(array, np.ndarray):
             if _dlpack_device(array) not in (_DLPACK_CPU, _DLPACK_PINNED):
                 raise InvalidError("some of the arrays are on the CPU, and some are not")
+            if is_written and _exports_copies(array):
+                raise InvalidError(_LOST_OUTPUT)
             array = np.from_dlpack(array)
+        if isinstance(array, np.ma.MaskedArray):
+            raise InvalidError("a masked array's mask would be ignored; pass array.filled(value) or array.data")
         steps = (stride for extent, stride in zip(array.shape, array.strides, strict=True) if extent > 1)
-        is_view = array.dtype.isnative and all(step >= 0 and step % max(array.itemsize, 1) == 0 for step in steps)
+        is_whole = all(step >= 0 and step % max(array.itemsize, 1) == 0 for step in steps)
+        is_view = array.dtype.isnative and array.flags.aligned and is_whole
         if is_written and not array.flags.writeable:
             raise InvalidError("an output is read-only")
         if is_written and not is_view:
-            raise InvalidError("an output has the other byte order, or strides that are negative or split elements")
+            raise InvalidError(
+                "an output is misaligned, or has the other byte order, or strides that are negative or split elements"
+            )
         return array if is_view else array.astype(array.dtype.newbyteorder("="))
 
     def dense(self, vector: Any) -> Any:
         return np.ascontiguousarray(vector)
 
 
+def _view_of(array: Any) -> _core.View:
+    return array if isinstance(array, _core.View) else _core.View(array)
+
+
 class Cuda(Framework):
     """Tensors on a GPU, of libraries that have no framework here. Calls use the default stream, and wait."""
 
     def describe(self, array: Any) -> Hashable:
-        return _core.View(array).description
+        return _view_of(array).description
 
     def spec(self, description: Any) -> Spec:
         return Spec(*description)
 
     @staticmethod
     def address(array: Any) -> int:
-        return _core.View(array).address
+        return _view_of(array).address
 
     def allocator(self, spec: Spec) -> Callable[[], Any]:
         return lambda: _core.device_array(*spec, spec.span_bytes)
@@ -113,7 +138,11 @@ class Cuda(Framework):
             raise InvalidError("some of the arrays are on a GPU, and some are not")
         if is_written and not _core.is_writable(array):
             raise InvalidError("an output is read-only")
-        return array
+        if not _exports_copies(array):
+            return array
+        if is_written:
+            raise InvalidError(_LOST_OUTPUT)
+        return _core.View(array)  # which keeps one copy alive for the call
 
 
 NUMPY, CUDA = NumPy(), Cuda()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import socket
 import tempfile
 import time
@@ -42,6 +43,8 @@ def ask(session: Session, records: bytes, *flags: str) -> Any:
     with _sole_use(), tempfile.TemporaryDirectory(prefix="convjit-") as folder:
         path = Path(folder, "records")
         path.write_bytes(records)
-        answer = session.ask(f"--db={path}", *flags)
+        # Dask sets it to 1 for its workers, which says nothing of the program that the records are for.
+        environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+        answer = session.ask(f"--db={path}", *flags, environment=environment)
         notes = [note.replace(str(path), "db") for note in answer["notes"]]
         return answer | {"notes": notes, "machine": identity(), "added": path.read_bytes()[len(records) :]}

@@ -41,6 +41,7 @@ class Convolution(NamedTuple):
     dilation: Size
     groups: int
     output_padding: Size = 0
+    sides: Sequence[tuple[int, int]] = ()  # the padding before and after each axis, in place of `padding`
 
     def problem(self, math: str, x: Spec, w: Spec, bias: Spec | None = None) -> str:
         if len(w.shape) != self.axes + 2:
@@ -48,12 +49,12 @@ class Convolution(NamedTuple):
         is_word = isinstance(self.padding, str)
         if is_word and self.padding not in ("same", "valid"):
             raise InvalidError(f"padding={self.padding!r} is neither 'same' nor 'valid'")
-        groups = operator.index(self.groups)
+        groups, sides = operator.index(self.groups), joined(f"{begin}:{end}" for begin, end in self.sides)
         keys = _common_keys(x) | {
             "filters": w.shape[1] * max(groups, 1) if self.is_transposed else w.shape[0],
             "kernel": joined(w.shape[2:]),
             "stride": _integers("stride", self.stride),
-            "pad": self.padding if is_word else _integers("padding", self.padding),
+            "pad": sides or (self.padding if is_word else _integers("padding", self.padding)),
             "output_pad": _integers("output_padding", self.output_padding) if self.is_transposed else None,
             "dilation": _integers("dilation", self.dilation),
             "groups": groups,

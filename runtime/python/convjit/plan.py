@@ -25,6 +25,11 @@ def arguments_of(kernel: _core.Kernel) -> list[Argument]:
     return [Argument(*argument) for argument in kernel.arguments]
 
 
+def parsed(problem: str) -> _core.Kernel:
+    """Raises unless the problem is valid. The interpreter has every type, on any processor."""
+    return _core.Kernel(problem, "backend=interpreter isa=avx2 threads=1")
+
+
 def _place(device: int) -> str:
     return "the CPU" if device == CPU else f"GPU {device}"
 

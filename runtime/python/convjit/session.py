@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +52,12 @@ class Session:
     flags: tuple[str, ...]
     release: str = _core.version()
 
-    def ask(self, *flags: str) -> Any:
+    def ask(self, *flags: str, environment: Mapping[str, str] | None = None) -> Any:
         with tempfile.TemporaryDirectory(prefix="convjit-") as folder:
             path = Path(folder, "problems")
             path.write_bytes(self.listed)
             try:
-                answer = command.ask("tune", str(path), *self.flags, *flags)
+                answer = command.ask("tune", str(path), *self.flags, *flags, environment=environment)
             except InvalidError as error:
                 raise InvalidError(str(error).replace(str(path), "problems")) from None
         if answer["version"] != self.release:

@@ -1,15 +1,9 @@
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <map>
 
-#include "runtime/python/native/module.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "runtime/python/native/dlpack.h"
 
 namespace cj::python {
 namespace {
@@ -63,21 +57,6 @@ Address address_of(nb::handle array) {
   return address;
 }
 
-/// Reading a whole filter would cost as much as using it.
-std::uint64_t fingerprint(const std::vector<std::pair<Address, size_t>>& ranges) {
-  constexpr size_t most_read_whole = 8192, samples = 16, sample_bytes = 32;
-  std::uint64_t hash = 0;
-  for (const auto& [address, bytes] : ranges) {
-    const auto* const start = std::bit_cast<const char*>(address);
-    std::array<std::array<char, sample_bytes>, samples> sampled;
-    for (size_t i = 0; bytes > most_read_whole && i < samples; ++i)
-      std::memcpy(sampled[i].data(), start + (bytes - sample_bytes) * i / (samples - 1), sample_bytes);
-    hash = bytes > most_read_whole ? XXH3_64bits_withSeed(&sampled, sizeof sampled, hash)
-                                   : XXH3_64bits_withSeed(start, bytes, hash);
-  }
-  return hash;
-}
-
 }  // namespace
 
 void bind_memory(nb::module_& module) {
@@ -91,7 +70,7 @@ void bind_memory(nb::module_& module) {
   });
   module.def("device_array", device_array);
   module.def("address", address_of);
-  module.def("fingerprint", fingerprint);
+  module.def("is_flagged_as_copy", is_flagged_as_copy);
 }
 
 }  // namespace cj::python

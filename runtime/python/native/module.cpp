@@ -46,6 +46,7 @@ NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-p
   module.def("enable_statistics", convjit::enable_statistics);
   module.def("reset_statistics", convjit::reset_statistics);
   module.def("statistics", cj::python::statistics);
+  cj::python::bind_digests(module);
   cj::python::bind_kernels(module);
   cj::python::bind_memory(module);
   cj::python::bind_shortcuts(module);

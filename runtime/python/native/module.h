@@ -22,6 +22,7 @@ void execute(const convjit::Kernel& kernel, const Pointers& pointers, Stream str
   convjit::detail::check(Phase(kernel.handle(), pointers.data(), stream ? &how : nullptr));
 }
 
+void bind_digests(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_shortcuts(nb::module_& module);

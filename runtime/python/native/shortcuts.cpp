@@ -1,21 +1,13 @@
 // Repeats a call that Python has planned and checked, since to describe its arrays there would take longer than a small
 // kernel.
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/vector.h>
 
 #include <unordered_map>
 
-#include "runtime/python/native/module.h"
+#include "runtime/python/native/dlpack.h"
 
 namespace cj::python {
 namespace {
-
-/// DLPack's table of a type's functions, as far as it is used here.
-struct Exchange {
-  std::uint32_t major, minor;
-  std::array<void*, 4> others;
-  int (*describe)(void* object, nb::dlpack::dltensor* tensor);
-};
 
 /// All that a plan depends on, as bytes.
 class Key {
@@ -43,27 +35,24 @@ class Key {
 
   /// Returns its address.
   void* add_array(nb::handle array) {
+    add('T', std::bit_cast<Address>(Py_TYPE(array.ptr())));  // a subclass, such as a masked array, may mean more
     if (PyObject_CheckBuffer(array.ptr())) {
       Py_buffer buffer;
       if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) return give_up();
       add_all(buffer.format, std::ssize(std::string_view(buffer.format)));
       add_all(buffer.shape, buffer.ndim);
       add_all(buffer.strides, buffer.ndim);
-      void* const data = buffer.buf;
+      void* const data = aligned(buffer.buf, buffer.itemsize);
       PyBuffer_Release(&buffer);
       return data;
     }
-    static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-    const nb::object capsule = nb::getattr(array.type(), name, nb::none());
-    const auto* exchange = static_cast<const Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    nb::dlpack::dltensor tensor;
-    if (!exchange || exchange->major != 1 || !exchange->describe || exchange->describe(array.ptr(), &tensor) != 0)
-      return give_up();
-    add('d', tensor.device);
-    add('t', tensor.dtype);
-    add_all(tensor.shape, tensor.ndim);
-    add_all(tensor.strides, tensor.strides ? tensor.ndim : 0);
-    return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+    const std::optional<nb::dlpack::dltensor> tensor = describe(array);
+    if (!tensor) return give_up();
+    add('d', tensor->device);
+    add('t', tensor->dtype);
+    add_all(tensor->shape, tensor->ndim);
+    add_all(tensor->strides, tensor->strides ? tensor->ndim : 0);
+    return aligned(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, tensor->dtype.bits / 8);
   }
 
   std::string bytes;
@@ -83,6 +72,10 @@ class Key {
   void add_all(const Value* values, Py_ssize_t count) {
     add('*', count);
     bytes.append(reinterpret_cast<const char*>(values), count * sizeof *values);
+  }
+  void* aligned(void* data, Py_ssize_t element_bytes) {
+    is_whole &= data && element_bytes > 0 && std::bit_cast<Address>(data) % element_bytes == 0;
+    return data;
   }
   void* give_up() {
     PyErr_Clear();

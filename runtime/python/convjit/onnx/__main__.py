@@ -39,7 +39,9 @@ def main() -> int:
         metavar="INPUT=NxCxHxW",
         help="set the whole shape of an input",
     )
-    parser.add_argument("--set", default="", metavar="KEYS", help="keys for every problem, as in layout=nhwc")
+    parser.add_argument(
+        "--set", default="", metavar="KEYS", help="keys for the problems that take them, as in layout=nhwc"
+    )
     given = parser.parse_args()
     try:
         listing = problems(given.model, {name: size for name, (size,) in given.dim}, dict(given.shape), given.set)

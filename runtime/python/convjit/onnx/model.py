@@ -11,12 +11,13 @@ from google.protobuf.message import DecodeError
 
 from .. import _core
 from ..errors import Error, InvalidError, UnsupportedError
-from ..plan import arguments_of
+from ..plan import arguments_of, parsed
 from ..problem import joined, keys_of, with_keys
 from . import shapes as shaping
 from .nodes import OPERATORS, problem_of
 
 _KINDRED = re.compile(r"Conv(?!ert)|[Pp]ool")
+_FOREIGN_KEY = re.compile(r"unknown key '(?P<unknown>\S+)'|(?P<known>\S+)=\S+ (applies only|does not apply)")
 
 
 @dataclasses.dataclass
@@ -49,10 +50,38 @@ def _tensors(graph: onnx.GraphProto) -> dict[str, _Tensor]:
     return tensors | {tensor.name: _Tensor(tensor.data_type, list(tensor.dims)) for tensor in graph.initializer}
 
 
+class _SharedKeys:
+    """Each applies to the problems that take it, as with the command's `--set`."""
+
+    def __init__(self, keys: str) -> None:
+        self._keys = keys_of(f"- {keys.lower()}")
+        self._refusals: dict[str, InvalidError] = {}
+        self._taken: set[str] = set()
+
+    def applied_to(self, problem: str, refused: frozenset[str] = frozenset()) -> str:
+        offered = {key: value for key, value in self._keys.items() if key not in refused}
+        try:
+            canonical = parsed(with_keys(problem, offered)).problem
+        except InvalidError as error:
+            refusal = _FOREIGN_KEY.search(str(error))
+            key = (refusal["unknown"] or refusal["known"]) if refusal else ""
+            if key not in offered:
+                raise
+            self._refusals.setdefault(key, error)
+            return self.applied_to(problem, refused | {key})
+        self._taken.update(offered)
+        return canonical
+
+    def require_all_taken(self) -> None:
+        for key, error in self._refusals.items():
+            if key not in self._taken:
+                raise error
+
+
 class _Lister:
     def __init__(self, keys: str, unset: Sequence[str]) -> None:
         self.listing = Listing()
-        self._keys, self._unset = keys_of(f"- {keys.lower()}"), unset
+        self.keys, self._unset = _SharedKeys(keys), unset
         self._names: set[str] = set()
 
     def visit(self, graph: onnx.GraphProto, outer: Mapping[str, _Tensor], outer_constants: set[str]) -> None:
@@ -94,17 +123,13 @@ class _Lister:
                 raise UnsupportedError("ONNX cannot infer the shapes of its inputs")
             problem, remark = problem_of(node, operands[0].element, known)
             problem = with_keys(problem, {"w.constant": 1} if constants.intersection(node.input[1:2]) else {})
-            _compare_sizes(_parsed(problem), tensors.get(node.output[0], _Tensor(0, None)).shape)
+            _compare_sizes(parsed(problem), tensors.get(node.output[0], _Tensor(0, None)).shape)
         except Error as error:
             self.listing.skipped[name] = str(error)
             return
-        self.listing.problems[name] = _parsed(with_keys(problem, self._keys)).problem
+        self.listing.problems[name] = self.keys.applied_to(problem)
         if remark:
             self.listing.remarks[name] = remark
-
-
-def _parsed(problem: str) -> _core.Kernel:
-    return _core.Kernel(problem, "backend=interpreter isa=avx2 threads=1")  # which has every type, on any processor
 
 
 def _compare_sizes(kernel: _core.Kernel, inferred: Sequence[int] | None) -> None:
@@ -131,8 +156,9 @@ def problems(
     shapes: Mapping[str, Sequence[int]] | None = None,
     keys: str = "",
 ) -> Listing:
-    """`dims` sets symbolic dimensions, `shapes` sets whole inputs, and every problem gets `keys`."""
+    """`dims` sets symbolic dimensions, `shapes` sets whole inputs, and `keys` go to the problems that take them."""
     model = shaping.inferred(model if isinstance(model, onnx.ModelProto) else _load(model), dims or {}, shapes or {})
     lister = _Lister(keys, shaping.open_dimensions(model))
     lister.visit(model.graph, {}, set())
+    lister.keys.require_all_taken()
     return lister.listing

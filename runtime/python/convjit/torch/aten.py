@@ -6,13 +6,17 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from ..errors import UnsupportedError
+from ..layouts import CPU, Spec
 from ..operators import Convolution, Operator, Pooling, average, frozen
+from ..plan import parsed
 from ..problem import TYPES
 from .tensors import name_of
 
 _PLAIN_ACTIVATIONS = ("relu", "sigmoid", "tanh", "silu", "hardswish")
+_UNKNOWN_EXTENT = 64  # in place of one that depends on the data
 
 
 def name_of_node(node: Node) -> str:
@@ -33,6 +37,32 @@ def arguments_of(node: Node) -> dict[str, Any]:
 
 def example(node: Node) -> Any:
     return node.meta.get("val")
+
+
+def is_alike(first: object, second: object) -> bool:
+    """Whether both are tensors that can differ only in their strides and contents."""
+    return (
+        isinstance(first, torch.Tensor)
+        and isinstance(second, torch.Tensor)
+        and (first.dtype, first.device, first.layout) == (second.dtype, second.device, second.layout)
+        and statically_known_true(sym_eq(first.shape, second.shape))
+    )
+
+
+def is_mutation(node: Node) -> bool:
+    """A graph ends with these where it changes its inputs."""
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def hinted_spec(tensor: torch.Tensor) -> Spec:
+    """With the sizes at which it was traced. Taking those adds no guard."""
+
+    def hint(size: Any, otherwise: int) -> int:
+        value = size if isinstance(size, int) else size.node.hint
+        return otherwise if value is None else int(value)
+
+    shape, strides = (hint(extent, _UNKNOWN_EXTENT) for extent in tensor.shape), (hint(s, 1) for s in tensor.stride())
+    return Spec(tuple(shape), tuple(strides), name_of(tensor.dtype), CPU)
 
 
 def used_items(node: Node) -> dict[Any, Node] | None:
@@ -84,11 +114,16 @@ def operator_of(node: Node) -> Operator | None:
         found = _pooling(name, given, x)
     if found is None:
         return None
-    _check_tensor(x)
     if x.ndim != found.axes + 2:
         raise UnsupportedError("no batch dimension")
     if any(not isinstance(example(source), torch.Tensor) for source in node.all_input_nodes):
         raise UnsupportedError("a parameter that varies")
+    for source in node.all_input_nodes:
+        if example(source).dtype != torch.int64 or example(source) is x:
+            _check_tensor(example(source))
+    # Whatever else PyTorch takes and convjit does not, such as a pooling with no outputs.
+    operands = [x, example(given["weight"])] if isinstance(found, Convolution) else [x]
+    parsed(found.problem("fast", *map(hinted_spec, operands)))
     return frozen(found)
 
 
@@ -102,7 +137,7 @@ def activation_of(node: Node) -> dict[str, object] | None:
     given = arguments_of(node)
     if name == "gelu" and given["approximate"] == "none":
         return {"act": "gelu"}
-    if name == "leaky_relu":
+    if name == "leaky_relu" and abs(given["negative_slope"]) <= torch.finfo(torch.float32).max:
         return {"act": "leaky_relu", "slope": float(given["negative_slope"])}
     if name in ("hardtanh", "clamp") and list(given.values())[1:] == [0, 6]:
         return {"act": "relu6"}

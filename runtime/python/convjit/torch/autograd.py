@@ -14,6 +14,7 @@ from . import gradients
 from .tensors import TORCH
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_CAST = (torch.float32, torch.float16, torch.bfloat16)  # by autocast
 
 
 def _refuse_second_derivatives() -> None:
@@ -61,11 +62,28 @@ def _run(operator: Operator, tensors: Arrays) -> list[Any]:
     return list(function.apply(operator, *tensors))
 
 
+def _under_autocast(operator: Operator, tensors: Arrays) -> list[Any]:
+    """As in PyTorch, a convolution rounds its operands to the half type, and a pooling keeps its input's type."""
+    device = tensors[0].device.type
+    half, tensors = torch.get_autocast_dtype(device), tuple(map(TORCH.adopt, tensors))
+    if isinstance(operator, Convolution):
+        tensors = tuple(tensor.to(half) if tensor.dtype in _CAST else tensor for tensor in tensors)
+    if device != "cpu" or tensors[0].dtype != half:
+        return run_adopted(TORCH, operator, tensors, _run)
+    # A CPU would interpret the half types. Their sums are in float32 anyway.
+    y, *indices = run_adopted(TORCH, operator, tuple(tensor.float() for tensor in tensors), _run)
+    return [y.to(half), *indices]
+
+
 def on_tensors(operator: Operator, tensors: Arrays) -> list[Any]:
     if is_dynamo_compiling():
         return list(torch.compiler.disable(on_tensors)(operator, tensors))
     if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
         raise UnsupportedError("convjit's functions have no forward-mode derivatives")
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        raise UnsupportedError("torch.jit.trace cannot record convjit's functions; use those of torch.nn.functional")
+    if torch.is_autocast_enabled("cpu" if tensors[0].is_cpu else "cuda"):
+        return _under_autocast(operator, tensors)
     for tensor in tensors:  # what DLPack does not tell
         if type(tensor) not in _PLAIN or tensor.is_neg() or (tensor.requires_grad and torch.is_grad_enabled()):
             return run_adopted(TORCH, operator, tensors, _run)

@@ -1,6 +1,6 @@
 """What `torch.compile(model, backend="convjit")` calls, by way of the package's entry point."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,8 @@ from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule
 
 from ..errors import InvalidError
+from .decompositions import keeping_native_operators
+from .filters import Weights
 from .rewrite import rewrite
 
 
@@ -24,9 +26,20 @@ def _boxed(module: GraphModule) -> Callable[..., Any]:
     return run
 
 
-def compile_graph(graph: GraphModule, inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
-    if settings:
-        raise InvalidError(f"the back end takes no {' or '.join(settings)}; see convjit.configure")
+def _weights_in_inference(options: Mapping[str, object]) -> Weights:
+    if unknown := options.keys() - {"freeze"}:
+        raise InvalidError(f"the back end has no option {min(unknown)!r}, only 'freeze'; see also convjit.configure")
+    freeze = options.get("freeze", False)
+    if freeze not in (False, True):
+        raise InvalidError(f"the option freeze={freeze!r} is neither True nor False")
+    return Weights.FROZEN if freeze else Weights.WATCHED
+
+
+def compile_graph(
+    graph: GraphModule, inputs: Sequence[Any], *, mode: str | None = None, options: Mapping[str, object] | None = None
+) -> Callable[..., Any]:
+    """A mode only says how hard Inductor should try, so any will do."""
+    weights = _weights_in_inference(options or {})
     visible = 0  # the forward graph's other outputs are saved for the backward graph
 
     def partition(joint: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **rest: Any) -> Any:
@@ -34,9 +47,11 @@ def compile_graph(graph: GraphModule, inputs: Sequence[Any], **settings: Any) ->
         visible = num_fwd_outputs
         return default_partition(joint, joint_inputs, num_fwd_outputs=num_fwd_outputs, **rest)
 
-    return aot_autograd(
-        partition_fn=partition,
-        inference_compiler=lambda module, _: _boxed(rewrite(module, is_inference=True, visible=None)),
-        fw_compiler=lambda module, _: _boxed(rewrite(module, visible=visible)),
-        bw_compiler=lambda module, _: _boxed(rewrite(module, visible=0, is_backward=True)),
-    )(graph, inputs)
+    with keeping_native_operators():
+        return aot_autograd(
+            partition_fn=partition,
+            inference_compiler=lambda module, _: _boxed(rewrite(module, weights=weights, visible=None)),
+            fw_compiler=lambda module, _: _boxed(rewrite(module, visible=visible)),
+            bw_compiler=lambda module, _: _boxed(rewrite(module, visible=0, is_backward=True)),
+            keep_inference_input_mutations=True,
+        )(graph, inputs)

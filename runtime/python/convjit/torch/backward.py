@@ -10,13 +10,13 @@ from .. import settings
 from ..operators import Convolution, Operator, Pooling
 from . import gradients
 from .aten import arguments_of
-from .tensors import spec_of
+from .tensors import math_for, spec_of
 
 
 def _of_convolution(conv: Convolution, wanted: Sequence[bool]) -> Callable[..., Any]:
     def convolution_backward(dy: torch.Tensor, x: torch.Tensor, w: torch.Tensor) -> Any:
         layout = "nhwc" if spec_of(x).is_channels_last() else "nchw"
-        problem = conv.problem(settings.current.math, spec_of(x), spec_of(w))
+        problem = conv.problem(math_for(x.get_device()), spec_of(x), spec_of(w))
         return gradients.of_convolution(f"{problem} layout={layout}", dy, x, w, wanted)
 
     return convolution_backward

@@ -7,7 +7,7 @@ that sum would move the gradients of a deep network by some percent.
 import torch
 from torch.fx import Node
 
-from .aten import arguments_of, example, name_of_node
+from .aten import arguments_of, example, hinted_spec, name_of_node
 
 MaybeTensor = torch.Tensor | None
 
@@ -44,6 +44,7 @@ def mend(node: Node) -> None:
         return
     given = arguments_of(node)
     y = example(node)[0]
-    if given["training"] and y.is_cpu and y.dtype == torch.float32:
+    # A model that is channels-last in eager mode keeps the sums, and the speed, that it has there.
+    if given["training"] and y.is_cpu and y.dtype == torch.float32 and not hinted_spec(y).is_channels_last():
         keys = ("input", "weight", "bias", "running_mean", "running_var", "momentum", "eps")
         node.target, node.args, node.kwargs = _normalize, tuple(map(given.get, keys)), {}

@@ -1,49 +1,46 @@
 """Keeps each filter packed, with its batch norm folded in, for as long as its tensors live and stay the same."""
 
+import enum
 import operator
+import os
 import weakref
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from .. import _core
+from .. import _core, settings
 from ..operators import Convolution
 from ..plan import Plan
-from .tensors import spec_of
+from .tensors import readable
 
 Tensors = Mapping[str, torch.Tensor]  # w, and any of bias, scale, shift, mean and variance
-_MOST_READ_WHOLE = 8192  # by `fingerprint`
+_MOST_FORMS = 3  # of one packed filter
+_ORIGINAL_PROCESS = os.getpid()  # OpenMP's threads do not survive a fork
 
 
-def _stamp(tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> list[Any]:
-    try:
-        versions = list(map(operator.attrgetter("_version"), tensors))
-    except RuntimeError:  # those that were made in inference mode have no version
-        versions = [tensor.is_inference() or tensor._version for tensor in tensors]
-    return [*versions, *map(id, tensors), *map(torch.Tensor.data_ptr, tensors), *map(torch.Tensor.stride, filters)]
+class Weights(enum.Enum):
+    """How a graph learns that its weights have changed."""
 
+    LIVE = enum.auto()  # it need not: each call packs them
+    WATCHED = enum.auto()  # by reading all of them, which on a GPU would have to wait, so there they are live
+    FROZEN = enum.auto()  # by PyTorch's counts
 
-def _ranges_of(tensor: torch.Tensor) -> list[tuple[int, int]]:
-    """A tensor that has no version, and is no parameter, is likely to be written. Short ranges are read whole."""
-    start, size = tensor.data_ptr(), spec_of(tensor).span_bytes
-    if not tensor.is_inference() or isinstance(tensor, torch.nn.Parameter):
-        return [(start, size)]
-    return [(start + offset, min(_MOST_READ_WHOLE, size - offset)) for offset in range(0, size, _MOST_READ_WHOLE)]
+    def are_kept(self, tensor: torch.Tensor) -> bool:
+        return self is Weights.FROZEN or (self is Weights.WATCHED and tensor.is_cpu)
 
-
-class _State:
-    """Tells whether some tensors have changed."""
-
-    def __init__(self, tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> None:
-        self._stamp = _stamp(tensors, filters)
-        # Writes through `.data`, and some of PyTorch's own, leave the version as it is.
-        self._ranges = [part for tensor in tensors if tensor.is_cpu for part in _ranges_of(tensor)]
-        self._fingerprint = _core.fingerprint(self._ranges)
-
-    def holds(self, tensors: Collection[torch.Tensor], filters: Collection[torch.Tensor]) -> bool:
-        return _stamp(tensors, filters) == self._stamp and _core.fingerprint(self._ranges) == self._fingerprint
+    def states(self, tensors: Sequence[torch.Tensor]) -> Sequence[Hashable]:
+        """Each differs from any earlier one, if its tensor has changed since."""
+        if self is Weights.WATCHED:
+            threads = settings.current.cpu_options.get("threads", torch.get_num_threads())
+            is_original = os.getpid() == _ORIGINAL_PROCESS
+            return _core.digests(tensors, min(int(str(threads)), os.cpu_count() or 1) if is_original else 1)
+        try:
+            versions = list(map(operator.attrgetter("_version"), tensors))
+        except RuntimeError:  # those that were made in inference mode have no version
+            versions = [tensor.is_inference() or tensor._version for tensor in tensors]
+        return list(zip(versions, map(id, tensors), map(torch.Tensor.data_ptr, tensors), strict=True))
 
 
 def _factors(tensors: Tensors, eps: float) -> torch.Tensor:
@@ -62,7 +59,7 @@ def _folded_bias(tensors: Tensors, eps: float) -> torch.Tensor | None:
 def _folded_filter(tensors: Tensors, eps: float, conv: Convolution) -> torch.Tensor:
     w = tensors["w"].detach()
     if "mean" not in tensors:
-        return w.resolve_neg().contiguous()
+        return readable(w).contiguous()
     by_group = w.reshape(conv.groups, -1, w.shape[1], w.shape[2:].numel())
     factors = _factors(tensors, eps).reshape((conv.groups, 1, -1, 1) if conv.is_transposed else (conv.groups, -1, 1, 1))
     return (by_group * factors).to(w.dtype).reshape(w.shape).contiguous()
@@ -71,13 +68,13 @@ def _folded_filter(tensors: Tensors, eps: float, conv: Convolution) -> torch.Ten
 class Filter:
     """One state of a layer's tensors. It holds their memory, so that no other tensor can take their addresses."""
 
-    def __init__(self, key: Hashable, tensors: Tensors, eps: float) -> None:
-        self.state = _State(tensors.values(), [tensors["w"]])
+    def __init__(self, key: Hashable, tensors: Tensors, states: list[Hashable], eps: float) -> None:
+        self.states = states
         self._storages = [tensor.untyped_storage() for tensor in tensors.values()]
         self._watchers = [weakref.ref(tensor, lambda _: _filters.pop(key, None)) for tensor in tensors.values()]
         self.sources = list(map(id, tensors.values()))
         self.bias = _folded_bias(tensors, eps)
-        self.packed: dict[int, torch.Tensor] = {}  # by cj_packed_id
+        self.forms: dict[int, torch.Tensor] = {}  # by cj_packed_id, the oldest first
 
 
 _filters: dict[Hashable, Filter] = {}
@@ -94,47 +91,59 @@ def _forget_stepped(optimizer: torch.optim.Optimizer, *_: object) -> None:
 register_optimizer_step_post_hook(_forget_stepped)
 
 
-class Layer(NamedTuple):
+class Source(NamedTuple):
+    """What a layer's packed filter is made of."""
+
     numbers: dict[str, int]  # of its tensors, among a segment's constants
     eps: float
     conv: Convolution
-    plan: Plan
+    weights: Weights
 
-    def filter(self, constants: Sequence[torch.Tensor]) -> Filter:
-        """Graphs and models that share the tensors share this too."""
+    def _key(self, constants: Sequence[torch.Tensor]) -> Hashable:
+        """Graphs and models that share the tensors share their filter too."""
+        return *self[1:], *((name, id(constants[number])) for name, number in self.numbers.items())
+
+    def packed_ids(self, constants: Sequence[torch.Tensor]) -> list[int]:
+        known = _filters.get(self._key(constants))
+        return sorted(known.forms) if known else []
+
+    def packed(
+        self, plan: Plan, constants: Sequence[torch.Tensor], states: Sequence[Hashable]
+    ) -> list[torch.Tensor | None]:
+        """The filter as the plan reads it, and the bias."""
         tensors = {name: constants[number] for name, number in self.numbers.items()}
-        key = (self.eps, self.conv, *tensors, *map(id, tensors.values()))
+        key, own = self._key(constants), [states[number] for number in self.numbers.values()]
         known = _filters.get(key)
-        if known is None or not known.state.holds(tensors.values(), [tensors["w"]]):
-            known = _filters[key] = Filter(key, tensors, self.eps)
-        if self.plan.kernel.packed_id not in known.packed:
-            known.packed[self.plan.kernel.packed_id] = self.plan.pack(
-                {"w": _folded_filter(tensors, self.eps, self.conv)}
-            )
-        return known
+        if known is None or known.states != own:
+            known = _filters[key] = Filter(key, tensors, own, self.eps)
+        form = known.forms.get(plan.kernel.packed_id)
+        if form is None:
+            form = plan.pack({"w": _folded_filter(tensors, self.eps, self.conv)})
+            known.forms = dict([*known.forms.items(), (plan.kernel.packed_id, form)][-_MOST_FORMS:])
+        return [form, known.bias]
 
 
 class FilterSet:
     """The filters of a segment's layers. One look at all their tensors costs far less than one for each layer."""
 
     def __init__(self) -> None:
-        self.layers: list[Layer] = []
-        self._latest: tuple[_State, list[weakref.ref[Filter]], list[int]] | None = None
+        self.layers: list[tuple[Source, Plan]] = []
+        self._latest: tuple[Sequence[Hashable], list[weakref.ref[torch.Tensor]], list[int]] | None = None
 
-    def addresses(self, constants: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> tuple[list[int], object]:
+    def addresses(self, constants: Sequence[torch.Tensor]) -> tuple[list[int], object]:
         """Of each layer's packed filter and bias, and what keeps those alive."""
+        if not self.layers:
+            return [], None
+        states = self.layers[0][0].weights.states(constants)
         if self._latest:
-            state, references, addresses = self._latest
-            alive = [reference() for reference in references]
-            if all(alive) and state.holds(constants, weights):
+            earlier, references, addresses = self._latest
+            alive = [tensor for reference in references if (tensor := reference()) is not None]
+            if len(alive) == len(references) and states == earlier:
                 return addresses, alive
-        state, filters = _State(constants, weights), [layer.filter(constants) for layer in self.layers]
-        addresses = []
-        for layer, known in zip(self.layers, filters, strict=True):
-            bias = 0 if known.bias is None else known.bias.data_ptr()
-            addresses += [known.packed[layer.plan.kernel.packed_id].data_ptr(), bias]
-        self._latest = state, [weakref.ref(known) for known in filters], addresses
-        return addresses, filters
+        tensors = [tensor for source, plan in self.layers for tensor in source.packed(plan, constants, states)]
+        addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+        self._latest = states, [weakref.ref(tensor) for tensor in tensors if tensor is not None], addresses
+        return addresses, tensors
 
 
 def forget_filters() -> None:

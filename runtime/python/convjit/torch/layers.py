@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Container
 
-import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ..operators import Convolution, Operator
-from .aten import activation_of, arguments_of, example, name_of_node, used_items
+from .aten import activation_of, arguments_of, example, is_alike, name_of_node, used_items
+from .filters import Weights
 
 _BATCH_NORMS = (
     "_native_batch_norm_legit_no_training",
@@ -41,12 +41,23 @@ def _is_given(node: Node) -> bool:
     return node.op in ("placeholder", "get_attr")
 
 
-def _is_alike(tensor: torch.Tensor, other: object) -> bool:
-    return (
-        isinstance(other, torch.Tensor)
-        and (tensor.dtype, tensor.device, tensor.layout) == (other.dtype, other.device, other.layout)
-        and statically_known_true(sym_eq(tensor.shape, other.shape))
-    )
+def absorb_padding(node: Node, conv: Convolution) -> Convolution:
+    """Lets a forward pass read past an `F.pad` of zeros. That saves a copy, and shows convjit a causal axis."""
+    pad = node.args[0]
+    if conv.is_transposed or not isinstance(pad, Node) or name_of_node(pad) != "constant_pad_nd":
+        return conv
+    given = arguments_of(pad)
+    added = [*given["pad"], *[0] * 2 * conv.axes]
+    if len(pad.all_input_nodes) > 1 or given["value"] != 0 or min(added) < 0 or any(added[2 * conv.axes :]):
+        return conv
+    if not all(statically_known_true(extent > 0) for extent in example(given["self"]).shape[1:]):
+        return conv
+    own = [*arguments_of(node)["padding"]] * conv.axes  # one number may stand for all axes
+    sides = [(own[axis] + added[2 * i], own[axis] + added[2 * i + 1]) for axis, i in enumerate(range(conv.axes)[::-1])]
+    node.update_arg(0, given["self"])
+    if not pad.users:
+        pad.graph.erase_node(pad)
+    return conv._replace(sides=tuple(sides))
 
 
 def _fold_batch_norm(layer: Layer, user: Node) -> None:
@@ -68,7 +79,7 @@ def _fuse_residual(layer: Layer, user: Node) -> None:
         return
     y = layer.outputs["y"]
     other = user.args[1] if user.args[0] is y else user.args[0]
-    if isinstance(other, Node) and other is not y and _is_alike(example(y), example(other)):
+    if isinstance(other, Node) and other is not y and is_alike(example(y), example(other)):
         layer.inputs["residual"] = other
         layer.keys["residual"] = 1
         layer.absorb(user)
@@ -80,11 +91,12 @@ def _fuse_activation(layer: Layer, user: Node) -> None:
         layer.absorb(user)
 
 
-def _convolution(node: Node, conv: Convolution, is_inference: bool, taken: Container[Node]) -> Layer:
+def _convolution(node: Node, conv: Convolution, weights: Weights, taken: Container[Node]) -> Layer:
     given = arguments_of(node)
-    weights = {name: given[key] for name, key in (("w", "weight"), ("bias", "bias")) if given[key] is not None}
+    tensors = {name: given[key] for name, key in (("w", "weight"), ("bias", "bias")) if given[key] is not None}
     layer = Layer(conv, [node], {"x": given["input"]}, {"y": node})
-    (layer.constants if is_inference and all(map(_is_given, weights.values())) else layer.inputs).update(weights)
+    is_kept = weights.are_kept(example(node)) and all(map(_is_given, tensors.values()))
+    (layer.constants if is_kept else layer.inputs).update(tensors)
     for fuse in (_fold_batch_norm, _fuse_residual, _fuse_activation):
         users = list(layer.outputs["y"].users)
         if len(users) == 1 and users[0] not in taken:
@@ -92,10 +104,10 @@ def _convolution(node: Node, conv: Convolution, is_inference: bool, taken: Conta
     return layer
 
 
-def layer_from(node: Node, operator: Operator, is_inference: bool, taken: Container[Node]) -> Layer | None:
+def layer_from(node: Node, operator: Operator, weights: Weights, taken: Container[Node]) -> Layer | None:
     """The layer that begins with this forward pass, and has none of the nodes that are taken."""
     if isinstance(operator, Convolution):
-        return _convolution(node, operator, is_inference, taken)
+        return _convolution(node, operator, weights, taken)
     inputs = {"x": arguments_of(node)["self"]}
     if not operator.indices:
         return Layer(operator, [node], inputs, {"y": node})

@@ -8,12 +8,12 @@ import torch
 
 from .. import _core, settings
 from ..layouts import Spec, dense_strides
-from ..operators import Convolution, Operator
+from ..operators import Operator
 from ..plan import Plan
-from ..problem import with_keys
+from ..problem import spell_keys, with_keys
 from .arena import Arena, borrow
-from .filters import FilterSet, Layer
-from .tensors import TORCH, options_for, spec_of
+from .filters import FilterSet, Source
+from .tensors import TORCH, math_for, options_for, readable, spec_of
 
 _MOST_SHAPES = 64  # for each segment
 
@@ -26,20 +26,21 @@ class Step:
     keys: dict[str, object]
     inputs: dict[str, int]
     outputs: dict[str, int]
-    constants: dict[str, int]  # these count the segment's constants
-    eps: float
+    source: Source | None  # of its filter, if that is kept packed
 
-    def plan(self, specs: dict[int, Spec], w: torch.Tensor | None, math: str) -> Plan:
+    def plan(self, specs: dict[int, Spec], constants: Sequence[torch.Tensor], math: str) -> Plan:
         given = {name: specs[number] for name, number in self.inputs.items()}
-        keys, operands = self.keys, [given["x"]]
-        if isinstance(self.operator, Convolution):
-            if w is not None:
-                given["w"] = spec_of(w)._replace(strides=dense_strides(tuple(w.shape)))
-            has_bias = "bias" in given or len(self.constants) > 1
-            keys = keys | {"bias": int(has_bias), "w.constant": int(w is not None)}
+        keys, operands, options = self.keys, [given["x"]], options_for(given["x"].device)
+        if self.source:
+            w = constants[self.source.numbers["w"]]
+            given["w"] = spec_of(w)._replace(strides=dense_strides(tuple(w.shape)))
+            keys = keys | {"bias": int(len(self.source.numbers) > 1), "w.constant": 1}
+            options += " " + spell_keys({"packed_id": ",".join(map(str, self.source.packed_ids(constants))) or None})
+        elif "bias" in given:
+            keys = keys | {"bias": 1}
+        if "w" in given:
             operands.append(given["w"])
-        problem = with_keys(self.operator.problem(math, *operands), keys)
-        return Plan(TORCH, problem, options_for(given["x"].device), given)
+        return Plan(TORCH, with_keys(self.operator.problem(math, *operands), keys), options, given)
 
 
 class _Place(NamedTuple):
@@ -59,17 +60,17 @@ class _Program:
         self._filter_base = 1 + len(self._places)
         last_uses = {number: step for step in segment.steps for number in step.inputs.values()}
         for step in segment.steps:
-            plan = step.plan(self._specs, constants[step.constants["w"]] if step.constants else None, math)
+            plan = step.plan(self._specs, constants, math)
             self._append(step, plan, {number for number in step.inputs.values() if last_uses[number] is step})
         self.allocators = [TORCH.allocator(self._specs[number]) for number in segment.results]
 
     def _append(self, step: Step, plan: Plan, ending: set[int]) -> None:
         places = {name: self._places[number] for name, number in step.inputs.items()}
         freed = {self._places[number] for number in ending}
-        if isinstance(step.operator, Convolution) and step.constants:
+        if step.source:
             base = self._filter_base + 2 * len(self.filters.layers)
             places |= {"w": _Place(0), "packed": _Place(base), "bias": _Place(base + 1)}
-            self.filters.layers.append(Layer(step.constants, step.eps, step.operator, plan))
+            self.filters.layers.append((step.source, plan))
         for name in (*plan.outputs, "scratch"):
             spec, number = plan.specs[name], step.outputs.get(name)
             if number is None:
@@ -102,27 +103,25 @@ class Segment:
     def __init__(self, steps: list[Step], results: list[int]) -> None:
         self.steps, self.results = steps, results
         self._programs: dict[Hashable, _Program] = {}
-        self._weights = [step.constants["w"] for step in steps if step.constants]
+        self._weights = [step.source.numbers["w"] for step in steps if step.source]
         self._biases = [step.inputs["bias"] for step in steps if "bias" in step.inputs]
 
     def __call__(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        inputs = [x.contiguous() if i in self._biases else x.resolve_neg() for i, x in enumerate(inputs)]
-        weights = [constants[i] for i in self._weights]
-        program = self._program(inputs, constants, weights)
-        filters, _owners = program.filters.addresses(constants, weights)
+        inputs = [readable(x.contiguous() if i in self._biases else x) for i, x in enumerate(inputs)]
+        program = self._program(inputs, constants)
+        filters, _owners = program.filters.addresses(constants)
         results = [allocate() for allocate in program.allocators]
         bases = [borrow(program.arena.size, program.device), *inputs, *results]
         program.chain.run([*map(torch.Tensor.data_ptr, bases), *filters], TORCH.stream(program.device))
         return results
 
-    def _program(
-        self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]
-    ) -> _Program:
-        chosen = settings.current
-        key = (chosen, TORCH.threads(), *map(TORCH.describe, inputs), *map(torch.Tensor.size, weights))
+    def _program(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> _Program:
+        math = math_for(inputs[0].get_device())
+        shapes = (constants[i].shape for i in self._weights)
+        key = (settings.current, math, TORCH.threads(), *map(TORCH.describe, inputs), *shapes)
         program = self._programs.get(key)
         if program is None:
             if len(self._programs) >= _MOST_SHAPES:
                 self._programs.clear()
-            program = self._programs[key] = _Program(self, chosen.math, list(map(spec_of, inputs)), constants)
+            program = self._programs[key] = _Program(self, math, list(map(spec_of, inputs)), constants)
         return program

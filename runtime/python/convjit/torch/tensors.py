@@ -25,6 +25,23 @@ def _device(number: int) -> torch.device:
     return torch.device("cpu") if number == CPU else torch.device("cuda", number)
 
 
+def _is_misaligned(tensor: torch.Tensor) -> bool:
+    """As a tensor may be that a file maps."""
+    return tensor.data_ptr() % tensor.element_size() != 0
+
+
+def readable(tensor: torch.Tensor) -> torch.Tensor:
+    """It, or a copy if a kernel could not read its memory as it is."""
+    return tensor.clone() if _is_misaligned(tensor) else tensor.resolve_neg()
+
+
+def math_for(device: int) -> str:
+    """On a GPU, PyTorch's convolutions may use TF32 unless they are told otherwise, and so may those in their place."""
+    math = settings.current.math
+    backend: Any = torch.backends.cudnn
+    return "tf32" if math == "fast" and device != CPU and backend.conv.fp32_precision == "tf32" else math
+
+
 class Torch(Framework):
     address = staticmethod(torch.Tensor.data_ptr)
     threads = staticmethod(torch.get_num_threads)
@@ -49,11 +66,13 @@ class Torch(Framework):
             array = torch.utils.dlpack.from_dlpack(framework_of(array).adopt(array, is_written))
         if array.layout != torch.strided or array.is_nested:
             raise UnsupportedError("a tensor is sparse, nested or opaque")
-        if is_written and array.is_neg():
-            raise InvalidError("an output cannot be a negated view")
+        if torch.func.debug_unwrap(array, recurse=False) is not array:
+            raise UnsupportedError("convjit's functions do not support vmap or the other transforms of torch.func")
+        if is_written and (array.is_neg() or _is_misaligned(array)):
+            raise InvalidError("an output cannot be a negated view, or misaligned")
         if is_written:
             torch.autograd.graph.increment_version(array)
-        return array.resolve_neg()
+        return readable(array)
 
     def dense(self, vector: Any) -> Any:
         return vector.contiguous()
@@ -80,6 +99,6 @@ def options_for(device: int) -> str:
 
 def run(problem: str, keys: Mapping[str, object], **inputs: torch.Tensor) -> list[torch.Tensor]:
     """The outputs of the problem with those keys."""
-    inputs = {name: tensor.resolve_neg() for name, tensor in inputs.items()}
+    inputs = {name: readable(tensor) for name, tensor in inputs.items()}
     options = options_for(next(iter(inputs.values())).get_device())
     return plan_for(TORCH, with_keys(problem, keys), options, settings.current, inputs).run(inputs)
