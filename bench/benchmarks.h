@@ -6,7 +6,8 @@
 
 namespace cj::bench {
 
-/// One of the lists in bench/workloads, with `keys`, and with another batch unless that is 0.
+/// One of the lists in bench/workloads, or a path that ends in .txt, with `keys`, and with another batch unless that is
+/// 0.
 std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys, int batch = 0);
 
 /// The same with every pass of each layer. Max pooling has compact indices.

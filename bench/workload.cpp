@@ -7,7 +7,7 @@ namespace cj::bench {
 
 std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys, int batch) {
   // A program that was built elsewhere runs from the root of a checkout.
-  const std::string path = "bench/workloads/" + name + ".txt";
+  const std::string path = name.ends_with(".txt") ? name : "bench/workloads/" + name + ".txt";
   std::string text = read_file(std::filesystem::exists(path) ? path : SOURCE_DIR "/" + path);
   const std::string_view key = "input=";
   for (size_t at = text.find(key); batch > 0 && at != std::string::npos; at = text.find(key, at)) {

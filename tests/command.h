@@ -17,7 +17,10 @@ class Command : public ::testing::Test {
     const std::string folder = std::filesystem::path(COMMAND_PATH).parent_path();
     return shell(fmt::format("cd '{}' || exit; PATH='{}':$PATH; exec 2>&1; {}", folder_.path.string(), folder, script));
   }
-  Outcome convjit(const std::string& arguments) const { return in_folder("convjit " + arguments); }
+  Outcome convjit(const std::string& arguments) const {
+    return in_folder(emulator().empty() ? "convjit " + arguments
+                                        : fmt::format("{} '{}' {}", emulator(), COMMAND_PATH, arguments));
+  }
   nlohmann::json json_of(const std::string& arguments) const {
     const Outcome outcome = convjit(arguments + " --json 2>notes");
     EXPECT_EQ(outcome.status, 0) << notes();

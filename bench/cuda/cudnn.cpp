@@ -134,7 +134,8 @@ std::function<void()> pooling(const pool::Pooling& pool, const Describer& descri
 
 }  // namespace
 
-std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const cli::Trial& trial) {
+std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const cli::Trial& trial, void* stream) {
+  check(cudnnSetStream(library(), static_cast<cudaStream_t>(stream)));
   const Argument& first = problem.arguments().front();
   if (first.scalar == ir::Scalar::f64) return {};  // its factors and sums would have to be doubles too
   const Describer describe{
@@ -149,6 +150,6 @@ std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, co
   return pooling(pool, describe, pointer(pool.is_backward ? "dx" : "x"), pointer(pool.is_backward ? "dy" : "y"));
 }
 
-std::string cudnn_version() { return std::to_string(cudnnGetVersion()); }
+std::string cudnn_version() { return fmt::format("cuDNN {}", cudnnGetVersion()); }
 
 }  // namespace cj::bench

@@ -7,9 +7,9 @@
 
 namespace cj::bench {
 
-/// Enqueues the same pass with cuDNN's fastest algorithm, on the trial's memory and the default stream.
+/// Enqueues the same pass with cuDNN's fastest algorithm, on the trial's memory and the stream.
 /// Empty if cuDNN has no such operation. It is for f32 and f16 in NCHW or NHWC, with filters in the same order.
-std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const cli::Trial& trial);
+std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const cli::Trial& trial, void* stream);
 std::string cudnn_version();
 
 }  // namespace cj::bench

@@ -1,111 +1,174 @@
-// Times each pass of the workloads on a real GPU, beside cuDNN and beside a copy of as many bytes.
-#include <benchmark/benchmark.h>
-#include <cuda_runtime.h>
+// Times each pass of some lists on a GPU, beside cuDNN and beside a copy of as many bytes. It works through groups of
+// layers, the most wanted first, and saves each timing at once, so that whatever time it gets gives results.
+#include <chrono>
+#include <nlohmann/json.hpp>
 
 #include "bench/cuda/cudnn.h"
 #include "bench/layer.h"
 #include "runtime/cli/check.h"
+#include "runtime/files.h"
+#include "tests/cuda/driver_call.h"
 
 namespace cj::bench {
 namespace {
 
-void check(cudaError_t status) {
-  if (status != cudaSuccess) fail(Fault::device, "CUDA: {}", cudaGetErrorString(status));
+constexpr const char* options = "backend=cuda device=0";
+
+struct Group {
+  std::string list, keys;
+  int batch;
+
+  std::vector<cli::ListedProblem> problems() const {
+    std::vector<cli::ListedProblem> all = all_passes(list, "", batch);
+    cli::SharedKeys shared(keys);
+    for (cli::ListedProblem& listed : all) listed.problem = shared.parse(listed.problem->canonical());
+    return all;
+  }
+};
+
+std::vector<Group> groups_of(const std::vector<std::string>& lists) {
+  std::vector<Group> groups;
+  for (const char* layout : {"layout=nhwc w.layout=ohwi dw.layout=ohwi", "layout=nchw"}) {
+    for (const int batch : {32, 1}) {
+      for (const std::string& list : lists) {
+        for (const char* type : {"type=f16", "type=f32", "math=tf32"}) {
+          if (list != "pooling" || *type == 't') groups.push_back({list, fmt::format("{} {}", type, layout), batch});
+        }
+      }
+    }
+  }
+  return groups;
 }
 
-/// The fastest of a few batches, so that the GPU does not wait for the host.
-double seconds_of(const std::function<void()>& enqueue) {
-  constexpr int batch = 20;
-  const auto run_batch = [&] {
-    for (int i = 0; i < batch; ++i) enqueue();
-    check(cudaDeviceSynchronize());
-  };
-  return cli::fastest_seconds(run_batch, 0.01) / batch;
-}
-
-std::shared_ptr<void> allocated(size_t bytes) {
-  void* memory = nullptr;
-  check(cudaMalloc(&memory, bytes));
-  return {memory, cudaFree};
-}
-
-double copy_seconds(const Kernel& kernel) {
-  size_t bytes = 0;
-  for (const Argument& argument : kernel.arguments) bytes += argument.is_tensor() ? argument.bytes() / 2 : 0;
-  const std::shared_ptr<void> from = allocated(bytes), to = allocated(bytes);
-  return seconds_of([&] { check(cudaMemcpyAsync(to.get(), from.get(), bytes, cudaMemcpyDeviceToDevice)); });
-}
-
-/// On all processors, since one after another would take many minutes. The race then finds them loaded.
+/// On all processors, since one after another would take minutes. The race then finds them loaded, or meets the error.
 void compile_ahead(const std::vector<cli::ListedProblem>& problems) {
 #pragma omp parallel for schedule(dynamic)
   for (const cli::ListedProblem& listed : problems) {
     try {
-      specialize(*listed.problem, parse_options("backend=cuda device=0"));
-    } catch (const std::exception& error) {
-      (void)std::fprintf(stderr, "%s\n", error.what());
+      specialize(*listed.problem, parse_options(options));
+    } catch (const std::exception&) {
+      continue;
     }
   }
 }
 
-void race(benchmark::State& state, const cli::ListedProblem& listed) try {
-  const Layer layer(listed, "backend=cuda device=0");
-  const Kernel& kernel = *layer.kernel;
-  const cj_execution enqueue{sizeof(cj_execution)};
-  const double ours = seconds_of([&] { kernel.execute(ir::Phase::run, layer.trial.pointers().data(), &enqueue); });
-  for ([[maybe_unused]] const auto once : state) state.SetIterationTime(ours);
-  state.counters["share_of_copy"] = copy_seconds(kernel) / ours;
-  state.counters["over_cudnn"] = NAN;
+class Race {
+ public:
+  explicit Race(std::string path) : path_(std::move(path)) {
+    DRIVER_CALL(cuStreamCreate, 2000, &stream_, 0);
+    fmt::print("{}, beside {}\n", device_.name, is_simulated_ ? "nothing: these are no timings" : cudnn_version());
+  }
 
-  const std::function<void()> rival = cudnn_way(*listed.problem, kernel, layer.trial);
-  if (!rival) return;
-  const Argument& result = *std::ranges::find(kernel.arguments, Role::output, &Argument::role);
-  const cli::Expected expected{layer.trial.read(result.name)};
-  check(cudaMemset(layer.trial.pointers()[kernel.index_of(result.name)], 0xff, result.bytes()));
-  state.counters["over_cudnn"] = seconds_of(rival) / ours;
-  // cuDNN's own error is larger with its transforms, so this only asks whether both did the same computation.
-  if (cli::relative_error(layer.trial.read(result.name), expected) > 1e-2)
-    state.SkipWithError("cuDNN's result differs");
-} catch (const Error& error) {
-  state.SkipWithError(error.what());
-}
+  /// Prints a line for the group. Returns whether every layer ran, and agreed with cuDNN.
+  bool run(const Group& group, const std::function<bool()>& has_time) const {
+    const std::vector<cli::ListedProblem> problems = group.problems();
+    compile_ahead(problems);
+    double all = 0, ours = 0, theirs = 0, worst = INFINITY;
+    size_t done = 0, failed = 0;
+    for (; done < problems.size() && (done == 0 || has_time()); ++done) {
+      const cli::ListedProblem& listed = problems[done];
+      Json row{{"gpu", device_.name},
+               {"list", group.list},
+               {"name", listed.name},
+               {"count", listed.count},
+               {"problem", listed.problem->canonical()}};
+      try {
+        time(listed, row);
+        const double own = row["seconds"], rival = row.value("cudnn_seconds", 0.0),
+                     count = static_cast<double>(listed.count);
+        all += count * own;
+        ours += rival > 0 ? count * own : 0;
+        theirs += count * rival;
+        worst = rival > 0 ? std::min(worst, rival / own) : worst;
+      } catch (const Error& error) {
+        row["error"] = error.what();
+        fmt::print("  {}: {}\n", listed.problem->canonical(), error.what());
+        ++failed;
+      }
+      append_lines(path_, {row.dump()}, Durability::cached);
+    }
+    fmt::print("{}, batch {}, {}: {} of {} passes in {:.3f} ms{}\n", group.list, group.batch, group.keys, done - failed,
+               problems.size(), 1e3 * all,
+               theirs > 0 ? fmt::format("; speed over cuDNN's {:.2f}, worst {:.2f}", theirs / ours, worst) : "");
+    (void)std::fflush(stdout);
+    return failed == 0;
+  }
+
+ private:
+  using Json = nlohmann::ordered_json;
+
+  /// Of one run among several in a CUDA graph, so that launches do not count.
+  double seconds_of(const std::function<void()>& enqueue) const {
+    const int runs = is_simulated_ ? 1 : 10, tries = is_simulated_ ? 1 : 4;
+    cuda::seconds_on_device(device_, enqueue, stream_);  // what a first run sets up cannot be captured
+    CUgraph graph = nullptr;
+    CUgraphExec executable = nullptr;
+    std::exception_ptr failure;
+    DRIVER_CALL(cuStreamBeginCapture, 10010, stream_, CU_STREAM_CAPTURE_MODE_RELAXED);
+    try {
+      for (int i = 0; i < runs; ++i) enqueue();
+    } catch (const Error&) {
+      failure = std::current_exception();  // the capture has to end, or no later layer could run
+    }
+    DRIVER_CALL(cuStreamEndCapture, 10000, stream_, &graph);
+    if (failure) std::rethrow_exception(failure);
+    DRIVER_CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
+    // It is looked up here, or the clock would run meanwhile.
+    const auto launch = reinterpret_cast<PFN_cuGraphLaunch_v10000>(cuda::entry_point("cuGraphLaunch", 10000));
+    const auto replay = [&] { cuda::driver().check(launch(executable, stream_), "launch a graph"); };
+    double fastest = INFINITY;
+    for (int i = 0; i < tries; ++i) fastest = std::min(fastest, cuda::seconds_on_device(device_, replay, stream_));
+    DRIVER_CALL(cuGraphExecDestroy, 10000, executable);
+    DRIVER_CALL(cuGraphDestroy, 10000, graph);
+    return fastest / runs;
+  }
+
+  void time(const cli::ListedProblem& listed, Json& row) const {
+    const Layer layer(listed, options);
+    const Kernel& kernel = *layer.kernel;
+    const cj_execution how{.size = sizeof(cj_execution), .stream = stream_};
+    row["schedule"] = kernel.schedule;
+    row["seconds"] = seconds_of([&] { kernel.execute(ir::Phase::run, layer.trial.pointers().data(), &how); });
+
+    size_t bytes = 0;
+    for (const Argument& argument : kernel.arguments) bytes += argument.is_tensor() ? argument.bytes() / 2 : 0;
+    const std::shared_ptr<void> from = cuda::owned_memory(device_, bytes), to = cuda::owned_memory(device_, bytes);
+    row["copy_seconds"] = seconds_of([&] { cuda::enqueue_copy(device_, to.get(), from.get(), bytes, stream_); });
+
+    const std::function<void()> rival =
+        is_simulated_ ? nullptr : cudnn_way(*listed.problem, kernel, layer.trial, stream_);
+    if (!rival) return;
+    const Argument& result = *std::ranges::find(kernel.arguments, Role::output, &Argument::role);
+    const cli::Expected expected{layer.trial.read(result.name)};
+    const std::string not_numbers(result.bytes(), '\xff');
+    cuda::upload(device_, layer.trial.pointers()[kernel.index_of(result.name)], not_numbers.data(), result.bytes());
+    row["cudnn_seconds"] = seconds_of(rival);
+    // cuDNN's own error is larger with its transforms, so this only asks whether both did the same computation.
+    const double error = cli::relative_error(layer.trial.read(result.name), expected);
+    if (std::isnan(error) || error > 1e-2) fail(Fault::internal, "cuDNN's result differs by {:.1e}", error);
+  }
+
+  std::string path_;
+  const cuda::Device& device_ = cuda::Device::numbered(0);
+  const cuda::Entered entered_{device_};
+  const bool is_simulated_ = device_.name.starts_with("simulated");
+  CUstream stream_ = nullptr;
+};
 
 }  // namespace
 }  // namespace cj::bench
 
-/// Takes Google Benchmark's flags, and then keys for every problem, such as type=f16.
 int main(int count, char** words) try {
-  using namespace cj::bench;
-  benchmark::Initialize(&count, words);
-  std::string keys;
-  for (int i = 1; i < count; ++i) keys += fmt::format(" {}", words[i]);
-  const std::string gpu = cj::cuda::Device::numbered(0).name;
-  check(cudaSetDevice(0));  // which fails beside the simulator
-  benchmark::AddCustomContext("GPU", gpu);
-  benchmark::AddCustomContext("cuDNN", cudnn_version());
-  std::vector<cj::cli::ListedProblem> all;
-  for (const auto& [list, batch] : {std::pair{"pooling", 32},
-                                    {"resnet50", 16},
-                                    {"mobilenet_v2", 16},
-                                    {"vgg16", 4},
-                                    {"unusual", 0},
-                                    {"assorted", 0}}) {
-    for (const std::string layout : {"nhwc", "nchw"}) {
-      for (cj::cli::ListedProblem listed : all_passes(list, fmt::format("layout={}{}", layout, keys), batch)) {
-        const std::string text = listed.problem->canonical();
-        if (layout == "nhwc" && text.starts_with("conv"))
-          listed.problem = cj::parse_problem(
-              text + (text.find("backward_filter") == std::string::npos ? " w.layout=ohwi" : " dw.layout=ohwi"));
-        all.push_back(listed);
-        benchmark::RegisterBenchmark(fmt::format("{}/{}/{}", list, layout, listed.name).c_str(), race, listed)
-            ->UseManualTime()
-            ->Iterations(1)
-            ->Unit(benchmark::kMicrosecond);
-      }
-    }
+  if (count < 4) cj::fail(cj::Fault::invalid, "usage: convjit_cuda_race SECONDS TIMINGS.jsonl LIST...");
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(std::stoi(words[1]));
+  const auto has_time = [&] { return std::chrono::steady_clock::now() < end; };
+  const cj::bench::Race race(words[2]);
+  bool is_right = true;
+  for (const cj::bench::Group& group : cj::bench::groups_of({words + 3, words + count})) {
+    is_right &= race.run(group, has_time);
+    if (!has_time()) break;
   }
-  compile_ahead(all);
-  return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
+  return is_right ? 0 : 1;
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -1,13 +1,10 @@
 // GPU kernels as callers see them: through the public API and the command.
-#include <cuda.h>
-#include <cudaTypedefs.h>
-
 #include <convjit/convjit.hpp>
 #include <thread>
 
-#include "compiler/library.h"
 #include "runtime/cuda/device.h"
 #include "runtime/files.h"
+#include "tests/cuda/driver_call.h"
 #include "tests/runtime/throws.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
@@ -36,21 +33,9 @@ Floats on_host(const convjit::DeviceBuffer& buffer) {
 constexpr const char* problem = "conv input=1x1x4 filters=1 kernel=4 pad=causal";
 constexpr const char* options = "backend=cuda schedule=direct:lanes=1,pixels=1,packed=1";
 
-/// Of the driver in use, as a framework would find it.
-void* entry_point(const char* name, int version) {
-  const Library library("the CUDA driver", "CONVJIT_CUDA_DRIVER", {"libcuda.so.1"}, "");
-  decltype(cuGetProcAddress_v2)* find = nullptr;
-  library.bind(find, "cuGetProcAddress_v2");
-  void* address = nullptr;
-  find(name, &address, version, 0, nullptr);
-  return address;
-}
-#define CALL(name, version, ...) \
-  EXPECT_EQ(reinterpret_cast<PFN_##name##_v##version>(entry_point(#name, version))(__VA_ARGS__), CUDA_SUCCESS)
-
 CUstream new_stream() {
   CUstream stream = nullptr;
-  CALL(cuStreamCreate, 2000, &stream, CU_STREAM_NON_BLOCKING);
+  DRIVER_CALL(cuStreamCreate, 2000, &stream, CU_STREAM_NON_BLOCKING);
   return stream;
 }
 
@@ -70,7 +55,7 @@ TEST(GpuApi, WorkspacesLendAndMoveOnAStream) {
       kernel.run({.x = x.data(), .y = y.data()}, &how);
       y = working.move_to(kept, y, &how);
     }
-    CALL(cuStreamSynchronize, 2000, static_cast<CUstream>(how.stream));
+    DRIVER_CALL(cuStreamSynchronize, 2000, static_cast<CUstream>(how.stream));
     Floats result{};
     ASSERT_EQ(cj_device_download(0, result.data(), y.data(), sizeof result), CJ_SUCCESS);
     EXPECT_THAT(result, ElementsAre(0, 0.6F, 0, 0.8F));
@@ -113,14 +98,14 @@ TEST(GpuApi, ARunIsCapturedInAGraph) {
   const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
-  CALL(cuStreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  DRIVER_CALL(cuStreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
   kernel.run({.x = x.data(), .w = x.data(), .y = y.data(), .scratch = scratch.data()}, &how);
-  CALL(cuStreamEndCapture, 10000, stream, &graph);
-  CALL(cuStreamSynchronize, 2000, stream);
+  DRIVER_CALL(cuStreamEndCapture, 10000, stream, &graph);
+  DRIVER_CALL(cuStreamSynchronize, 2000, stream);
   EXPECT_THAT(on_host(y), ElementsAre(0, 0, 0, 0));
-  CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
-  CALL(cuGraphLaunch, 10000, executable, stream);
-  CALL(cuStreamSynchronize, 2000, stream);
+  DRIVER_CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
+  DRIVER_CALL(cuGraphLaunch, 10000, executable, stream);
+  DRIVER_CALL(cuStreamSynchronize, 2000, stream);
   EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
 }
 

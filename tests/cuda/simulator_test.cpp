@@ -21,7 +21,9 @@ class Simulator : public ::testing::Test {
     cuda::upload(device(), memory, numbers.data(), sizeof numbers);
     simulator::take_counters();
   }
-  void TearDown() override { simulator::recover(); }
+  void TearDown() override {
+    if (!IsSkipped()) simulator::recover();
+  }
 
   static const cuda::Device& device() { return cuda::Device::numbered(0); }
 

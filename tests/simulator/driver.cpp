@@ -252,6 +252,12 @@ CUresult end_capture(CUstream, CUgraph* graph) {
 CUresult instantiate(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   return guarded<Needs::context>([&](State&) { *executable = reinterpret_cast<CUgraphExec>(graph); });
 }
+/// A graph and its executable are the same work, which is kept.
+template <class Handle>
+CUresult destroy_graph(Handle graph) {
+  return guarded<Needs::context>(
+      [&](State&) { require(graph != nullptr, CUDA_ERROR_INVALID_VALUE, "the graph is null"); });
+}
 CUresult launch_graph(CUgraphExec graph, CUstream stream) {
   return guarded<Needs::context>(
       [&](State&) { std::ranges::copy(*reinterpret_cast<Work*>(graph), std::back_inserter(queue_of(stream))); });
@@ -350,6 +356,8 @@ const std::array exports{
     EXPORT(cuStreamEndCapture, 10000, end_capture),
     EXPORT(cuGraphInstantiateWithFlags, 11040, instantiate),
     EXPORT(cuGraphLaunch, 10000, launch_graph),
+    EXPORT(cuGraphDestroy, 10000, destroy_graph<CUgraph>),
+    EXPORT(cuGraphExecDestroy, 10000, destroy_graph<CUgraphExec>),
     EXPORT(cuMemAlloc, 3020, allocate),
     EXPORT(cuMemFree, 3020, release),
     EXPORT(cuMemAllocAsync, 11020, allocate_on_stream),

@@ -62,7 +62,7 @@ TEST(Companions, SumMoreChannelsThanRegistersHold) {
 }
 
 TEST(Companions, PadJoinsTheRowsThatItStreams) {
-  Target target = parse_options("isa=avx512").target;
+  Target target = x86::avx512_target();
   target.l3_share_bytes = 1 << 10;
   for (const auto& [keys, joins] :
        std::vector<std::pair<std::string, bool>>{{"input=2x3x57x59 pad=1", true},

@@ -1,0 +1,9 @@
+// Where the build finds no cuDNN, the race gives convjit's times alone.
+#include "bench/cuda/cudnn.h"
+
+namespace cj::bench {
+
+std::function<void()> cudnn_way(const Problem&, const Kernel&, const cli::Trial&, void*) { return {}; }
+std::string cudnn_version() { return "no cuDNN"; }
+
+}  // namespace cj::bench
