@@ -19,7 +19,7 @@ GuardedMemory::GuardedMemory(size_t bytes, size_t alignment, Side side) {
   const size_t usable = (bytes + page - 1) / page * page;
   void* pages = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages != MAP_FAILED) pages_ = {static_cast<std::byte*>(pages), Unmap{usable + 2 * page}};
-  if (!pages_ || mprotect(pages_.get() + page, usable, PROT_READ | PROT_WRITE) != 0) {
+  if (!pages_ || (usable > 0 && mprotect(pages_.get() + page, usable, PROT_READ | PROT_WRITE) != 0)) {
     fail(Fault::out_of_memory, "cannot allocate {} bytes", bytes);
   }
   data_ = pages_.get() + page + (side == Side::start ? 0 : (usable - bytes) / alignment * alignment);

@@ -5,7 +5,7 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/convjit")
 install(TARGETS convjit convjit_command EXPORT convjitTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY runtime/include/convjit TYPE INCLUDE)
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/convjit")
-install(FILES README.md DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/convjit")
+install(FILES README.md CHANGELOG.md DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/convjit")
 install(EXPORT convjitTargets NAMESPACE convjit:: DESTINATION "${package_folder}")
 
 # A release keeps all that earlier ones offered.

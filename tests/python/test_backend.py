@@ -230,6 +230,7 @@ COUNTED = [
     (lambda model: model.load_state_dict(Block().state_dict()), 2),
     (replace_weight, 1),
     (replace_data, 1),
+    (lambda model: setattr(model.main[3].weight, "data", model.main[3].weight.data.transpose(2, 3)), 1),
     (rewrap_and_write, 1),
     (take_fused_step, 1),
     (lambda model: convjit.torch.forget_filters(), 2),

@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 import convjit
 import convjit.torch
+from convjit.torch import backend
 from convjit.torch.tensors import math_for
 from support import assert_close, compiled
 
@@ -72,6 +73,43 @@ def test_a_layer_may_change_its_weights_its_buffers_and_its_input(kind, freeze):
         torch.testing.assert_close((fast(x), x, layer.state_dict()), (twin(same), same, twin.state_dict()))
 
 
+@pytest.mark.filterwarnings("ignore:convjit leaves a whole graph")
+def test_a_layer_may_mask_its_weights_while_it_learns():
+    layer, x = Masked(4, 4, 3), torch.randn(1, 4, 6, 6)
+    twin = copy.deepcopy(layer)
+    for run in (compiled(layer), twin):
+        run(x).square().sum().backward()
+    torch.testing.assert_close((layer.weight, layer.weight.grad), (twin.weight, twin.weight.grad))
+
+
+def test_a_graph_that_cannot_be_traced_runs_in_eager_mode(monkeypatch):
+    monkeypatch.setattr(backend, "rewrite", lambda *_, **__: 1 / 0)
+    layer, x = nn.Conv2d(4, 4, 3), torch.randn(1, 4, 6, 6)
+    with pytest.warns(RuntimeWarning, match="tracing it gave ZeroDivisionError"):
+        assert torch.equal(compiled(layer)(x), layer(x))
+    assert convjit.torch.report().left == {"a whole graph (ZeroDivisionError: division by zero)": 1}
+
+
+@pytest.mark.parametrize("adds", [False, True])
+@torch.no_grad()
+def test_inputs_may_come_to_share_memory(adds):
+    def step(earlier, later, ring, w):
+        y = functional.conv2d(earlier, w, padding=1)
+        ring[0] = later
+        return y + later if adds else y
+
+    fast, (x, later), ring, w = (
+        compiled(step),
+        torch.randn(2, 1, 4, 6, 6),
+        torch.randn(3, 1, 4, 6, 6),
+        torch.randn(4, 4, 3, 3),
+    )
+    fast(x.clone(), later.clone(), ring.clone(), w)
+    twin = ring.clone()
+    assert_close(fast(ring[0], later, ring, w), step(twin[0], later, twin, w))
+    assert torch.equal(ring, twin)
+
+
 @pytest.mark.parametrize("learns", [False, True])
 def test_tensors_may_lie_at_odd_addresses(learns):
     layer, x = nn.Sequential(nn.Conv1d(4, 8, 3), nn.MaxPool1d(2)), torch.randn(1, 4, 50)
@@ -118,13 +156,19 @@ def test_tf32_is_allowed_where_pytorch_allows_it(monkeypatch):
 
 
 @pytest.mark.parametrize("learns", [False, True])
-def test_a_layer_that_pads_its_past_ignores_its_future(learns):
-    layer, x = nn.Conv1d(32, 32, 3), torch.randn(1, 32, 200)
-    fast = compiled(lambda x: layer(functional.pad(x, (2, 0))))
+@pytest.mark.parametrize(
+    "causal",
+    [
+        lambda x, w: functional.conv1d(functional.pad(x, (2, 0)), w),
+        lambda x, w: functional.conv1d(x, w, padding=2)[..., :-2],
+    ],
+)
+def test_a_layer_that_pads_its_past_ignores_its_future(causal, learns):
+    x, w, fast = torch.randn(1, 32, 200), torch.randn(32, 32, 3, requires_grad=True), compiled(causal)
     other = torch.cat([x[..., :99], torch.randn(1, 32, 101)], -1)
     with torch.set_grad_enabled(learns):
-        assert torch.equal(fast(x)[..., :99], fast(other)[..., :99])
-        assert_close(fast(x), layer(functional.pad(x, (2, 0))))
+        assert torch.equal(fast(x, w)[..., :99], fast(other, w)[..., :99])
+        assert_close(fast(x, w), causal(x, w))
 
 
 @pytest.mark.parametrize("pad", [(1, 2, 0, 3), (2, 0), (-1, 1), (0, 0, 0, 0, 1, 1)])
@@ -181,6 +225,7 @@ def test_dropout_draws_what_eager_draws():
 def assign_rows(y):
     for row in range(3):
         y[:, :, row] = y[:, :, row + 1].sigmoid()
+        y[:, 1:3, 2:4, 1:5] += 1
     return y.tanh_()
 
 
@@ -198,6 +243,7 @@ def read_a_view_afterwards(y):
 
 def broadcast_and_promote(y):
     y[:, 0] = 3
+    y[1].copy_(1.5)
     y[:, 1:3] = y[:, 3:].double()
     return y.mean((2, 3), keepdim=True) + y, y.neg() > 0, y[:, :1].expand(-1, 4, -1, -1).abs()
 
@@ -222,14 +268,20 @@ def test_assignments_to_slices_copy_no_whole_tensor():
     layer, x, cache = nn.Conv2d(4, 4, 1), torch.randn(1, 4, 64, 64), torch.zeros(64, 4, 64, 64)
 
     def run(x, cache):
+        cache.mul_(0.5)
         cache[5] = assign_rows(layer(x))[0]
+        cache[7:9, :, 3:5, 1:4] = 2
+        cache.index_add_(0, torch.tensor([1]), x)
 
     fast = compiled(run)
     fast(x, cache)
     with torch.profiler.profile(profile_memory=True) as profile:
         fast(x, cache)
     assert sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) < 1.5 * x.nbytes
-    assert_close(cache[5], assign_rows(layer(x))[0])
+    twin = torch.zeros_like(cache)
+    for _ in range(2):
+        run(x, twin)
+    assert_close(cache, twin)
 
 
 @pytest.mark.parametrize("place", range(3))

@@ -42,7 +42,9 @@ std::vector<Patches> Patches::sizes(const Convolution& conv) {
   const auto size = [&](int d, int64_t wanted) {
     const Axis& axis = conv.window[d];
     const int64_t most = max_points_per_phase + 1 - ceil_divide(axis.kernel, axis.stride);
-    return axis.kernel == 1 || axis.is_causal || most < 2 ? 1 : balanced_size(axis.output, std::min(wanted, most));
+    // A causal layer is often written with that padding at both ends, and its last outputs dropped.
+    const bool may_be_causal = !conv.is_flipped && axis.pad == axis.kernel - 1;
+    return axis.kernel == 1 || axis.is_causal || may_be_causal || most < 2 ? 1 : balanced_size(axis.output, std::min(wanted, most));
   };
   std::vector<Patches> all;
   for (const auto& [down, across] : {std::pair{1, 4}, {2, 2}, {2, 4}, {3, 3}, {4, 4}, {4, 6}, {5, 5}, {6, 6}}) {

@@ -63,7 +63,7 @@ def _run(operator: Operator, tensors: Arrays) -> list[Any]:
 
 
 def _under_autocast(operator: Operator, tensors: Arrays) -> list[Any]:
-    """As in PyTorch, a convolution rounds its operands to the half type, and a pooling keeps its input's type."""
+    """As in PyTorch, a convolution rounds its operands to the half type. A CPU pools three axes in float32."""
     device = tensors[0].device.type
     half, tensors = torch.get_autocast_dtype(device), tuple(map(TORCH.adopt, tensors))
     if isinstance(operator, Convolution):
@@ -72,7 +72,7 @@ def _under_autocast(operator: Operator, tensors: Arrays) -> list[Any]:
         return run_adopted(TORCH, operator, tensors, _run)
     # A CPU would interpret the half types. Their sums are in float32 anyway.
     y, *indices = run_adopted(TORCH, operator, tuple(tensor.float() for tensor in tensors), _run)
-    return [y.to(half), *indices]
+    return [y if isinstance(operator, Pooling) and operator.axes == 3 else y.to(half), *indices]
 
 
 def on_tensors(operator: Operator, tensors: Arrays) -> list[Any]:

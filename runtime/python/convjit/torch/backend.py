@@ -1,14 +1,17 @@
 """What `torch.compile(model, backend="convjit")` calls, by way of the package's entry point."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis, SkipFrame
 from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule
 
 from ..errors import InvalidError
+from . import ledger
 from .decompositions import keeping_native_operators
 from .filters import Weights
 from .rewrite import rewrite
@@ -47,11 +50,20 @@ def compile_graph(
         visible = num_fwd_outputs
         return default_partition(joint, joint_inputs, num_fwd_outputs=num_fwd_outputs, **rest)
 
-    with keeping_native_operators():
-        return aot_autograd(
-            partition_fn=partition,
-            inference_compiler=lambda module, _: _boxed(rewrite(module, weights=weights, visible=None)),
-            fw_compiler=lambda module, _: _boxed(rewrite(module, visible=visible)),
-            bw_compiler=lambda module, _: _boxed(rewrite(module, visible=0, is_backward=True)),
-            keep_inference_input_mutations=True,
-        )(graph, inputs)
+    compile_traced = aot_autograd(
+        partition_fn=partition,
+        inference_compiler=lambda module, _: _boxed(rewrite(module, weights=weights, visible=None)),
+        fw_compiler=lambda module, _: _boxed(rewrite(module, visible=visible)),
+        bw_compiler=lambda module, _: _boxed(rewrite(module, visible=0, is_backward=True)),
+        keep_inference_input_mutations=True,
+    )
+    try:
+        with keeping_native_operators():
+            return compile_traced(graph, inputs)
+    except (RestartAnalysis, SkipFrame):  # with which PyTorch steers its own tracing
+        raise
+    except Exception as error:  # eager mode runs more than can be traced
+        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        ledger.running.left[f"a whole graph ({cause})"] += 1
+        warnings.warn(f"convjit leaves a whole graph to PyTorch, since tracing it gave {cause}", RuntimeWarning, 2)
+        return graph.forward

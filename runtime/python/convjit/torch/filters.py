@@ -101,7 +101,8 @@ class Source(NamedTuple):
 
     def _key(self, constants: Sequence[torch.Tensor]) -> Hashable:
         """Graphs and models that share the tensors share their filter too."""
-        return *self[1:], *((name, id(constants[number])) for name, number in self.numbers.items())
+        strides = constants[self.numbers["w"]].stride()
+        return *self[1:], strides, *((name, id(constants[number])) for name, number in self.numbers.items())
 
     def packed_ids(self, constants: Sequence[torch.Tensor]) -> list[int]:
         known = _filters.get(self._key(constants))

@@ -4,53 +4,52 @@ Tracing turns each in-place operator into one that allocates, and each assignmen
 tensor. Left so, they would be slower than in eager mode.
 """
 
+import itertools
 import operator
 from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
 
 from . import strides
+from .assignments import VIEWS, assign, assigned, find_assignments
 from .aten import example, is_alike, is_mutation, name_of_node
 
 OWN_RESULTS = "convjit_own_results"  # in the `meta` of a call whose results share no memory with anything
-_aten = torch.ops.aten
-_SCATTERS: dict[str, Any] = {
-    "slice_scatter": _aten.slice.Tensor,
-    "select_scatter": _aten.select.int,
-    "diagonal_scatter": _aten.diagonal,
-}
-
-
-def _assign(name: str, base: torch.Tensor, source: torch.Tensor, may_overlap: bool, *where: Any) -> torch.Tensor:
-    _SCATTERS[name](base, *where).copy_(source.clone() if may_overlap else source)
-    return base
+_UPDATES = ("copy", "fill", "index_", "masked_", "scatter")  # besides the pointwise operators
 
 
 def _allocates(node: Node) -> bool:
     """Whether its results are sure to be new memory of their own."""
     name = name_of_node(node)
     may_share = not name or "unsafe" in name or "zerotensor" in name or is_mutation(node) or strides.is_view(node)
-    return OWN_RESULTS in node.meta or not may_share
+    return OWN_RESULTS in node.meta or node.target is assigned or not may_share
 
 
 def _in_place_form(node: Node) -> Any:
     target: Any = node.target
-    if torch.Tag.pointwise not in getattr(target, "tags", ()) or not name_of_node(node):
-        return None
     name, _, overload = name_of_node(node).partition(".")
-    form = getattr(getattr(_aten, f"{name}_", None), overload or "default", None)
+    if not name or not (torch.Tag.pointwise in target.tags or name.startswith(_UPDATES)):
+        return None
+    form = getattr(getattr(torch.ops.aten, f"{name}_", None), overload or "default", None)
     is_twin = form and [a.name for a in form._schema.arguments] == [a.name for a in target._schema.arguments]
     return form if is_twin else None
 
 
-def _skip_copy(scatter: Node) -> None:
-    """An assignment is traced as a copy of the source, and then a scatter of that."""
-    copy: Any = scatter.args[1]
-    if name_of_node(copy) == "copy" and len(copy.users) == 1 and is_alike(example(copy), example(copy.args[1])):
-        scatter.update_arg(1, copy.args[1])
-        scatter.graph.erase_node(copy)
+def updates_of_inputs(graph: Graph) -> list[list[Node]]:
+    """For each input that the graph changes step by step: the input, the steps, and the final write."""
+    chains = []
+    for write in graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
+        chain, value = [write], write.args[1]
+        while isinstance(value, Node) and value.op == "call_function":
+            is_step = value.target in (assigned, strides.in_order) or name_of_node(value) in VIEWS
+            chain.insert(0, value)
+            value = value.args[0] if is_step or _in_place_form(value) else None
+        if value is write.args[0] and value.op == "placeholder":
+            chains.append([value, *chain])
+    return chains
 
 
 class _Memory:
@@ -64,9 +63,8 @@ class _Memory:
         self._places = {node: place for place, node in enumerate(graph.nodes)}
         for node in graph.nodes:
             self._add(node)
-        for node in graph.nodes:
-            if name_of_node(node) == "copy_":
-                self._open_input(node)
+        for chain in updates_of_inputs(graph):
+            self._open_input(chain)
 
     def _add(self, node: Node) -> None:
         first = next(iter(node.all_input_nodes), node)
@@ -82,15 +80,11 @@ class _Memory:
             root = self.roots[source]
             self._last_read[root] = max(self._last_read.get(root, 0), self._places[node] if is_known else torch.inf)
 
-    def _open_input(self, update: Node) -> None:
-        """An input may be written early if a chain of assignments leads from it to its new value, and stays inside."""
-        given, value = update.args[:2]
-        while isinstance(value, Node) and name_of_node(value) in _SCATTERS:
-            if self._last_read[self.roots[value]] > self._places[update]:
-                return
-            self._only_for[value.args[0]] = value
-            value = value.args[0]
-        if isinstance(given, Node) and value is given:
+    def _open_input(self, chain: list[Node]) -> None:
+        """The steps may write the input itself, unless one of their results is read after the final write."""
+        given, *steps, write = chain
+        if all(self._last_read[self.roots[node]] <= self._places[write] for node in (given, *steps) if steps):
+            self._only_for |= {self.roots[node]: following for node, following in itertools.pairwise(chain)}
             self._writable.add(given)
 
     def may_overwrite(self, node: Node) -> bool:
@@ -99,7 +93,7 @@ class _Memory:
         return (
             isinstance(target, Node)
             and target in self._writable
-            and self._only_for.get(target, node) is node
+            and self._only_for.get(self.roots[target], node) is node
             and self._last_read[self.roots[target]] == self._places[node]
             and is_alike(example(node), example(target))
             and example(node).layout == torch.strided
@@ -107,18 +101,15 @@ class _Memory:
 
     def overlaps(self, node: Node) -> bool:
         """Whether another argument shares memory with the first."""
-        first, *others = node.all_input_nodes
+        first, *others = (leaf for leaf in tree_leaves((node.args, node.kwargs)) if isinstance(leaf, Node))
         return any(self.roots[other] == self.roots[first] for other in others)
 
 
 def work_in_place(graph: Graph) -> None:
-    for node in graph.nodes:
-        if name_of_node(node) in _SCATTERS:
-            _skip_copy(node)
+    find_assignments(graph)
     memory = _Memory(graph)
     for node in graph.nodes:
-        name = name_of_node(node)
-        if name in _SCATTERS and not node.kwargs and memory.may_overwrite(node):
-            node.target, node.args = _assign, (name, *node.args[:2], memory.overlaps(node), *node.args[2:])
+        if node.target is assigned and memory.may_overwrite(node):
+            node.target, node.args = assign, (*node.args, memory.overlaps(node))
         elif (form := _in_place_form(node)) and memory.may_overwrite(node) and not memory.overlaps(node):
             node.target = form

@@ -1,7 +1,7 @@
 """Finds the groups of nodes that one kernel can compute."""
 
 import dataclasses
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -91,7 +91,9 @@ def _fuse_activation(layer: Layer, user: Node) -> None:
         layer.absorb(user)
 
 
-def _convolution(node: Node, conv: Convolution, weights: Weights, taken: Container[Node]) -> Layer:
+def _convolution(
+    node: Node, conv: Convolution, weights: Weights, taken: Container[Node], writes: Collection[Node]
+) -> Layer:
     given = arguments_of(node)
     tensors = {name: given[key] for name, key in (("w", "weight"), ("bias", "bias")) if given[key] is not None}
     layer = Layer(conv, [node], {"x": given["input"]}, {"y": node})
@@ -99,15 +101,17 @@ def _convolution(node: Node, conv: Convolution, weights: Weights, taken: Contain
     (layer.constants if is_kept else layer.inputs).update(tensors)
     for fuse in (_fold_batch_norm, _fuse_residual, _fuse_activation):
         users = list(layer.outputs["y"].users)
-        if len(users) == 1 and users[0] not in taken:
+        if len(users) == 1 and users[0] not in taken and not any(node < write < users[0] for write in writes):
             fuse(layer, users[0])
     return layer
 
 
-def layer_from(node: Node, operator: Operator, weights: Weights, taken: Container[Node]) -> Layer | None:
-    """The layer that begins with this forward pass, and has none of the nodes that are taken."""
+def layer_from(
+    node: Node, operator: Operator, weights: Weights, taken: Container[Node], writes: Collection[Node]
+) -> Layer | None:
+    """The layer that begins with this forward pass, has none of the nodes that are taken, and spans no write."""
     if isinstance(operator, Convolution):
-        return _convolution(node, operator, weights, taken)
+        return _convolution(node, operator, weights, taken, writes)
     inputs = {"x": arguments_of(node)["self"]}
     if not operator.indices:
         return Layer(operator, [node], inputs, {"y": node})

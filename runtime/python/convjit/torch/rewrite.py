@@ -12,7 +12,7 @@ from ..operators import Convolution, Operator
 from . import backward, batch_norm, ledger, strides
 from .aten import example, is_mutation, name_of_node, operator_of
 from .filters import Source, Weights
-from .in_place import OWN_RESULTS, work_in_place
+from .in_place import OWN_RESULTS, updates_of_inputs, work_in_place
 from .layers import Layer, absorb_padding, layer_from
 from .segment import Segment, Step
 
@@ -43,6 +43,9 @@ class _Rewriter:
         self._layers: dict[Node, Layer] = {}  # by each of their nodes
         self._gradients: dict[Node, Operator] = {}
         self._weights, operators = weights, _operators_of(graph)
+        # Another input may turn out to share their memory, so no layer is moved past these.
+        self._writes = {node for chain in updates_of_inputs(graph) for node in chain[1:]}
+        self._writes.update(filter(is_mutation, graph.nodes))
         for node in graph.nodes:
             if node.op == "call_function" and node not in self._layers:
                 self._classify(node, operators.get(node))
@@ -61,7 +64,7 @@ class _Rewriter:
         if found and name.endswith("_backward"):
             self._gradients[node] = found
             ledger.running.taken[name] += 1
-        elif found and (layer := layer_from(node, found, self._weights, self._layers)):
+        elif found and (layer := layer_from(node, found, self._weights, self._layers, self._writes)):
             self._layers |= dict.fromkeys(layer.nodes, layer)
             ledger.running.taken[str(layer)] += 1
         elif isinstance(node.target, torch._ops.OperatorBase):
@@ -72,7 +75,7 @@ class _Rewriter:
             if layer := self._layers.get(node):
                 self._meet(layer, node)
                 continue
-            if is_mutation(node) or any(source not in self._copies for source in node.all_input_nodes):
+            if node in self._writes or any(source not in self._copies for source in node.all_input_nodes):
                 self._flush()
             copy = self._new.node_copy(node, self._copies.__getitem__)
             if is_mutation(node) and node.args and node.args[0] in self._originals:
