@@ -1,6 +1,6 @@
 file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(convjit_bench ${bench_sources})
-target_link_libraries(convjit_bench PRIVATE convjit convjit_cli benchmark::benchmark)
+target_link_libraries(convjit_bench PRIVATE convjit convjit_tools benchmark::benchmark)
 target_compile_definitions(convjit_bench PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 precompile_headers(convjit_bench benchmark/benchmark.h)
 

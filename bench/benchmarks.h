@@ -2,16 +2,16 @@
 
 #include <string>
 
-#include "runtime/cli/problem_list.h"
+#include "runtime/tools/lists/problem_list.h"
 
 namespace cj::bench {
 
 /// One of the lists in bench/workloads, or a path that ends in .txt, with `keys`, and with another batch unless that is
 /// 0.
-std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys, int batch = 0);
+std::vector<ListedProblem> workload(const std::string& name, const std::string& keys, int batch = 0);
 
 /// The same with every pass of each layer. Max pooling has compact indices.
-std::vector<cli::ListedProblem> all_passes(const std::string& name, const std::string& keys, int batch = 0);
+std::vector<ListedProblem> all_passes(const std::string& name, const std::string& keys, int batch = 0);
 
 /// `options` say how to compile, apart from the number of threads.
 void register_ceilings(const std::string& options);

@@ -4,13 +4,13 @@
 #include <cstring>
 
 #include "bench/benchmarks.h"
-#include "runtime/cli/measure.h"
+#include "runtime/tools/measure/timing.h"
 
 namespace cj::bench {
 namespace {
 
 void multiply_add_peak(benchmark::State& state, const std::string& options) {
-  cli::PeakProbe probe(parse_options(fmt::format("{}threads={}", options, state.range(0))), ir::Scalar::f32);
+  measure::PeakProbe probe(parse_options(fmt::format("{}threads={}", options, state.range(0))), ir::Scalar::f32);
   for ([[maybe_unused]] const auto iteration : state) probe.run();
   state.counters["FLOP"] = {probe.operations(), benchmark::Counter::kIsIterationInvariantRate};
 }

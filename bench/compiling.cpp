@@ -5,7 +5,7 @@
 #include <convjit/convjit.hpp>
 
 #include "bench/benchmarks.h"
-#include "runtime/cli/measure.h"
+#include "runtime/tools/measure/timing.h"
 
 namespace cj::bench {
 namespace {
@@ -18,13 +18,13 @@ double median(std::vector<double> numbers) {
 /// Reports the median and the slowest of the layers, each by the median of its own times.
 void compile_layers(benchmark::State& state, const std::string& layout, const std::string& options) {
   std::vector<std::string> problems;
-  for (const cli::ListedProblem& listed : workload("resnet50", "w.constant=1 layout=" + layout))
+  for (const ListedProblem& listed : workload("resnet50", "w.constant=1 layout=" + layout))
     problems.push_back(listed.problem->canonical());
   std::vector<std::vector<double>> times(problems.size());
   for ([[maybe_unused]] const auto iteration : state) {
     cj_cache_clear();
     for (size_t i = 0; i < problems.size(); ++i)
-      times[i].push_back(cli::seconds_of([&] { const convjit::Kernel kernel(problems[i], options); }));
+      times[i].push_back(measure::seconds_of([&] { const convjit::Kernel kernel(problems[i], options); }));
   }
   std::vector<double> layers(times.size());
   std::ranges::transform(times, layers.begin(), median);

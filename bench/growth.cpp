@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/layer.h"
+#include "templates/operators.h"
 
 namespace cj::bench {
 namespace {
@@ -10,11 +11,11 @@ namespace {
 struct Costs {
   double compile_seconds = 0, code_bytes = 0, scratch_bytes = 0, run_seconds = 0, operations = 0;
 
-  void add(const cli::ListedProblem& listed, const std::string& options) {
+  void add(const ListedProblem& listed, const std::string& options) {
     Layer layer(listed, options);
     layer.take_turn();
     const Options parsed = parse_options(options);
-    compile_seconds += cli::fastest_seconds([&] { specialize(*listed.problem, parsed); }, 0.01);
+    compile_seconds += measure::fastest_seconds([&] { specialize(*listed.problem, parsed); }, 0.01);
     code_bytes += static_cast<double>(layer.kernel->code->bytes());
     scratch_bytes = std::max(scratch_bytes, static_cast<double>(layer.kernel->arguments.back().bytes()));
     run_seconds += layer.count() * layer.seconds;
@@ -25,11 +26,11 @@ struct Costs {
 void grow(benchmark::State& state, const std::string& keys, int64_t batch, int64_t side, const std::string& options) {
   Costs usual, grown;
   for ([[maybe_unused]] const auto iteration : state) {
-    for (cli::ListedProblem listed : workload("resnet50", keys)) {
+    for (ListedProblem listed : workload("resnet50", keys)) {
       usual.add(listed, options);
       const std::string text = listed.problem->canonical();
       const std::vector<int64_t> shape = Field{"", split(split_words(text)[1], '=')[1]}.integers(1);
-      listed.problem = parse_problem(cli::with_keys(
+      listed.problem = parse_problem(with_keys(
           text, fmt::format("input={}x{}x{}x{}", shape[0] * batch, shape[1], shape[2] * side, shape[3] * side)));
       grown.add(listed, options);
     }

@@ -4,29 +4,29 @@
 #include <cmath>
 
 #include "bench/benchmarks.h"
-#include "runtime/cli/measure.h"
-#include "runtime/cli/trial.h"
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/tools/measure/timing.h"
+#include "runtime/tools/measure/trial.h"
 
 namespace cj::bench {
 
 /// A problem on random data, and its fastest run so far, with warm caches.
 struct Layer {
-  Layer(cli::ListedProblem problem, const std::string& options)
+  Layer(ListedProblem problem, const std::string& options)
       : listed(std::move(problem)),
         kernel(specialize(*listed.problem, parse_options(options))),
-        trial(kernel, cli::random_tensors(*listed.problem, 1, period)) {}
+        trial(kernel, measure::random_tensors(*listed.problem, 1, period)) {}
 
   static constexpr size_t period = 262139;  // a prime; drawing every number would take longer than the timing
   static constexpr double turn_seconds = 0.004;
   void take_turn(double length = turn_seconds) {
-    seconds = std::min(seconds, cli::fastest_seconds([&] { trial.run(); }, length));
+    seconds = std::min(seconds, measure::fastest_seconds([&] { trial.run(); }, length));
   }
   double count() const { return static_cast<double>(listed.count); }
 
-  cli::ListedProblem listed;
+  ListedProblem listed;
   std::shared_ptr<const Kernel> kernel;
-  cli::Trial trial;
+  measure::Trial trial;
   double seconds = INFINITY;
 };
 

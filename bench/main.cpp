@@ -4,7 +4,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/onednn.h"
-#include "runtime/options.h"
+#include "runtime/options/options.h"
 
 /// Takes Google Benchmark's flags, and then options such as isa=avx2.
 int main(int count, char** words) try {

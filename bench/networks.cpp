@@ -4,7 +4,7 @@
 
 #include "bench/layer.h"
 #include "bench/onednn.h"
-#include "runtime/cli/check.h"
+#include "runtime/tools/measure/check.h"
 
 namespace cj::bench {
 namespace {
@@ -17,7 +17,7 @@ struct Race {
 };
 
 struct Contest : Layer {
-  Contest(const cli::ListedProblem& problem, const std::string& options) : Layer(problem, options) {
+  Contest(const ListedProblem& problem, const std::string& options) : Layer(problem, options) {
     const auto& conv = dynamic_cast<const conv::ConvolutionProblem&>(*listed.problem);
     const auto pointer = [&](std::string_view name) { return trial.pointers()[kernel->index_of(name)]; };
     if (conv.conv.scalar == ir::Scalar::f32)
@@ -28,17 +28,17 @@ struct Contest : Layer {
   bool agrees() const {
     const std::string& result = kernel->arguments[2].name;
     trial.run();
-    const cli::Expected ours{trial.read(result)};
+    const measure::Expected ours{trial.read(result)};
     return std::ranges::all_of(rivals, [&](const auto& rival) {
       std::fill_n(static_cast<float*>(trial.pointers()[2]), ours.values.size(), NAN);
       rival();
-      return cli::relative_error(trial.read(result), ours) <= cli::error_bound(ir::Scalar::f32);
+      return measure::relative_error(trial.read(result), ours) <= measure::error_bound(ir::Scalar::f32);
     });
   }
 
   void take_turns() {
     take_turn();
-    for (const auto& rival : rivals) theirs = std::min(theirs, cli::fastest_seconds(rival, turn_seconds));
+    for (const auto& rival : rivals) theirs = std::min(theirs, measure::fastest_seconds(rival, turn_seconds));
   }
   double speedup() const { return theirs / seconds; }
 
@@ -53,7 +53,7 @@ void run_race(benchmark::State& state, const Race& race, const std::string& opti
                   : std::vector<std::string>{" w.constant=1"};
   std::vector<Contest> layers;
   for (const std::string& pass : passes) {
-    for (const cli::ListedProblem& listed : workload(race.network, race.keys + pass, race.batch)) {
+    for (const ListedProblem& listed : workload(race.network, race.keys + pass, race.batch)) {
       if (layers.emplace_back(listed, fmt::format("{}threads={}", options, race.threads)).agrees()) continue;
       return state.SkipWithError(("oneDNN's result differs for " + listed.problem->canonical()).c_str());
     }

@@ -4,12 +4,13 @@
 #include <cstring>
 
 #include "bench/layer.h"
+#include "templates/operators.h"
 
 namespace cj::bench {
 namespace {
 
 /// Against a memcpy that reads and writes as many bytes as the problem's tensors hold.
-void share_of_copy(benchmark::State& state, const cli::ListedProblem& listed, const std::string& options) {
+void share_of_copy(benchmark::State& state, const ListedProblem& listed, const std::string& options) {
   Layer layer(listed, options);
   size_t bytes = 0;
   for (const Argument& argument : layer.kernel->arguments) bytes += argument.is_tensor() ? argument.bytes() : 0;
@@ -19,9 +20,9 @@ void share_of_copy(benchmark::State& state, const cli::ListedProblem& listed, co
   for ([[maybe_unused]] const auto iteration : state) {
     constexpr double length = 0.03;  // the last cache takes several runs to adopt other data
     layer.take_turn(length);
-    copying = std::min(
-        copying, cli::fastest_seconds([&] { benchmark::DoNotOptimize(std::memcpy(to.data(), from.data(), to.size())); },
-                                      length));
+    copying = std::min(copying,
+                       measure::fastest_seconds(
+                           [&] { benchmark::DoNotOptimize(std::memcpy(to.data(), from.data(), to.size())); }, length));
   }
   state.counters["us"] = layer.seconds * 1e6;
   state.counters["share_of_copy"] = copying / layer.seconds;
@@ -29,7 +30,7 @@ void share_of_copy(benchmark::State& state, const cli::ListedProblem& listed, co
 
 std::vector<Layer> resnet(const std::string& keys, int batch, const std::string& options) {
   std::vector<Layer> layers;
-  for (const cli::ListedProblem& listed : workload("resnet50", keys + " w.constant=1", batch))
+  for (const ListedProblem& listed : workload("resnet50", keys + " w.constant=1", batch))
     layers.emplace_back(listed, options);
   return layers;
 }
@@ -60,12 +61,12 @@ void share_of_nhwc(benchmark::State& state, const std::string& layout, const std
 
 void share_of_f64_peak(benchmark::State& state, const std::string& layout, const std::string& options) {
   std::vector<Layer> layers = resnet("type=f64 math=strict layout=" + layout, 0, options);
-  cli::PeakProbe probe(parse_options(options), ir::Scalar::f64);
+  measure::PeakProbe probe(parse_options(options), ir::Scalar::f64);
   double probing = INFINITY, operations = 0;
   for ([[maybe_unused]] const auto iteration : state) {
     for (Layer& layer : layers) {
       layer.take_turn();
-      probing = std::min(probing, cli::fastest_seconds([&] { probe.run(); }, 0));
+      probing = std::min(probing, measure::fastest_seconds([&] { probe.run(); }, 0));
     }
   }
   for (const Layer& layer : layers) operations += layer.count() * layer.listed.problem->operations();
@@ -82,16 +83,16 @@ void register_shares(const std::string& options) {
   };
   for (const std::string layout : {"nhwc", "nchw"}) {
     for (const std::string pass : {"forward", "backward"}) {
-      for (cli::ListedProblem listed : workload("pooling", fmt::format("layout={} pass={}", layout, pass))) {
+      for (ListedProblem listed : workload("pooling", fmt::format("layout={} pass={}", layout, pass))) {
         if (listed.problem->canonical().starts_with("maxpool"))
           listed.problem = parse_problem(listed.problem->canonical() + " indices=compact");
         add(fmt::format("pooling/{}/{}/{}", listed.name, layout, pass), 10, share_of_copy, listed);
       }
-      for (const cli::ListedProblem& listed : workload("companions", fmt::format("layout={} pass={}", layout, pass)))
+      for (const ListedProblem& listed : workload("companions", fmt::format("layout={} pass={}", layout, pass)))
         add(fmt::format("companions/{}/{}/{}", listed.name, layout, pass), 10, share_of_copy, listed);
     }
     add("reorder/to_" + layout, 10, share_of_copy,
-        cli::ListedProblem{
+        ListedProblem{
             "", parse_problem(fmt::format("reorder input=4x64x56x56 {}.layout=nhwc", layout == "nhwc" ? "y" : "x"))});
     add("f64/resnet50/" + layout, 10, share_of_f64_peak, layout);
   }

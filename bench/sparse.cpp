@@ -4,6 +4,7 @@
 #include <random>
 
 #include "bench/layer.h"
+#include "templates/operators.h"
 
 namespace cj::bench {
 namespace {
@@ -12,14 +13,14 @@ namespace {
 void against_dense(benchmark::State& state, const std::string& text, const std::string& operand, double density,
                    const std::string& options) {
   const std::unique_ptr<const Problem> dense = parse_problem(text);
-  cli::Arrays tensors = cli::random_tensors(*dense, 1);
+  measure::Arrays tensors = measure::random_tensors(*dense, 1);
   std::mt19937 generator(1);  // every run should be the same
   std::bernoulli_distribution is_present(density);
   for (double& element : tensors.at(operand)) element = is_present(generator) ? element : 0;
 
   constexpr size_t rivals = 8;  // the cost model's best, of which the fastest counts
   Options chosen = parse_options(options);
-  std::vector<cli::Trial> trials;
+  std::vector<measure::Trial> trials;
   trials.emplace_back(specialize(*parse_problem(fmt::format("{} {}.format=csr", text, operand)), chosen), tensors);
   for (const Candidate& candidate : dense->candidates(chosen.target, rivals)) {
     chosen.schedule = candidate.schedule;
@@ -28,7 +29,7 @@ void against_dense(benchmark::State& state, const std::string& text, const std::
   std::vector<double> seconds(trials.size(), INFINITY);
   for ([[maybe_unused]] const auto iteration : state) {
     for (size_t i = 0; i < trials.size(); ++i)
-      seconds[i] = std::min(seconds[i], cli::fastest_seconds([&] { trials[i].run(); }, Layer::turn_seconds));
+      seconds[i] = std::min(seconds[i], measure::fastest_seconds([&] { trials[i].run(); }, Layer::turn_seconds));
   }
   state.counters["us"] = seconds.front() * 1e6;
   state.counters["speedup"] = *std::min_element(seconds.begin() + 1, seconds.end()) / seconds.front();

@@ -2,8 +2,8 @@
 #include <benchmark/benchmark.h>
 
 #include "bench/layer.h"
-#include "compiler/environment.h"
-#include "runtime/tuning.h"
+#include "compiler/support/environment.h"
+#include "runtime/jit/tuning.h"
 
 namespace cj::bench {
 namespace {
@@ -20,7 +20,7 @@ void remeasure(benchmark::State& state, const std::string& list, const std::stri
   Options with_records = parse_options(options);
   with_records.records = loaded_records().records;
   std::vector<Pair> pairs;
-  for (const cli::ListedProblem& listed : workload(list, keys)) {
+  for (const ListedProblem& listed : workload(list, keys)) {
     const Record* record = plan_for(*listed.problem, with_records).record;
     if (!record) return state.SkipWithError(("there is no record for " + listed.problem->canonical()).c_str());
     pairs.push_back({{listed, options}, {listed, options + " schedule=" + record->tuned.schedule}, *record});

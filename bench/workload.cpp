@@ -1,11 +1,12 @@
 #include <filesystem>
 
 #include "bench/benchmarks.h"
-#include "runtime/files.h"
+#include "runtime/host/files.h"
+#include "templates/operators.h"
 
 namespace cj::bench {
 
-std::vector<cli::ListedProblem> workload(const std::string& name, const std::string& keys, int batch) {
+std::vector<ListedProblem> workload(const std::string& name, const std::string& keys, int batch) {
   // A program that was built elsewhere runs from the root of a checkout.
   const std::string path = name.ends_with(".txt") ? name : "bench/workloads/" + name + ".txt";
   std::string text = read_file(std::filesystem::exists(path) ? path : SOURCE_DIR "/" + path);
@@ -14,12 +15,12 @@ std::vector<cli::ListedProblem> workload(const std::string& name, const std::str
     at += key.size();
     text.replace(at, text.find('x', at) - at, std::to_string(batch));
   }
-  return cli::parse_problem_list(text, name, keys);
+  return parse_problem_list(text, name, keys);
 }
 
-std::vector<cli::ListedProblem> all_passes(const std::string& name, const std::string& keys, int batch) {
-  std::vector<cli::ListedProblem> problems;
-  for (const cli::ListedProblem& layer : workload(name, keys, batch)) {
+std::vector<ListedProblem> all_passes(const std::string& name, const std::string& keys, int batch) {
+  std::vector<ListedProblem> problems;
+  for (const ListedProblem& layer : workload(name, keys, batch)) {
     const std::string text =
         layer.problem->canonical() + (layer.problem->canonical().starts_with("max") ? " indices=compact" : "");
     for (const char* pass : text.starts_with("conv") ? std::vector{"forward", "backward_data", "backward_filter"}

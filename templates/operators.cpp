@@ -1,10 +1,12 @@
 // The table of operators, by which a problem's first word finds its parser.
+#include "templates/operators.h"
+
 #include <algorithm>
 
-#include "templates/companions/companion.h"
 #include "templates/conv/problem.h"
+#include "templates/elementwise/companion.h"
+#include "templates/elementwise/reorder.h"
 #include "templates/pool/problem.h"
-#include "templates/reorder.h"
 
 namespace cj {
 namespace {

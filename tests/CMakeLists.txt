@@ -4,7 +4,7 @@ add_compile_options($<$<CONFIG:Release>:-Og>)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp *.c)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|cuda|fuzz|python/docs)/[^/]*$|/loader\\.c$")
 add_executable(convjit_tests ${test_sources})
-target_link_libraries(convjit_tests PRIVATE convjit convjit_cli GTest::gmock)
+target_link_libraries(convjit_tests PRIVATE convjit convjit_tools GTest::gmock)
 target_compile_definitions(convjit_tests PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   BUILD_DIR="${PROJECT_BINARY_DIR}"
@@ -18,7 +18,7 @@ add_executable(convjit_thread_tests host/threads_test.cpp)
 target_link_libraries(convjit_thread_tests PRIVATE convjit convjit_core GTest::gmock_main)
 target_compile_definitions(convjit_thread_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_executable(convjit_fuzz fuzz/targets.cpp fuzz/mutator.cpp)
-target_link_libraries(convjit_fuzz PRIVATE convjit_cli)
+target_link_libraries(convjit_fuzz PRIVATE convjit_tools)
 target_link_options(convjit_fuzz PRIVATE -fsanitize=fuzzer)
 
 if(TARGET convjit_simulated_cuda)

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/files.h"
+#include "runtime/host/files.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
 #include "tests/support.h"

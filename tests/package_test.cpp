@@ -1,6 +1,6 @@
 // convjit as other projects get it. Each is built outside the checkout, from a copy of the examples.
-#include "runtime/files.h"
-#include "templates/fields.h"
+#include "runtime/host/files.h"
+#include "templates/problem/fields.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
 #include "tests/support.h"
@@ -130,7 +130,7 @@ TEST_F(Package, AProjectWithOnlyCCanAddIt) {
 }
 
 TEST_F(Package, WhatDependsOnTheHostCompilesForAArch64) {
-  for (const char* file : {"cpu.cpp", "executable.cpp", "x86/emit.cpp"})
+  for (const char* file : {"target/cpu.cpp", "executable/executable.cpp", "x86/emit.cpp"})
     run(fmt::format("aarch64-linux-gnu-g++ -std=c++20 -fsyntax-only -I'{0}' -idirafter /usr/include '{0}/compiler/{1}'",
                     SOURCE_DIR, file));
 }

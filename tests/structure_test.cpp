@@ -1,15 +1,16 @@
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
-#include "runtime/files.h"
-#include "templates/fields.h"
+#include "runtime/host/files.h"
+#include "templates/problem/fields.h"
 #include "tests/shell.h"
 #include "tests/support.h"
 
 namespace cj::test {
 namespace {
 
-using Prefixes = std::vector<std::string_view>;
+using Prefixes = std::vector<std::string>;
 
 /// Standard headers are open to all. Any other include must begin with one of `allowed`.
 void expect_includes(const std::string& folder, const Prefixes& allowed) {
@@ -30,14 +31,46 @@ void expect_includes(const std::string& folder, const Prefixes& allowed) {
   EXPECT_GT(files, 0);
 }
 
-TEST(Structure, FoldersIncludeOnlyWhatLiesBelowThem) {
-  expect_includes("compiler", {"compiler/", "fmt/", "xbyak/"});
-  expect_includes("compiler/ir", {"compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
-  expect_includes("tests/simulator", {"tests/simulator/"});
-  expect_includes("templates", {"templates/", "compiler/ir/", "compiler/integers.h", "compiler/target.h", "fmt/"});
-  expect_includes("runtime",
-                  {"runtime/", "templates/", "compiler/", "convjit/", "fmt/", "nlohmann/", "CLI/", "nanobind/"});
+/// The folders of a row may include those of the rows before it, but not each other. Every file must be in one.
+void expect_order(const std::string& top, const std::vector<std::vector<std::string>>& rows, Prefixes allowed) {
+  std::set<std::string> listed, present;
+  for (const std::vector<std::string>& row : rows) {
+    Prefixes with_row = allowed;
+    for (const std::string& name : row) {
+      Prefixes own = allowed;
+      own.push_back(fmt::format("{}/{}/", top, name));
+      with_row.push_back(own.back());
+      expect_includes(fmt::format("{}/{}", top, *listed.insert(name).first), own);
+    }
+    allowed = with_row;
+  }
+  for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/" + top)) {
+    if (entry.path().stem() != "operators") present.insert(entry.path().filename());  // the table of all operators
+  }
+  EXPECT_EQ(present, listed);
+}
+
+TEST(Structure, FoldersIncludeOnlyThoseBeforeThem) {
+  expect_order("compiler", {{"support"}, {"target"}, {"ir"}, {"passes", "executable"}, {"x86", "cuda", "llvm"}},
+               {"fmt/", "xbyak/"});
+  expect_order("templates", {{"problem"}, {"plan"}, {"blocks"}, {"gpu"}, {"operator"}, {"conv", "pool", "elementwise"}},
+               {"compiler/support/", "compiler/target/target.h", "compiler/ir/", "fmt/"});
+  const Prefixes below_runtime{"compiler/", "templates/", "convjit/", "fmt/", "nlohmann/", "CLI/", "nanobind/"};
+  expect_order("runtime",
+               {{"include", "cmake", "host"},
+                {"cuda"},
+                {"memory", "options"},
+                {"records"},
+                {"jit"},
+                {"api", "tools", "bindings"}},
+               below_runtime);
+  Prefixes below_tools = below_runtime;
+  for (const char* name : {"host", "cuda", "memory", "options", "records", "jit"})
+    below_tools.push_back(fmt::format("runtime/{}/", name));
+  expect_order("runtime/tools", {{"lists", "measure"}, {"import", "aot", "tune"}, {"cli"}}, below_tools);
   expect_includes("runtime/include", {"convjit/"});
+  expect_includes("runtime/bindings", {"runtime/bindings/", "convjit/", "nanobind/"});
+  expect_includes("tests/simulator", {"tests/simulator/"});
 }
 
 // A release may add to the list, and must keep all that is in it.
@@ -53,9 +86,8 @@ TEST(Structure, TheLibraryDestroysNothingAtExit) {
 }
 
 TEST(Structure, TheRuntimesLocksAreThoseThatSurviveAFork) {
-  EXPECT_EQ(
-      shell("cd '" SOURCE_DIR "' && grep -lE 'std::(\\w+_)?mutex' runtime/*.* runtime/api/* runtime/cuda/*").output,
-      "runtime/fork.h\n");
+  EXPECT_EQ(shell("cd '" SOURCE_DIR "' && grep -lE 'std::(\\w+_)?mutex' $(ls -d runtime/*/*.* | grep -v cmake)").output,
+            "runtime/host/fork.h\n");
 }
 
 }  // namespace

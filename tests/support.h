@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <random>
 
-#include "compiler/cpu.h"
-#include "compiler/environment.h"
+#include "compiler/support/environment.h"
+#include "compiler/target/cpu.h"
 #include "compiler/x86/x86.h"
 
 namespace cj::test {

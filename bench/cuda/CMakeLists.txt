@@ -1,6 +1,6 @@
 function(add_cuda_benchmark name source)
   add_executable(${name} ${source} ../workload.cpp)
-  target_link_libraries(${name} PRIVATE convjit_cli benchmark::benchmark)
+  target_link_libraries(${name} PRIVATE convjit_tools benchmark::benchmark)
   target_compile_definitions(${name} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endfunction()

@@ -29,9 +29,9 @@ struct Survey {
 };
 
 void count(benchmark::State& state, const Survey& survey) {
-  std::vector<std::pair<cli::ListedProblem, Counters>> results;
+  std::vector<std::pair<ListedProblem, Counters>> results;
   for ([[maybe_unused]] const auto once : state) {
-    for (const cli::ListedProblem& listed : all_passes(survey.list, survey.keys, survey.batch)) {
+    for (const ListedProblem& listed : all_passes(survey.list, survey.keys, survey.batch)) {
       const std::string schedule = default_schedule(*listed.problem, parse_options("backend=cuda"));
       if ((listed.problem->canonical() + schedule).find(survey.filter) == std::string::npos) continue;
       const Layer layer(listed, "backend=cuda");

@@ -134,7 +134,8 @@ std::function<void()> pooling(const pool::Pooling& pool, const Describer& descri
 
 }  // namespace
 
-std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const cli::Trial& trial, void* stream) {
+std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const measure::Trial& trial,
+                                void* stream) {
   check(cudnnSetStream(library(), static_cast<cudaStream_t>(stream)));
   const Argument& first = problem.arguments().front();
   if (first.scalar == ir::Scalar::f64) return {};  // its factors and sums would have to be doubles too

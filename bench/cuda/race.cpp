@@ -5,8 +5,8 @@
 
 #include "bench/cuda/cudnn.h"
 #include "bench/layer.h"
-#include "runtime/cli/check.h"
-#include "runtime/files.h"
+#include "runtime/host/files.h"
+#include "runtime/tools/measure/check.h"
 #include "tests/cuda/driver_call.h"
 
 namespace cj::bench {
@@ -18,10 +18,10 @@ struct Group {
   std::string list, keys;
   int batch;
 
-  std::vector<cli::ListedProblem> problems() const {
-    std::vector<cli::ListedProblem> all = all_passes(list, "", batch);
-    cli::SharedKeys shared(keys);
-    for (cli::ListedProblem& listed : all) listed.problem = shared.parse(listed.problem->canonical());
+  std::vector<ListedProblem> problems() const {
+    std::vector<ListedProblem> all = all_passes(list, "", batch);
+    SharedKeys shared(keys);
+    for (ListedProblem& listed : all) listed.problem = shared.parse(listed.problem->canonical());
     return all;
   }
 };
@@ -41,9 +41,9 @@ std::vector<Group> groups_of(const std::vector<std::string>& lists) {
 }
 
 /// On all processors, since one after another would take minutes. The race then finds them loaded, or meets the error.
-void compile_ahead(const std::vector<cli::ListedProblem>& problems) {
+void compile_ahead(const std::vector<ListedProblem>& problems) {
 #pragma omp parallel for schedule(dynamic)
-  for (const cli::ListedProblem& listed : problems) {
+  for (const ListedProblem& listed : problems) {
     try {
       specialize(*listed.problem, parse_options(options));
     } catch (const std::exception&) {
@@ -61,12 +61,12 @@ class Race {
 
   /// Prints a line for the group. Returns whether every layer ran, and agreed with cuDNN.
   bool run(const Group& group, const std::function<bool()>& has_time) const {
-    const std::vector<cli::ListedProblem> problems = group.problems();
+    const std::vector<ListedProblem> problems = group.problems();
     compile_ahead(problems);
     double all = 0, ours = 0, theirs = 0, worst = INFINITY;
     size_t done = 0, failed = 0;
     for (; done < problems.size() && (done == 0 || has_time()); ++done) {
-      const cli::ListedProblem& listed = problems[done];
+      const ListedProblem& listed = problems[done];
       Json row{{"gpu", device_.name},
                {"list", group.list},
                {"name", listed.name},
@@ -123,7 +123,7 @@ class Race {
     return fastest / runs;
   }
 
-  void time(const cli::ListedProblem& listed, Json& row) const {
+  void time(const ListedProblem& listed, Json& row) const {
     const Layer layer(listed, options);
     const Kernel& kernel = *layer.kernel;
     const cj_execution how{.size = sizeof(cj_execution), .stream = stream_};
@@ -139,12 +139,12 @@ class Race {
         is_simulated_ ? nullptr : cudnn_way(*listed.problem, kernel, layer.trial, stream_);
     if (!rival) return;
     const Argument& result = *std::ranges::find(kernel.arguments, Role::output, &Argument::role);
-    const cli::Expected expected{layer.trial.read(result.name)};
+    const measure::Expected expected{layer.trial.read(result.name)};
     const std::string not_numbers(result.bytes(), '\xff');
     cuda::upload(device_, layer.trial.pointers()[kernel.index_of(result.name)], not_numbers.data(), result.bytes());
     row["cudnn_seconds"] = seconds_of(rival);
     // cuDNN's own error is larger with its transforms, so this only asks whether both did the same computation.
-    const double error = cli::relative_error(layer.trial.read(result.name), expected);
+    const double error = measure::relative_error(layer.trial.read(result.name), expected);
     if (std::isnan(error) || error > 1e-2) fail(Fault::internal, "cuDNN's result differs by {:.1e}", error);
   }
 

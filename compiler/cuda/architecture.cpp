@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "compiler/integers.h"
+#include "compiler/support/integers.h"
 
 namespace cj::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 
 namespace cj::cuda {
 

@@ -8,8 +8,8 @@
 
 #include "compiler/cuda/architecture.h"
 #include "compiler/cuda/source.h"
-#include "compiler/environment.h"
-#include "compiler/library.h"
+#include "compiler/support/environment.h"
+#include "compiler/support/library.h"
 
 namespace cj::cuda {
 namespace {

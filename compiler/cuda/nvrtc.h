@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/integers.h"
+#include "compiler/support/integers.h"
 
 namespace cj::cuda {
 

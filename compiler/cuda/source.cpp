@@ -60,7 +60,7 @@ const char* formula(Op op, Scalar scalar) {
     case Op::select_less: return "{0} < {1} ? {2} : {3}";
     case Op::select_words: return "(int){0} < (int){1} ? {2} : {3}";
     case Op::select_equal: return "{0} == {1} ? {2} : {3}";
-    case Op::select_ousts: break;
+    case Op::select_evicts: break;
   }
   return "{0} > {1} || {0} != {0} ? {2} : {3}";
 }

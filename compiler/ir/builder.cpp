@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 
 namespace cj::ir {
 

@@ -3,7 +3,7 @@
 #include <limits>
 #include <vector>
 
-#include "compiler/integers.h"
+#include "compiler/support/integers.h"
 
 namespace cj::ir {
 

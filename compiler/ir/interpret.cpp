@@ -45,7 +45,7 @@ Real apply(Op op, const std::array<double, 4>& operands) {
     case Op::square_root: return std::sqrt(a);
     case Op::select_words: return as_signed(operands[0]) < as_signed(operands[1]) ? c : d;
     case Op::select_equal: return a == b ? c : d;
-    case Op::select_ousts: return a > b || std::isnan(a) ? c : d;
+    case Op::select_evicts: return a > b || std::isnan(a) ? c : d;
     case Op::select_less: break;
   }
   return a < b ? c : d;

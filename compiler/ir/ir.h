@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/ir/index.h"
+#include "compiler/target/target.h"
 
 namespace cj::ir {
 
@@ -28,7 +29,6 @@ constexpr double constant_of(Scalar scalar, int64_t integer) {
 }
 
 inline constexpr int max_lanes = 64;
-inline constexpr int warp_threads = 32;
 inline constexpr int64_t most_tasks = (int64_t{1} << 31) - 1;  // in a stage with threads
 
 struct Type {
@@ -65,14 +65,14 @@ enum class Op {
   max,           // a > b ? a : b, likewise
   multiply_add,  // a * b + c, rounded once, or twice by SSE2
   square_root,
-  round,         // to the nearest integer, ties to even
-  power_of_two,  // of an integer; one step past the normal exponents gives 0 or infinity
-  exponent,      // of a positive normal number: its base-2 logarithm, rounded down
-  to_u32,        // of an integer from 0 to 2^24
-  select_less,   // a < b ? c : d
-  select_words,  // the same for a and b of u32, which it reads as signed
-  select_equal,  // a == b ? c : d
-  select_ousts,  // a > b, or a is NaN ? c : d
+  round,          // to the nearest integer, ties to even
+  power_of_two,   // of an integer; one step past the normal exponents gives 0 or infinity
+  exponent,       // of a positive normal number: its base-2 logarithm, rounded down
+  to_u32,         // of an integer from 0 to 2^24
+  select_less,    // a < b ? c : d
+  select_words,   // the same for a and b of u32, which it reads as signed
+  select_equal,   // a == b ? c : d
+  select_evicts,  // a > b, or a is NaN ? c : d
 };
 
 constexpr int operand_count(Op op) {

@@ -7,10 +7,10 @@
 namespace cj::ir {
 namespace {
 
-constexpr std::array op_names{"copy",        "add",          "multiply",     "bit_xor",     "shift_right",
-                              "subtract",    "divide",       "min",          "max",         "multiply_add",
-                              "square_root", "round",        "power_of_two", "exponent",    "to_u32",
-                              "select_less", "select_words", "select_equal", "select_ousts"};
+constexpr std::array op_names{"copy",        "add",          "multiply",     "bit_xor",      "shift_right",
+                              "subtract",    "divide",       "min",          "max",          "multiply_add",
+                              "square_root", "round",        "power_of_two", "exponent",     "to_u32",
+                              "select_less", "select_words", "select_equal", "select_evicts"};
 constexpr std::array index_op_names{"divide", "modulo", "min", "max"};
 
 std::string name_of(ValueId value) { return fmt::format("v{}", static_cast<int>(value)); }

@@ -100,7 +100,7 @@ Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed
     case Op::select_words:
       return on.select(out.value(vector_type("i1", type.lanes), "icmp slt {}, {}", a, b.name), c, d);
     case Op::select_equal: return on.select(on.compare("oeq", a, b), c, d);
-    case Op::select_ousts: break;
+    case Op::select_evicts: break;
   }
   const Typed is_greater = on.compare("ogt", a, b);
   return on.select(on.binary("or", is_greater, on.compare("uno", a, a)), c, d);

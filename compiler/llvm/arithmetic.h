@@ -1,9 +1,9 @@
 // The IR's operations on LLVM's vectors. None becomes a call, whatever the instruction set lacks.
 #pragma once
 
-#include "compiler/cpu.h"
 #include "compiler/ir/ir.h"
 #include "compiler/llvm/writer.h"
+#include "compiler/target/cpu.h"
 
 namespace cj::llvm {
 

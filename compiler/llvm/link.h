@@ -1,7 +1,7 @@
 // Makes an object ready to run. It needs no LLVM, so a process that finds its objects on disk never loads that.
 #pragma once
 
-#include "compiler/executable.h"
+#include "compiler/executable/executable.h"
 
 namespace cj::llvm {
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "compiler/library.h"
+#include "compiler/support/library.h"
 
 namespace cj::llvm {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/cpu.h"
+#include "compiler/target/cpu.h"
 
 namespace cj::llvm {
 

@@ -1,9 +1,9 @@
 // A program as LLVM's IR, in text.
 #pragma once
 
-#include "compiler/cpu.h"
 #include "compiler/ir/ir.h"
 #include "compiler/llvm/writer.h"
+#include "compiler/target/cpu.h"
 
 namespace cj::llvm {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/cpu.h"
+#include "compiler/target/cpu.h"
 
 namespace cj::llvm {
 

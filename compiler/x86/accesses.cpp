@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 #include "compiler/x86/shuffles.h"
 
 namespace cj::x86 {

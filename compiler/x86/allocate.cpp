@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "compiler/error.h"
+#include "compiler/support/error.h"
 #include "compiler/x86/writer.h"
 #include "compiler/x86/x86.h"
 

@@ -237,7 +237,7 @@ class Selector {
       latest_.reset();
       return widen.is_double && !is_avx512(target_) ? writer_.define(Bank::vector, widen) : mask;
     }
-    if (op != Op::select_ousts) {
+    if (op != Op::select_evicts) {
       mask = compare(Opcode::compare, a, b, op == Op::select_less ? less : equal, true);
     } else {
       mask = compare(Opcode::compare, a, a, ordered, false);
@@ -269,7 +269,7 @@ class Selector {
 
   Instruction selection(const Compute& compute) {
     ValueId c = compute.operands[2], d = compute.operands[3];
-    if (compute.op == Op::select_ousts) std::swap(c, d);  // its opposite takes fewer instructions
+    if (compute.op == Op::select_evicts) std::swap(c, d);  // its opposite takes fewer instructions
     if (const Instruction* other = sole_producer(d); other && other->opcode == Opcode::zero) {
       const Instruction zero = *other;
       writer_.drop_last();
@@ -336,7 +336,7 @@ class Selector {
       case Op::select_less:
       case Op::select_words:
       case Op::select_equal:
-      case Op::select_ousts: return assign(result, selection(compute));
+      case Op::select_evicts: return assign(result, selection(compute));
     }
   }
 

@@ -7,7 +7,7 @@
 #include <cfenv>
 #include <new>
 
-#include "compiler/error.h"
+#include "compiler/support/error.h"
 
 namespace cj {
 

@@ -4,11 +4,12 @@
 #include <cstring>
 
 #include "runtime/api/boundary.h"
-#include "runtime/cache.h"
-#include "runtime/log.h"
-#include "runtime/specializer.h"
-#include "runtime/statistics.h"
-#include "runtime/tuning.h"
+#include "runtime/host/log.h"
+#include "runtime/jit/cache.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/jit/statistics.h"
+#include "runtime/jit/tuning.h"
+#include "templates/operators.h"
 
 struct cj_kernel {
   std::shared_ptr<const cj::Kernel> shared;

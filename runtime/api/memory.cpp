@@ -1,6 +1,6 @@
 // The C API's device memory and workspaces.
 #include "runtime/api/boundary.h"
-#include "runtime/workspace.h"
+#include "runtime/memory/workspace.h"
 
 using cj::guarded;
 using cj::non_null;

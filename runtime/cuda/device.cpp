@@ -5,8 +5,8 @@
 #include <map>
 
 #include "compiler/cuda/architecture.h"
-#include "compiler/error.h"
-#include "runtime/fork.h"
+#include "compiler/support/error.h"
+#include "runtime/host/fork.h"
 
 namespace cj::cuda {
 namespace {

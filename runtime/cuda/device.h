@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 #include "runtime/cuda/driver.h"
 
 namespace cj::cuda {

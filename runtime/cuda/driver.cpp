@@ -1,6 +1,6 @@
 #include "runtime/cuda/driver.h"
 
-#include "compiler/library.h"
+#include "compiler/support/library.h"
 
 namespace cj::cuda {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "templates/conv/forward.h"
 #include "templates/conv/merged.h"
-#include "templates/conv/screen.h"
-#include "templates/cost.h"
+#include "templates/conv/winograd/screen.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "compiler/target.h"
-#include "templates/activation.h"
-#include "templates/schedule.h"
-#include "templates/window.h"
+#include "compiler/target/target.h"
+#include "templates/plan/schedule.h"
+#include "templates/problem/activation.h"
+#include "templates/problem/window.h"
 
 namespace cj::conv {
 

@@ -1,7 +1,7 @@
 #include "templates/conv/filler.h"
 
-#include "templates/contraction.h"
-#include "templates/copy.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
 
 namespace cj::conv {
 namespace {

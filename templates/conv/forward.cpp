@@ -1,6 +1,6 @@
 #include "templates/conv/forward.h"
 
-#include "templates/conv/screen.h"
+#include "templates/conv/winograd/screen.h"
 
 namespace cj::conv {
 

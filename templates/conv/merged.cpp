@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/backward_data.h"
 #include "templates/conv/filler.h"
 #include "templates/conv/forward.h"
 #include "templates/conv/output.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -1,7 +1,7 @@
 #include "templates/conv/output.h"
 
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/blocks/copy.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -3,7 +3,7 @@
 #include "templates/conv/backward_data.h"
 #include "templates/conv/backward_filter.h"
 #include "templates/conv/forward.h"
-#include "templates/signature.h"
+#include "templates/problem/signature.h"
 
 namespace cj::conv {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "templates/conv/sparse/sparse.h"
-#include "templates/problem.h"
+#include "templates/operator/problem.h"
 
 namespace cj::conv {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/blocks/copy.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

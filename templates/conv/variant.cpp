@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "templates/copy.h"
+#include "templates/blocks/copy.h"
 #include "templates/gpu/items.h"
 
 namespace cj::conv {

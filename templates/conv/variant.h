@@ -1,8 +1,8 @@
 #pragma once
 
+#include "templates/blocks/tensor.h"
 #include "templates/conv/convolution.h"
-#include "templates/tensor.h"
-#include "templates/variant.h"
+#include "templates/plan/variant.h"
 
 namespace cj::conv {
 

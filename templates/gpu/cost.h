@@ -2,8 +2,8 @@
 // and are not fitted to timings.
 #pragma once
 
-#include "templates/cost.h"
 #include "templates/gpu/items.h"
+#include "templates/plan/cost.h"
 
 namespace cj::gpu {
 

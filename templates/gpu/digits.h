@@ -1,7 +1,7 @@
 // Threads are numbered in one dimension, and read their places from the digits of that number.
 #pragma once
 
-#include "templates/tensor.h"
+#include "templates/blocks/tensor.h"
 
 namespace cj::gpu {
 

@@ -1,7 +1,7 @@
 // The operands of a matrix product, and their way into shared memory.
 #pragma once
 
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 #include "templates/gpu/digits.h"
 
 namespace cj::gpu {

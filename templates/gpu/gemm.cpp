@@ -22,7 +22,7 @@ class Sums {
     first_column_ = warp_column * choice.warp_columns;
     row_ = row * (choice.matrix ? 1 : type.lanes);
     column_ = column * (choice.matrix ? 2 : type.lanes);
-    const int64_t count = choice.warp_rows * choice.warp_columns / ir::warp_threads;
+    const int64_t count = choice.warp_rows * choice.warp_columns / warp_threads;
     const Type each{type.scalar, choice.matrix ? static_cast<int>(count) : type.lanes};
     values_.resize(count / each.lanes);
     for (Value& value : values_) value = builder.constant(each, 0);
@@ -61,7 +61,7 @@ class Sums {
   Index first_row;  // of the warp
 
  private:
-  int64_t down() const { return ir::warp_threads / across_; }
+  int64_t down() const { return warp_threads / across_; }
   int64_t vectors() const { return choice_.warp_columns / across_ / type_.lanes; }  // in a row
 
   // A thread's vectors lie apart, so that those of its neighbours fill the banks between.
@@ -180,7 +180,7 @@ Gemm::Gemm(const Product& product, const Gpu& gpu, const Choice& choice)
       gpu_(gpu),
       choice_(choice),
       type_{ir::arithmetic_of(product.scalar), product.scalar == ir::Scalar::f64 ? 2 : 4},
-      threads_(choice.rows / choice.warp_rows * (choice.columns / choice.warp_columns) * ir::warp_threads),
+      threads_(choice.rows / choice.warp_rows * (choice.columns / choice.warp_columns) * warp_threads),
       row_tiles_(ceil_divide(product.rows, choice.rows)),
       column_tiles_(ceil_divide(product.columns, choice.columns)),
       steps_(ceil_divide(product.depth(), choice.depth)),

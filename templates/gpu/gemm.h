@@ -3,7 +3,7 @@
 #pragma once
 
 #include "templates/gpu/factor.h"
-#include "templates/schedule.h"
+#include "templates/plan/schedule.h"
 
 namespace cj::gpu {
 

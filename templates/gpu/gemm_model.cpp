@@ -67,7 +67,7 @@ const char* Gemm::objection(const Choice& choice, ir::Scalar scalar, const Gpu& 
     return "a warp's tile is larger than its task's";
   const int64_t warp_sums = choice.warp_rows * choice.warp_columns;
   if (warp_sums * ir::bytes_of(ir::arithmetic_of(scalar)) > 8192) return "a warp's tile does not fit the registers";
-  if (choice.rows * choice.columns / warp_sums * ir::warp_threads > task_threads) return "a task has too many warps";
+  if (choice.rows * choice.columns / warp_sums * warp_threads > task_threads) return "a task has too many warps";
   if (!choice.matrix) return choice.depth > 16 ? "a step is too deep to unroll" : nullptr;
   if (!gpu.has_matrix_units || scalar == ir::Scalar::f64) return "the matrix units cannot take this type on this GPU";
   return choice.depth * ir::bytes_of(scalar) < ir::matrix_depth_bytes ? "a step is too shallow for the matrix units"
@@ -83,7 +83,7 @@ Estimate Gemm::estimate() const {
   if (tasks > ir::most_tasks) return decline("there are too many tiles");
   if (parts_ > most_parts(product_)) return decline("the parts take too much memory");
 
-  const int64_t sums = choice_.warp_rows * choice_.warp_columns / ir::warp_threads;
+  const int64_t sums = choice_.warp_rows * choice_.warp_columns / warp_threads;
   int64_t registers = (sums + 32) * sum_bytes / 4;
   double moving = 10, cache_bytes = 0;
   for (const auto& [factor, tile] : {std::pair{&product_.a, &a_}, {&product_.b, &b_}}) {

@@ -13,7 +13,7 @@ void merge(const Fold& fold, const Fold::Result& total, const Fold::Result& next
   Builder& builder = fold.builder;
   const bool is_marked = fold.combine == Fold::Combine::marked_max;
   const auto if_ousting = [&](Value then, Value otherwise) {
-    return is_first ? then : builder.compute(ir::Op::select_ousts, next.value, total.value, then, otherwise);
+    return is_first ? then : builder.compute(ir::Op::select_evicts, next.value, total.value, then, otherwise);
   };
   if (is_marked) builder.assign(total.mark, if_ousting(next.mark, total.mark));
   if (is_marked || is_first) return builder.assign(total.value, if_ousting(next.value, total.value));

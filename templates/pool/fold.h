@@ -2,7 +2,7 @@
 // neighbouring targets share the results for the rows that they have in common.
 #pragma once
 
-#include "templates/patches.h"
+#include "templates/blocks/patches.h"
 
 namespace cj::pool {
 

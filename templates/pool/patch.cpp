@@ -4,7 +4,7 @@
 #include <cfloat>
 
 #include "compiler/ir/math.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::pool {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "compiler/target.h"
-#include "templates/patches.h"
-#include "templates/tensor.h"
-#include "templates/variant.h"
+#include "compiler/target/target.h"
+#include "templates/blocks/patches.h"
+#include "templates/blocks/tensor.h"
+#include "templates/plan/variant.h"
 
 namespace cj::pool {
 

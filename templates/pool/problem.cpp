@@ -1,7 +1,7 @@
 #include "templates/pool/problem.h"
 
-#include "templates/cost.h"
-#include "templates/signature.h"
+#include "templates/plan/cost.h"
+#include "templates/problem/signature.h"
 
 namespace cj::pool {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "templates/operator/problem.h"
 #include "templates/pool/sparse.h"
-#include "templates/problem.h"
 
 namespace cj::pool {
 

@@ -1,10 +1,10 @@
 // The gradient of max pooling from its indices, one window at a time. Its work does not grow with the
 // windows' size, and a flat index may name any position of its plane.
-#include "templates/contraction.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
+#include "templates/blocks/port.h"
+#include "templates/plan/cost.h"
 #include "templates/pool/pooling.h"
-#include "templates/port.h"
 
 namespace cj::pool {
 namespace {

@@ -1,6 +1,6 @@
 #include "templates/pool/sparse.h"
 
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::pool {
 namespace {

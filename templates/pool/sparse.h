@@ -1,7 +1,7 @@
 // Pooling of operands in compressed sparse rows. A few planes at a time are expanded, and meet the dense kernel.
 #pragma once
 
-#include "templates/csr.h"
+#include "templates/blocks/csr.h"
 #include "templates/pool/pooling.h"
 
 namespace cj::pool {

@@ -1,6 +1,6 @@
 #include "templates/pool/tiled.h"
 
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 #include "templates/pool/patch.h"
 
 namespace cj::pool {

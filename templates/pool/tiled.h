@@ -1,9 +1,9 @@
 // Pooling on vectors of channels or images. The backward pass gathers, so it writes each element once.
 #pragma once
 
-#include "templates/copy.h"
+#include "templates/blocks/copy.h"
+#include "templates/blocks/port.h"
 #include "templates/pool/pooling.h"
-#include "templates/port.h"
 
 namespace cj::pool {
 

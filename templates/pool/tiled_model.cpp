@@ -1,5 +1,5 @@
 // The schedules of tiled pooling that are worth a look, and what each should cost.
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 #include "templates/pool/tiled.h"
 
 namespace cj::pool {

@@ -5,7 +5,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/print.h"
 #include "compiler/passes/passes.h"
-#include "runtime/backends.h"
+#include "runtime/jit/backends.h"
 #include "tests/support.h"
 
 namespace cj::test {
@@ -133,7 +133,7 @@ class Generator {
   }
 
   Value computed() {
-    const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_ousts)));
+    const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_evicts)));
     if (op == Op::multiply_add && !fuses_) return loaded();
     if (op == Op::bit_xor || op == Op::shift_right || op == Op::to_u32 || op == Op::select_words) return hashed();
     std::array<Value, 4> operands;

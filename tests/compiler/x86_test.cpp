@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/executable.h"
+#include "compiler/executable/executable.h"
 #include "compiler/ir/math.h"
 #include "tests/compiler/small_program.h"
 #include "tests/compiler/spills.h"
@@ -25,7 +25,7 @@ x86::Function allocated(int hot, int cold) {
     });
     for (int i = 0; i < hot + cold; ++i) builder.store(values[i], data + 4 * i);
   });
-  x86::Function function = x86::select(program, program.stages[0], x86::avx2_target());
+  x86::Function function = x86::select(program, program.stages[0], avx2_target());
   x86::allocate(function, x86::general_register_count, 16);
   return function;
 }
@@ -53,7 +53,7 @@ TEST(Emitter, ReachesPastTwoGibibytes) {
   void* memory = mmap(nullptr, elements * sizeof(float), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ASSERT_NE(memory, MAP_FAILED);
-  make_executable(x86::compile(std::move(builder).finish(), x86::avx2_target()))->run_task(0, &memory, 0);
+  make_executable(x86::compile(std::move(builder).finish(), avx2_target()))->run_task(0, &memory, 0);
   const std::span last(static_cast<const float*>(memory) + 2 * far, 4);
   EXPECT_EQ(std::vector(last.begin(), last.end()), (std::vector<float>{2, 2, 2, 0}));
   munmap(memory, elements * sizeof(float));
@@ -67,7 +67,7 @@ TEST(Emitter, StreamsToMemoryOfAnyAlignment) {
     builder.stream(data);
     builder.loop(lines, [&](const Index& i) { builder.store(builder.number(line, i + 1), data + i * line.lanes); });
   });
-  const Target target = x86::avx512_target();
+  const Target target = avx512_target();
   EXPECT_EQ(std::ranges::count(x86::select(program, program.stages[0], target).code, x86::Opcode::store_streamed,
                                &x86::Instruction::opcode),
             1);
@@ -96,7 +96,7 @@ void expect_close(Value (*function)(Value), long double (*exact)(long double), d
     inputs.push_back(static_cast<Number>(least + (most - least) * static_cast<double>(inputs.size()) / count));
   std::vector<Number> results = inputs;
   void* argument = results.data();
-  make_executable(x86::compile(std::move(builder).finish(), x86::avx2_target()))->run_task(0, &argument, 0);
+  make_executable(x86::compile(std::move(builder).finish(), avx2_target()))->run_task(0, &argument, 0);
 
   EXPECT_TRUE(std::isnan(results[0]));
   for (int64_t i = 1; i < count; ++i) {

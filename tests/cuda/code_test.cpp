@@ -4,7 +4,8 @@
 #include "bench/benchmarks.h"
 #include "compiler/cuda/architecture.h"
 #include "compiler/cuda/nvrtc.h"
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
+#include "templates/operators.h"
 #include "tests/support.h"
 
 namespace cj::test {
@@ -32,7 +33,7 @@ class GpuCode : public ::testing::TestWithParam<std::tuple<int, std::string>> {}
 TEST_P(GpuCode, WorkloadsCompileWithNoSpillAndNoStack) {
   int number = std::get<0>(GetParam());
   for (const char* list : {"resnet50", "mobilenet_v2", "vgg16", "assorted", "unusual", "pooling"}) {
-    for (const cli::ListedProblem& listed : bench::all_passes(list, "layout=" + std::get<1>(GetParam()))) {
+    for (const ListedProblem& listed : bench::all_passes(list, "layout=" + std::get<1>(GetParam()))) {
       if (++number % cases(41, 1) == 0) expect_no_spill(*listed.problem, std::get<0>(GetParam()));
     }
   }

@@ -4,7 +4,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "compiler/library.h"
+#include "compiler/support/library.h"
 #include "runtime/cuda/driver.h"
 
 namespace cj::cuda {

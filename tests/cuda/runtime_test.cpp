@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "runtime/cuda/device.h"
-#include "runtime/files.h"
+#include "runtime/host/files.h"
 #include "tests/cuda/driver_call.h"
 #include "tests/runtime/throws.h"
 #include "tests/scratch_folder.h"

@@ -1,4 +1,5 @@
 // Every kind of GPU schedule through NVRTC and the driver, on aligned and misaligned tensors in turn.
+#include "templates/operators.h"
 #include "tests/simulator/client.h"
 #include "tests/templates/gpu_problem.h"
 

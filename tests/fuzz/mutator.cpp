@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <random>
 
-#include "templates/fields.h"
+#include "templates/problem/fields.h"
 
 namespace {
 

@@ -5,12 +5,13 @@
 #include <map>
 #include <set>
 
-#include "compiler/environment.h"
+#include "compiler/support/environment.h"
 #include "compiler/x86/x86.h"
-#include "runtime/cli/npy.h"
-#include "runtime/files.h"
-#include "runtime/import/import.h"
-#include "runtime/specializer.h"
+#include "runtime/host/files.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/tools/cli/npy.h"
+#include "runtime/tools/import/import.h"
+#include "templates/operators.h"
 
 namespace cj::test {
 namespace {
@@ -36,13 +37,12 @@ void problem(std::string_view text) {
 }
 
 void list(std::string_view text) {
-  for (const cli::ListedProblem& listed : cli::parse_problem_list(text, "list"))
-    require_fixed_spelling(*listed.problem);
+  for (const ListedProblem& listed : parse_problem_list(text, "list")) require_fixed_spelling(*listed.problem);
 }
 
 void npy(std::string_view bytes) {
   const cli::Npy array = cli::parse_npy(bytes);
-  require(std::ssize(array.values) == cli::element_count(array.shape), "an element for each place");
+  require(std::ssize(array.values) == measure::element_count(array.shape), "an element for each place");
 }
 
 void records(std::string_view text) {
@@ -60,7 +60,7 @@ void records(std::string_view text) {
 
 void imports(std::string_view text) {
   std::set<const Problem*> seen;  // a shape may stand a thousand times
-  for (const cli::ListedProblem& listed : importing::convert(text, "import", "", "").problems) {
+  for (const ListedProblem& listed : importing::convert(text, "import", "", "").problems) {
     if (seen.insert(listed.problem.get()).second) require_fixed_spelling(*listed.problem);
   }
 }

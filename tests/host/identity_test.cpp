@@ -1,7 +1,8 @@
 // Which problems share a kernel, and which kernels a filter.
 #include <set>
 
-#include "runtime/cli/problem_list.h"
+#include "runtime/tools/lists/problem_list.h"
+#include "templates/operators.h"
 #include "tests/host/layer.h"
 #include "tests/runtime/throws.h"
 
@@ -46,7 +47,7 @@ TEST(Identity, ProblemsThatDifferInOneKeyNeverShareAKernel) {
     for (const std::string_view change : split_words(common_changes)) {
       if (std::ranges::count(split_words(base), change) > 0) continue;
       try {
-        kernels.emplace_back(cli::with_keys(base, change));
+        kernels.emplace_back(with_keys(base, change));
       } catch (const convjit::Error&) {
         continue;  // the key is not for this problem
       }
@@ -64,7 +65,7 @@ TEST(Identity, OptionsThatDifferInOneKeyNeverShareAKernel) {
   std::set<const void*> distinct;
   for (const char* change : {"", "backend=llvm", "backend=interpreter", "isa=x86-64", "cpu=zen2", "threads=2",
                              "schedule=plain:terms=8,tasks=1", "fallback=0"}) {
-    kernels.emplace_back("conv input=1x1x4 filters=1 kernel=1", cli::with_keys("threads=1 fallback=1", change));
+    kernels.emplace_back("conv input=1x1x4 filters=1 kernel=1", with_keys("threads=1 fallback=1", change));
     EXPECT_TRUE(distinct.insert(kernels.back().problem().data()).second) << change;
   }
 }
@@ -88,8 +89,8 @@ TEST(Identity, APackedFilterOfAnotherScheduleIsRefused) {
   const auto refusal = ::testing::StartsWith("the argument 'packed' was prepared for another schedule");
   EXPECT_THAT(layer.refusal("packed", Layer("threads=1 schedule=plain:terms=9,tasks=1")["packed"]), refusal);
   const std::string schedule = fmt::format("threads=1 schedule={}", layer.kernel.schedule());
-  EXPECT_THAT(layer.refusal("packed", Layer(schedule, cli::with_keys(Layer::usual, "filters=64"))["packed"]), refusal);
-  EXPECT_EQ(layer.refusal("packed", Layer(schedule, cli::with_keys(Layer::usual, "act=relu"))["packed"]), "(accepted)");
+  EXPECT_THAT(layer.refusal("packed", Layer(schedule, with_keys(Layer::usual, "filters=64"))["packed"]), refusal);
+  EXPECT_EQ(layer.refusal("packed", Layer(schedule, with_keys(Layer::usual, "act=relu"))["packed"]), "(accepted)");
   alignas(64) std::array<char, 64> unprepared{};
   EXPECT_THAT(layer.refusal("packed", unprepared.data()), refusal);
 }

@@ -1,7 +1,8 @@
 // The limits that docs/compatibility.md states, and growth below them.
 #include "compiler/ir/builder.h"
-#include "runtime/cli/problem_list.h"
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/tools/lists/problem_list.h"
+#include "templates/operators.h"
 #include "tests/command.h"
 #include "tests/runtime/throws.h"
 #include "tests/templates/run_on.h"
@@ -62,7 +63,7 @@ TEST_F(Limits, CodeIsBounded) {
 // Each would take minutes if the taps in the padding were visited.
 TEST(Growth, TapsInThePaddingCostNothing) {
   const std::string window = " input=1x1x4 kernel=60000000000 stride=1 pad=same";
-  const cli::Array four{1, 2, 3, 4};
+  const measure::Array four{1, 2, 3, 4};
   EXPECT_THAT(run_on("maxpool" + window, {{"x", four}})["y"], ::testing::Each(4));
   EXPECT_THAT(run_on("avgpool pass=backward" + window, {{"dy", four}})["dx"], ::testing::Each(2.5));
 }
@@ -73,14 +74,13 @@ TEST(Growth, CodeStaysAndScratchFollowsTheWorkAtTenTimesResNet) {
     const std::string keys = pass + (pass == "pass=backward_data" ? " layout=nchw" : " layout=nhwc");
     // Code, then scratch, of all layers: as they are, with ten times the sides, and with ten times the batch too.
     std::array<std::array<size_t, 3>, 2> bytes{};
-    for (const auto& listed :
-         cli::parse_problem_list(read_file(SOURCE_DIR "/bench/workloads/resnet50.txt"), "", keys)) {
+    for (const auto& listed : parse_problem_list(read_file(SOURCE_DIR "/bench/workloads/resnet50.txt"), "", keys)) {
       const std::string& text = listed.problem->canonical();
       const std::vector<int64_t> shape = Field{"", split_words(text)[1].substr(6)}.integers(1);
       for (int size = 0; size < 3; ++size) {
         const int64_t side = shape[2] * (size > 0 ? 10 : 1);
         const std::string input = fmt::format("input={}x{}x{}x{}", size > 1 ? 10 : 1, shape[1], side, side);
-        const auto kernel = specialize(*parse_problem(cli::with_keys(text, input)), options);
+        const auto kernel = specialize(*parse_problem(with_keys(text, input)), options);
         bytes[0][size] += kernel->code->bytes();
         bytes[1][size] += kernel->arguments.back().bytes();
       }

@@ -1,7 +1,7 @@
 // Long lives, and lives without memory.
 #include <malloc.h>
 
-#include "runtime/files.h"
+#include "runtime/host/files.h"
 #include "tests/host/allocations.h"
 #include "tests/host/layer.h"
 #include "tests/scratch_folder.h"

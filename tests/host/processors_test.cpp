@@ -1,4 +1,4 @@
-#include "runtime/processors.h"
+#include "runtime/host/processors.h"
 
 #include <sched.h>
 

@@ -4,6 +4,7 @@
 
 #include <cfenv>
 
+#include "templates/operators.h"
 #include "tests/host/layer.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/random_problem.h"
@@ -93,7 +94,7 @@ TEST(Registers, KernelsKeepTheCalleeSavedAndTheFloatingPointMode) {
       auto watched = std::make_unique<Watched>();
       watched->code = std::move(kernel->code);
       kernel->code = std::move(watched);
-      cli::Trial(kernel, cli::random_tensors(*problem, seed)).run();
+      measure::Trial(kernel, measure::random_tensors(*problem, seed)).run();
     }
   }
 }

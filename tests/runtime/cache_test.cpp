@@ -1,9 +1,10 @@
-#include "runtime/cache.h"
+#include "runtime/jit/cache.h"
 
 #include <atomic>
 #include <thread>
 
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
+#include "templates/operators.h"
 #include "tests/support.h"
 
 namespace cj::test {

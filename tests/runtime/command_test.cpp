@@ -1,6 +1,6 @@
 #include "tests/command.h"
 
-#include "runtime/cli/npy.h"
+#include "runtime/tools/cli/npy.h"
 
 namespace cj::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/disk_cache.h"
+#include "runtime/host/disk_cache.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -6,7 +6,7 @@
 #include <csignal>
 #include <thread>
 
-#include "runtime/files.h"
+#include "runtime/host/files.h"
 #include "tests/scratch_folder.h"
 #include "tests/support.h"
 

@@ -1,8 +1,9 @@
 #include <cmath>
 
-#include "runtime/cli/check.h"
-#include "runtime/cli/npy.h"
-#include "runtime/cli/problem_list.h"
+#include "runtime/tools/cli/npy.h"
+#include "runtime/tools/lists/problem_list.h"
+#include "runtime/tools/measure/check.h"
+#include "templates/operators.h"
 #include "tests/support.h"
 
 namespace cj::test {
@@ -63,8 +64,7 @@ TEST(ProblemList, AKeyAppliesToTheProblemsThatTakeIt) {
                     dw = conv + " pass=backward_filter", list = fmt::format("{}\n{}\n{}", pool, conv, dw);
   const auto with = [&](const char* keys) {
     std::vector<std::string> problems;
-    for (const auto& listed : cli::parse_problem_list(list, "list", keys))
-      problems.push_back(listed.problem->canonical());
+    for (const auto& listed : parse_problem_list(list, "list", keys)) problems.push_back(listed.problem->canonical());
     return problems;
   };
   EXPECT_THAT(with("w.constant=1 type=f64 act=relu indices=flat"),
@@ -74,12 +74,12 @@ TEST(ProblemList, AKeyAppliesToTheProblemsThatTakeIt) {
                                       {"w.konstant=1", "unknown key 'w.konstant'"},
                                       {"w.constant=2", "list:2, with w.constant=2: conv: w.constant=2 must be 0 or 1"}})
     EXPECT_THAT(error_of([&, keys = keys] { with(keys); }), HasSubstr(message));
-  EXPECT_THAT(error_of([&] { cli::parse_problem_list(list + "\n" + pool + " bias=1", "list", "bias=1"); }),
+  EXPECT_THAT(error_of([&] { parse_problem_list(list + "\n" + pool + " bias=1", "list", "bias=1"); }),
               HasSubstr("list:4"));
 }
 
 TEST(ProblemList, CountsRepeatsAndKeepsNames) {
-  const auto list = cli::parse_problem_list(
+  const auto list = parse_problem_list(
       "\xef\xbb\xbf# comment\r\n\r\n"
       "block 1: conv input=1x1x9 filters=2 kernel=2 pad=0:1 type=f32  # why\r\n"
       "conv input=1x1x9 filters=3 kernel=2 pad=1:0\n"
@@ -93,8 +93,8 @@ TEST(ProblemList, CountsRepeatsAndKeepsNames) {
 }
 
 TEST(ProblemList, IsReadAsPeopleTypeIt) {
-  const auto read = [](const std::string& line) { return cli::parse_problem_list("\r\n" + line, "list").at(0); };
-  const cli::ListedProblem listed =
+  const auto read = [](const std::string& line) { return parse_problem_list("\r\n" + line, "list").at(0); };
+  const ListedProblem listed =
       read("Stem :\tCONV Input = 1X3X9X9\tfilters =4 kernel= 3,5 Stride=2, 1 pad=0:2,2 Layout=NHWC W.Constant=1 ");
   EXPECT_EQ(listed.name, "Stem");
   EXPECT_EQ(listed.problem->canonical(),
@@ -106,16 +106,16 @@ TEST(ProblemList, IsReadAsPeopleTypeIt) {
 }
 
 TEST(ProblemList, ErrorsGiveTheLine) {
-  EXPECT_EQ(error_of([] { cli::parse_problem_list("\n# one\nconv input=1x1x9\n", "net.txt"); }),
+  EXPECT_EQ(error_of([] { parse_problem_list("\n# one\nconv input=1x1x9\n", "net.txt"); }),
             "net.txt:3: conv: the key 'filters' is missing");
-  EXPECT_EQ(error_of([] { cli::parse_problem_list("# nothing\n", "net.txt"); }), "net.txt: it lists no problem");
+  EXPECT_EQ(error_of([] { parse_problem_list("# nothing\n", "net.txt"); }), "net.txt: it lists no problem");
 }
 
 TEST(Reference, MatchesALiteralSum) {
-  const cli::Arrays tensors{
+  const measure::Arrays tensors{
       {"x", {1, 2, 3, 4, 5, 10, 20, 30, 40, 50}}, {"w", {1, -1, 2, 3}}, {"bias", {0.5, 1}}, {"y", {1, 1, 1, 2, 2, 2}}};
-  const cli::Expected expected =
-      cli::reference(
+  const measure::Expected expected =
+      measure::reference(
           *parse_problem("conv input=1x2x5 filters=2 groups=2 kernel=2 dilation=2 stride=2 pad=1 bias=1 accumulate=10"),
           tensors)
           .at("y");
@@ -123,11 +123,11 @@ TEST(Reference, MatchesALiteralSum) {
 }
 
 TEST(Reference, ErrorSeesWrongNumbersAndStrayNans) {
-  const cli::Expected expected{{3, 4, NAN, INFINITY}};
-  EXPECT_EQ(cli::relative_error({3, 4, NAN, INFINITY}, expected), 0);
-  EXPECT_EQ(cli::relative_error({3, 5, NAN, INFINITY}, expected), 0.2);
-  EXPECT_EQ(cli::relative_error({3, NAN, NAN, INFINITY}, expected), INFINITY);
-  EXPECT_EQ(cli::relative_error({3, 4, 0, INFINITY}, expected), INFINITY);
+  const measure::Expected expected{{3, 4, NAN, INFINITY}};
+  EXPECT_EQ(measure::relative_error({3, 4, NAN, INFINITY}, expected), 0);
+  EXPECT_EQ(measure::relative_error({3, 5, NAN, INFINITY}, expected), 0.2);
+  EXPECT_EQ(measure::relative_error({3, NAN, NAN, INFINITY}, expected), INFINITY);
+  EXPECT_EQ(measure::relative_error({3, 4, 0, INFINITY}, expected), INFINITY);
 }
 
 }  // namespace

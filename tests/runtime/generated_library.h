@@ -4,10 +4,11 @@
 #include <cstring>
 #include <deque>
 
-#include "runtime/aot/library.h"
-#include "runtime/cli/check.h"
-#include "runtime/files.h"
-#include "runtime/specializer.h"
+#include "runtime/host/files.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/tools/aot/library.h"
+#include "runtime/tools/measure/check.h"
+#include "templates/operators.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
 #include "tests/support.h"
@@ -22,11 +23,11 @@ class GeneratedLibrary {
     std::string list, input;
     for (size_t i = 0; i < problems.size(); ++i) list += fmt::format("p{}: {}\n", i, problems[i]);
     const aot::Library library =
-        aot::generate("net", cli::parse_problem_lines(list, "list", ""), "list", aot::parse_targets(targets, options));
+        aot::generate("net", parse_problem_lines(list, "list", ""), "list", aot::parse_targets(targets, options));
     std::string program = start;
     for (const aot::Unit& unit : library.units) {
       const auto kernel = specialize(*unit.problem, parse_options(jit_options));
-      const cli::Arrays tensors = cli::random_tensors(*unit.problem, 1);
+      const measure::Arrays tensors = measure::random_tensors(*unit.problem, 1);
       const Case& added = cases_.emplace_back(kernel, tensors);
       program += call_of(unit, cases_.size() % 2 == 0);
       for (size_t i = 0; unit.arguments[i].is_tensor(); ++i) input += added.bytes_of(i);
@@ -51,7 +52,7 @@ class GeneratedLibrary {
     size_t at = 0;
     for (const Case& one : cases_) {
       SCOPED_TRACE(one.kernel->problem);
-      const cli::Trial theirs(one.kernel, one.tensors);
+      const measure::Trial theirs(one.kernel, one.tensors);
       if (has_the_jits_bits) theirs.run();
       for (size_t i = 0; i < one.kernel->arguments.size(); ++i) {
         const size_t bytes = one.kernel->arguments[i].bytes();
@@ -60,7 +61,7 @@ class GeneratedLibrary {
         EXPECT_TRUE(!has_the_jits_bits || std::memcmp(theirs.fetch(i), &output[at], bytes) == 0);
         std::memcpy(theirs.pointers()[i], &output[std::exchange(at, at + bytes)], bytes);
       }
-      const cli::Verdict verdict = cli::compare(*one.kernel, theirs, one.expected);
+      const measure::Verdict verdict = measure::compare(*one.kernel, theirs, one.expected);
       EXPECT_LE(verdict.error, verdict.bound);
     }
   }
@@ -71,19 +72,19 @@ class GeneratedLibrary {
 
  private:
   struct Case {
-    Case(const std::shared_ptr<const Kernel>& kernel, const cli::Arrays& drawn)
+    Case(const std::shared_ptr<const Kernel>& kernel, const measure::Arrays& drawn)
         : kernel(kernel),
           trial(kernel, drawn),
           tensors(trial.read_all()),
-          expected(cli::reference(*parse_problem(kernel->problem), tensors)) {}
+          expected(measure::reference(*parse_problem(kernel->problem), tensors)) {}
     std::string bytes_of(size_t i) const {
       return {reinterpret_cast<const char*>(trial.fetch(i)), kernel->arguments[i].bytes()};
     }
 
     std::shared_ptr<const Kernel> kernel;
-    cli::Trial trial;
-    cli::Arrays tensors;
-    cli::Outputs expected;
+    measure::Trial trial;
+    measure::Arrays tensors;
+    measure::Outputs expected;
   };
 
   // Each argument ends near a page that faults. Tasks run backward.

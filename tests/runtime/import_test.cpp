@@ -1,5 +1,6 @@
-#include "runtime/import/import.h"
+#include "runtime/tools/import/import.h"
 
+#include "templates/operators.h"
 #include "tests/command.h"
 
 namespace cj::test {
@@ -12,7 +13,7 @@ std::vector<std::string> imported(std::string_view text, std::string_view driver
   const auto [problems, skipped] = importing::convert(text, "file", driver, "");
   std::vector<std::string> lines;
   lines.reserve(problems.size() + skipped.size());
-  for (const cli::ListedProblem& listed : problems)
+  for (const ListedProblem& listed : problems)
     lines.push_back((listed.name.empty() ? "" : listed.name + ": ") + listed.problem->canonical());
   for (const auto& [what, line, count] : skipped) lines.push_back(fmt::format("{} {}x {}", line, count, what));
   return lines;

@@ -3,7 +3,7 @@
 
 #include "compiler/llvm/link.h"
 #include "compiler/llvm/source.h"
-#include "runtime/files.h"
+#include "runtime/host/files.h"
 #include "tests/compiler/small_program.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"

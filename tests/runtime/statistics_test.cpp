@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "runtime/files.h"
+#include "runtime/host/files.h"
 #include "tests/runtime/throws.h"
 
 namespace cj::test {

@@ -4,8 +4,9 @@
 #include <cmath>
 #include <set>
 
-#include "runtime/cli/check.h"
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/tools/measure/check.h"
+#include "templates/operators.h"
 #include "tests/support.h"
 
 namespace cj::test {
@@ -17,8 +18,8 @@ class Checker {
       : problem_(parse_problem(text)), options_(parse_options(options)) {
     options_.may_fall_back = false;
     // On a CPU, a flat index may name any position of its plane.
-    tensors_ = options_.target.is_gpu() ? cli::random_tensors(*problem_, text.size())
-                                        : cli::random_tensors(problem_->arguments(), text.size());
+    tensors_ = options_.target.is_gpu() ? measure::random_tensors(*problem_, text.size())
+                                        : measure::random_tensors(problem_->arguments(), text.size());
   }
 
   /// Small caches make small problems take the schedules of large ones.
@@ -55,16 +56,18 @@ class Checker {
     SCOPED_TRACE(problem_->canonical() + "  " + options_.canonical());
     std::shared_ptr<const Kernel> kernel;
     ASSERT_NO_THROW(kernel = specialize(*problem_, options_));
-    const cli::Trial trial(kernel, tensors_,
-                           ++checks_ % 2 == 0 ? cli::GuardedMemory::Side::start : cli::GuardedMemory::Side::end);
+    // QEMU faults on the lanes that a masked load leaves out.
+    using enum measure::GuardedMemory::Side;
+    ++checks_;
+    const measure::Trial trial(kernel, tensors_, !emulator().empty() ? neither : checks_ % 2 == 0 ? start : end);
     if (checks_ == 1) {
       tensors_ = trial.read_all();
-      expected_ = cli::reference(*problem_, tensors_);
+      expected_ = measure::reference(*problem_, tensors_);
     }
     ASSERT_NO_THROW(trial.run());
-    const cli::Verdict verdict = cli::compare(*kernel, trial, expected_);
+    const measure::Verdict verdict = measure::compare(*kernel, trial, expected_);
     EXPECT_LE(verdict.error, verdict.bound);
-    EXPECT_TRUE(cli::keeps_gaps(*kernel, trial));
+    EXPECT_TRUE(measure::keeps_gaps(*kernel, trial));
     for (const Argument& argument : kernel->arguments)
       EXPECT_EQ(expected_.contains(argument.name), argument.role == Role::output && argument.name != "nonzeros");
   }
@@ -82,8 +85,8 @@ class Checker {
  private:
   std::unique_ptr<const Problem> problem_;
   Options options_;
-  cli::Arrays tensors_;
-  cli::Outputs expected_;
+  measure::Arrays tensors_;
+  measure::Outputs expected_;
   int checks_ = 0;
 };
 

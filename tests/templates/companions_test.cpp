@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "templates/operators.h"
 #include "tests/support.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/run_on.h"
@@ -9,7 +10,7 @@
 namespace cj::test {
 namespace {
 
-using cli::Array;
+using measure::Array;
 using ::testing::DoubleNear;
 using ::testing::ElementsAre;
 using ::testing::Pointwise;
@@ -22,7 +23,7 @@ TEST(Companions, GiveKnownResults) {
   // An even window has its extra channel after.
   EXPECT_THAT(run_on("lrn input=1x3x1 size=2 alpha=2 beta=1", {{"x", {1, 2, 3}}})["y"], near({1. / 6, 2. / 14, .3}));
   EXPECT_THAT(run_on("l2norm input=2x2x1 eps=1", {{"x", {3, 4, .3, .4}}})["y"], near({.6, .8, .3, .4}));
-  cli::Arrays prelu =
+  measure::Arrays prelu =
       run_on("prelu input=1x2x2 pass=backward", {{"x", {-1, 0, -2, -3}}, {"dy", {1, 2, 3, 4}}, {"slopes", {.5, 2}}});
   EXPECT_THAT(prelu["dx"], ElementsAre(.5, 2, 6, 8));
   EXPECT_THAT(prelu["dslopes"], ElementsAre(-1, -18));
@@ -33,9 +34,9 @@ TEST(Companions, GradientsMatchFiniteDifferences) {
   for (const std::string keys :
        {"lrn size=4 alpha=3", "lrn size=3 alpha=1 beta=1.5 k=2", "l2norm", "l2norm axes=1 eps=2.2", "prelu"}) {
     const std::string text = keys + " input=2x5x3 type=f64";
-    cli::Arrays at = run_on(text + " pass=backward", {});
+    measure::Arrays at = run_on(text + " pass=backward", {});
     const auto loss = [&](size_t i, double step) {
-      cli::Arrays moved = at;
+      measure::Arrays moved = at;
       moved["x"][i] += step;
       const Array y = run_on(text, moved)["y"];
       return std::inner_product(y.begin(), y.end(), at["dy"].begin(), 0.0);
@@ -54,7 +55,7 @@ TEST(Companions, SumMoreChannelsThanRegistersHold) {
   }
   for (const std::string& option : native_options()) {
     for (const std::string keys : {"layout=nhwc", "layout=nhwc type=f64", "layout=nchw8c"}) {
-      cli::Arrays after =
+      measure::Arrays after =
           run_on("prelu input=1x131x20x30 pass=backward " + keys, {{"x", x}, {"dy", Array(x.size(), 1)}}, option);
       EXPECT_EQ(after["dslopes"], expected) << keys << option;
     }
@@ -62,7 +63,7 @@ TEST(Companions, SumMoreChannelsThanRegistersHold) {
 }
 
 TEST(Companions, PadJoinsTheRowsThatItStreams) {
-  Target target = x86::avx512_target();
+  Target target = avx512_target();
   target.l3_share_bytes = 1 << 10;
   for (const auto& [keys, joins] :
        std::vector<std::pair<std::string, bool>>{{"input=2x3x57x59 pad=1", true},
@@ -104,8 +105,8 @@ TEST(Companions, NameWhatIsWrongWithTheirKeys) {
 
 Array dropped(const std::string& keys, double seed, double keep, const std::string& options = "") {
   const Array ones(size_t{4} * 50 * 20 * 25, 1);
-  cli::Arrays after = run_on("dropout input=4x50x20x25 " + keys,
-                             {{"x", ones}, {"dy", ones}, {"seed", {seed}}, {"keep", {keep}}}, options);
+  measure::Arrays after = run_on("dropout input=4x50x20x25 " + keys,
+                                 {{"x", ones}, {"dy", ones}, {"seed", {seed}}, {"keep", {keep}}}, options);
   return after[after.contains("y") ? "y" : "dx"];
 }
 

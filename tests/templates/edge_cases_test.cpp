@@ -3,8 +3,9 @@
 
 #include <numeric>
 
-#include "runtime/cli/problem_list.h"
-#include "runtime/files.h"
+#include "runtime/host/files.h"
+#include "runtime/tools/lists/problem_list.h"
+#include "templates/operators.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/run_on.h"
 
@@ -15,9 +16,9 @@ using ::testing::Each;
 using ::testing::ElementsAre;
 
 TEST(EdgeCases, EveryCandidateMatchesTheReference) {
-  const auto list = cli::parse_problem_list(read_file(SOURCE_DIR "/tests/templates/edge_cases.txt"), "list", "");
+  const auto list = parse_problem_list(read_file(SOURCE_DIR "/tests/templates/edge_cases.txt"), "list", "");
   EXPECT_GE(list.size(), 18U);
-  for (const cli::ListedProblem& listed : list) {
+  for (const ListedProblem& listed : list) {
     for (const std::string& isa : native_isas())
       Checker(listed.problem->canonical(), "threads=2 isa=" + isa).check_all();
   }
@@ -35,17 +36,17 @@ TEST(EdgeCases, AverageDivisors) {
 }
 
 TEST(EdgeCases, AdaptiveBinsAreComputedInIntegers) {
-  cli::Array x(21);
+  measure::Array x(21);
   std::iota(x.begin(), x.end(), 0);
-  cli::Arrays results = run_on("maxpool input=1x1x21 output=7 indices=flat", {{"x", x}});
+  measure::Arrays results = run_on("maxpool input=1x1x21 output=7 indices=flat", {{"x", x}});
   EXPECT_THAT(results["y"], ElementsAre(2, 5, 8, 11, 14, 17, 20));
   EXPECT_EQ(results["indices"], results["y"]);
   EXPECT_THAT(run_on("avgpool input=1x1x2 output=3", {{"x", {2, 4}}})["y"], ElementsAre(2, 3, 4));
 }
 
 TEST(EdgeCases, TheFirstMaximumAndTheLastNanWin) {
-  const cli::Array x{1, 7, 7, NAN, INFINITY, NAN, -INFINITY, -INFINITY, -INFINITY};
-  cli::Arrays results = run_on("maxpool input=1x1x9 kernel=3 pad=0:3 indices=flat", {{"x", x}});
+  const measure::Array x{1, 7, 7, NAN, INFINITY, NAN, -INFINITY, -INFINITY, -INFINITY};
+  measure::Arrays results = run_on("maxpool input=1x1x9 kernel=3 pad=0:3 indices=flat", {{"x", x}});
   EXPECT_THAT(results["y"], ElementsAre(7, ::testing::IsNan(), -INFINITY, -INFINITY));
   EXPECT_THAT(results["indices"], ElementsAre(1, 5, 6, -1));
   EXPECT_THAT(run_on("maxpool input=1x1x9 kernel=3 pad=0:3 pass=backward", {{"x", x}, {"dy", {1, 2, 3, 4}}})["dx"],
@@ -53,7 +54,7 @@ TEST(EdgeCases, TheFirstMaximumAndTheLastNanWin) {
 }
 
 TEST(EdgeCases, StrayIndicesAreIgnored) {
-  const cli::Arrays given{{"dy", {1, 2, 3, 4, 5}}, {"indices", {-0x1p63, 5, 0x1p32 + 1, 4, -1}}};
+  const measure::Arrays given{{"dy", {1, 2, 3, 4, 5}}, {"indices", {-0x1p63, 5, 0x1p32 + 1, 4, -1}}};
   EXPECT_THAT(run_on("maxpool input=1x1x5 kernel=1 indices=flat pass=backward", given)["dx"],
               ElementsAre(0, 0, 0, 0, 4));
   EXPECT_THAT(run_on("maxpool input=1x1x3 kernel=2 pad=1:0 indices=compact pass=backward",
@@ -63,7 +64,7 @@ TEST(EdgeCases, StrayIndicesAreIgnored) {
 
 TEST(EdgeCases, FlatIndicesMayPileUpOnOnePosition) {
   constexpr size_t count = 3'000'000;
-  const cli::Arrays given{{"dy", cli::Array(count, 0.1)}, {"indices", cli::Array(count, 0)}};
+  const measure::Arrays given{{"dy", measure::Array(count, 0.1)}, {"indices", measure::Array(count, 0)}};
   EXPECT_NEAR(run_on("maxpool input=1x1x3000000 kernel=1 indices=flat pass=backward", given)["dx"][0], 300000, 1);
 }
 
@@ -77,7 +78,7 @@ TEST(EdgeCases, AWindowOfZerosHasNoGradient) {
 
 TEST(EdgeCases, AnEmptyBatchGivesAZeroFilterGradient) {
   const std::string problem = "conv input=0x3x5x5 filters=2 kernel=3 pass=backward_filter bias=1";
-  cli::Arrays results = run_on(problem, {});
+  measure::Arrays results = run_on(problem, {});
   EXPECT_THAT(results["dw"], ::testing::AllOf(::testing::SizeIs(54), Each(0)));
   EXPECT_THAT(results["dbias"], ElementsAre(0, 0));
   EXPECT_THAT(run_on(problem + " accumulate=2", {{"dbias", {1, 3}}})["dbias"], ElementsAre(2, 6));
@@ -97,7 +98,7 @@ void run_pointers(const std::string& problem, std::vector<void*> pointers) {
 // Pages that are only read all share the system's page of zeros, so these need little memory.
 TEST(EdgeCases, InputsMayHaveMoreThanTwoBillionElements) {
   constexpr int64_t width = (int64_t{1} << 31) + 64;
-  const cli::GuardedMemory memory(width * sizeof(float), sizeof(float), cli::GuardedMemory::Side::end);
+  const measure::GuardedMemory memory(width * sizeof(float), sizeof(float), measure::GuardedMemory::Side::end);
   auto* const x = reinterpret_cast<float*>(memory.data());
   madvise(memory.data() - reinterpret_cast<std::uintptr_t>(x) % 4096, width * sizeof(float), MADV_HUGEPAGE);
   x[width - 3] = 5;
@@ -118,7 +119,7 @@ TEST(EdgeCases, InputsMayHaveMoreThanTwoBillionElements) {
 // The first 2^31 elements are one piece of memory, mapped again and again.
 TEST(EdgeCases, OutputsMayHaveMoreThanTwoBillionElements) {
   constexpr int64_t shared = int64_t{1} << 31, width = shared + 1024, piece = 1 << 20;
-  const cli::GuardedMemory memory(width * sizeof(float), sizeof(float), cli::GuardedMemory::Side::end);
+  const measure::GuardedMemory memory(width * sizeof(float), sizeof(float), measure::GuardedMemory::Side::end);
   auto* const y = reinterpret_cast<float*>(memory.data());
   const int file = memfd_create("piece", 0);
   ASSERT_EQ(ftruncate(file, piece * sizeof(float)), 0);

@@ -1,13 +1,14 @@
 // The spellings that docs/frameworks.md gives for the conventions of other systems.
 #include <cmath>
 
+#include "templates/operators.h"
 #include "tests/support.h"
 #include "tests/templates/run_on.h"
 
 namespace cj::test {
 namespace {
 
-using cli::Array;
+using measure::Array;
 using ::testing::Each;
 using ::testing::ElementsAre;
 
@@ -38,7 +39,7 @@ TEST(Deeplearning4j, SpatialDropoutDropsWholePlanes) {
 }
 
 TEST(Deeplearning4j, DropConnectMasksTheFilterAndItsGradientAlike) {
-  const cli::Arrays given{{"x", Array(108, 3)}, {"dy", Array(108, 3)}, {"seed", {5}}, {"keep", {0.5}}};
+  const measure::Arrays given{{"x", Array(108, 3)}, {"dy", Array(108, 3)}, {"seed", {5}}, {"keep", {0.5}}};
   const Array w = run_on("dropout input=4x3x3x3 rescale=0", given)["y"];
   EXPECT_THAT(w, ::testing::AllOf(Each(::testing::AnyOf(0, 3)), ::testing::IsSupersetOf({0.0, 3.0})));
   EXPECT_EQ(run_on("dropout input=4x3x3x3 rescale=0 pass=backward", given)["dx"], w);

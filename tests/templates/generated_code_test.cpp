@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "compiler/cpu.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/print.h"
-#include "runtime/cli/problem_list.h"
-#include "runtime/files.h"
-#include "runtime/specializer.h"
+#include "compiler/target/cpu.h"
+#include "runtime/host/files.h"
+#include "runtime/jit/specializer.h"
+#include "runtime/tools/lists/problem_list.h"
+#include "templates/operators.h"
 #include "tests/compiler/spills.h"
 #include "tests/support.h"
 
@@ -20,7 +21,7 @@ TEST(GeneratedCode, MatchesTheGoldenFiles) {
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/tests/templates/golden")) {
     const std::string golden = read_file(entry.path());
     const std::vector<std::string_view> lines = split(golden, '\n');
-    const ir::Program program = lowered_program(*parse_problem(lines.at(0)), lines.at(1), x86::avx2_target());
+    const ir::Program program = lowered_program(*parse_problem(lines.at(0)), lines.at(1), avx2_target());
     const std::string text = fmt::format("{}\n{}\n\n{}", lines[0], lines[1], ir::to_string(program));
     if (std::getenv("CONVJIT_TEST_REWRITE")) write_file(entry.path(), text);
     EXPECT_EQ(text, golden) << entry.path();
@@ -30,7 +31,7 @@ TEST(GeneratedCode, MatchesTheGoldenFiles) {
 }
 
 TEST(GeneratedCode, DepthwiseFilterGradientsFetchAheadOnlyWhenFar) {
-  const Target target = x86::avx512_target();
+  const Target target = avx512_target();
   for (const char* window : {"kernel=3 pad=1", "kernel=3 stride=2", "kernel=5 pad=2", "kernel=7 stride=2 pad=3"}) {
     for (const int batch : {1, 24}) {
       const auto problem = parse_problem(fmt::format(
@@ -94,7 +95,7 @@ TEST(GeneratedCode, ManyPlanesBeyondADistantCacheAreStagedInLongRuns) {
 
 TEST(GeneratedCode, OnlyLargeOutputsThatAreNotReadPassTheCachesBy) {
   const auto streams = [](const std::string& text) {
-    return default_ir(text, x86::avx512_target()).find("streamed") != std::string::npos;
+    return default_ir(text, avx512_target()).find("streamed") != std::string::npos;
   };
   EXPECT_TRUE(streams("prelu input=64x64x64x64"));
   EXPECT_FALSE(streams("prelu input=64x64x64x64 accumulate=1"));
@@ -106,8 +107,8 @@ void for_each_layer(const std::function<void(const Problem&, const ir::Program&,
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/bench/workloads")) {
     if (entry.path().stem() == "pooling" || entry.path().stem() == "companions") continue;
     for (const std::string layout : {" layout=nhwc", " layout=nchw"}) {
-      for (const cli::ListedProblem& listed : cli::parse_problem_list(read_file(entry.path()), "list", keys + layout)) {
-        for (const Target& target : {x86::avx2_target(), x86::avx512_target()}) {
+      for (const ListedProblem& listed : parse_problem_list(read_file(entry.path()), "list", keys + layout)) {
+        for (const Target& target : {avx2_target(), avx512_target()}) {
           const std::string schedule = listed.problem->candidates(target, 1).front().schedule;
           SCOPED_TRACE(
               fmt::format("{}  {}  {} registers", listed.problem->canonical(), schedule, target.vector_registers));
@@ -121,9 +122,11 @@ void for_each_layer(const std::function<void(const Problem&, const ir::Program&,
 
 TEST(GeneratedCode, NoTunedHotLoopSpills) {
   const auto check = [](const Problem&, const ir::Program& program, const Target& target) {
-    x86::Function function = x86::select(program, program.stages.back(), target);
-    x86::allocate(function, x86::general_register_count, target.vector_registers);
-    EXPECT_EQ(hot_spills(function), 0);
+    for (const ir::Stage& stage : program.stages) {
+      x86::Function function = x86::select(program, stage, target);
+      x86::allocate(function, x86::general_register_count, target.vector_registers);
+      EXPECT_EQ(hot_spills(function), 0) << stage.name;
+    }
   };
   for_each_layer(check, "w.constant=1");
   for_each_layer(check, "pass=backward_data");
@@ -141,7 +144,7 @@ TEST(GeneratedCode, ScratchDoesNotGrowWithTheImage) {
 TEST(GeneratedCode, StrictMathExcludesWinograd) {
   const auto winograd_count = [](const std::string& math) {
     const auto problem = parse_problem("conv input=1x64x56x56 filters=64 kernel=3 w.constant=1 math=" + math);
-    return std::ranges::count_if(problem->candidates(x86::avx2_target(), 10000),
+    return std::ranges::count_if(problem->candidates(avx2_target(), 10000),
                                  [](const Candidate& c) { return c.schedule.starts_with("winograd"); });
   };
   EXPECT_GT(winograd_count("fast"), 0);

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "runtime/cli/problem_list.h"
+#include "runtime/tools/lists/problem_list.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/random_problem.h"
 
@@ -12,7 +12,7 @@ namespace cj::test {
 inline std::string random_gpu_problem(Family family, int seed, double products) {
   const std::array keys{"type=f32", "type=f16", "type=f64", "type=bf16",
                         family < Family::pooling ? "type=f32 math=tf32" : "type=f32"};
-  return cli::with_keys(random_problem(family, seed, products), keys[seed % keys.size()]);
+  return with_keys(random_problem(family, seed, products), keys[seed % keys.size()]);
 }
 
 /// The variant, and those of its features that have code of their own.

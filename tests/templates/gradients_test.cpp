@@ -1,13 +1,16 @@
 // The passes against one another, with no reference between them.
 #include <numeric>
 
+#include "templates/operators.h"
 #include "tests/templates/random_problem.h"
 #include "tests/templates/run_on.h"
 
 namespace cj::test {
 namespace {
 
-double dot(const cli::Array& a, const cli::Array& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+double dot(const measure::Array& a, const measure::Array& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
 
 std::string small_problem(Random& random, Family family) {
   while (true) {
@@ -22,7 +25,7 @@ TEST(Gradients, ThePassesOfAConvolutionAreAdjoint) {
   for (int seed = 0; seed < cases(200, 3000); ++seed) {
     Random random(seed);
     const std::string problem = small_problem(random, seed % 2 == 0 ? Family::forward : Family::transposed);
-    cli::Arrays data = run_on(problem + " pass=backward_filter", {});
+    measure::Arrays data = run_on(problem + " pass=backward_filter", {});
     data.merge(run_on(problem + " pass=backward_data", {{"dy", data["dy"]}}));
     data.merge(run_on(problem, data));
     const double product = dot(data["y"], data["dy"]);
@@ -37,8 +40,8 @@ TEST(Gradients, SharedSumsDoNotDependOnTheOrderOfTasks) {
       specialize(*parse_problem("conv input=6x16x40x40 filters=16 kernel=3 bias=1 pass=backward_filter"),
                  parse_options("threads=3"));
   ASSERT_THAT(kernel->schedule, HasSubstr("parts=3"));
-  const cli::Arrays tensors = cli::random_tensors(kernel->arguments, 1);
-  const cli::Trial together(kernel, tensors), backwards(kernel, tensors);
+  const measure::Arrays tensors = measure::random_tensors(kernel->arguments, 1);
+  const measure::Trial together(kernel, tensors), backwards(kernel, tensors);
   together.run();
   const cj_parallel_for last_first = [](void*, int64_t count, cj_task task, void* closure) {
     while (count > 0) task(closure, --count);
@@ -50,18 +53,18 @@ TEST(Gradients, SharedSumsDoNotDependOnTheOrderOfTasks) {
 }
 
 /// Moves one input along a random direction, and compares the change in sum(y * dy) with its gradient.
-void expect_slope(const std::string& problem, cli::Arrays data, const std::string& input) {
+void expect_slope(const std::string& problem, measure::Arrays data, const std::string& input) {
   constexpr double step = 1e-8;
   std::mt19937_64 generator(data[input].size());
-  cli::Array direction(data[input].size());
+  measure::Array direction(data[input].size());
   for (double& number : direction) number = generator() % 2 == 0 ? 1 : -1;
   const auto moved_by = [&](double distance) {
-    cli::Arrays moved = data;
+    measure::Arrays moved = data;
     for (size_t i = 0; i < direction.size(); ++i) moved[input][i] += distance * direction[i];
     return run_on(problem, moved)["y"];
   };
-  const cli::Array above = moved_by(step), below = moved_by(-step);
-  cli::Array slopes(above.size());
+  const measure::Array above = moved_by(step), below = moved_by(-step);
+  measure::Array slopes(above.size());
   for (size_t i = 0; i < slopes.size(); ++i) slopes[i] = above[i] == below[i] ? 0 : (above[i] - below[i]) / (2 * step);
   EXPECT_NEAR(dot(data["d" + input], direction), dot(slopes, data["dy"]), 1e-4 * (1 + std::sqrt(dot(slopes, slopes))))
       << problem << ", " << input;
@@ -71,7 +74,7 @@ TEST(Gradients, ConvolutionMatchesFiniteDifferences) {
   for (int seed = 0; seed < cases(60, 1000); ++seed) {
     Random random(seed);
     const std::string problem = small_problem(random, seed % 2 == 0 ? Family::forward : Family::transposed) + " bias=1";
-    cli::Arrays data = run_on(problem, {});
+    measure::Arrays data = run_on(problem, {});
     data.merge(run_on(problem + " pass=backward_filter", data));
     data.merge(run_on(problem + " pass=backward_data", data));
     for (const char* input : {"x", "w", "bias"}) expect_slope(problem, data, input);
@@ -83,7 +86,7 @@ TEST(Gradients, PoolingMatchesFiniteDifferences) {
     Random random(seed);
     const std::string problem = small_problem(random, Family::pooling);
     if (problem.find("eps=") != std::string::npos) continue;  // it bends the gradient on purpose
-    cli::Arrays data = run_on(problem, {});
+    measure::Arrays data = run_on(problem, {});
     data.merge(run_on(problem + " pass=backward", data));
     expect_slope(problem, data, "x");
   }

@@ -1,10 +1,11 @@
 // Each output depends on its own window alone, on data that is far from normal, under every kind of schedule.
+#include "templates/operators.h"
 #include "tests/templates/checker.h"
 
 namespace cj::test {
 namespace {
 
-using cli::Array;
+using measure::Array;
 using ::testing::IsSupersetOf;
 
 /// The input and the filter of a forward or a backward-data pass.
@@ -31,7 +32,7 @@ class Layer {
   }
 
   Data normal_data(int seed = 1) const {
-    const cli::Arrays all = cli::random_tensors(problem_->arguments(), seed);
+    const measure::Arrays all = measure::random_tensors(problem_->arguments(), seed);
     const auto extents = [&](std::string_view name) {
       const auto holds_it = [&](const Argument& one) { return !one.is_pattern() && one.tensor_name() == name; };
       return std::ranges::find_if(problem_->arguments(), holds_it)->layout.extents;
@@ -63,18 +64,18 @@ class Layer {
   Array run(const std::string& schedule, const Data& data) {
     std::shared_ptr<const Kernel>& kernel = kernels_[options_.schedule = schedule];
     if (!kernel) kernel = specialize(*problem_, options_);
-    const cli::Trial trial(kernel, tensors(data.x, data.w));
+    const measure::Trial trial(kernel, tensors(data.x, data.w));
     trial.run();
     return trial.read(result());
   }
   Array exact(const Array& x, const Array& w) const {
-    return cli::reference(*problem_, tensors(x, w)).at(result()).values;
+    return measure::reference(*problem_, tensors(x, w)).at(result()).values;
   }
 
   /// Under each schedule: within the bound on every output, and not finite exactly where the plain sum is not.
   void check(Data data, double tolerance = 1) {
     for (Array* array : {&data.x, &data.w}) {
-      for (double& number : *array) number = cli::rounded_to(problem_->scalar(), number);
+      for (double& number : *array) number = measure::rounded_to(problem_->scalar(), number);
     }
     const Array expected = exact(data.x, data.w), bounds = bounds_for(data);
     for (const std::string& schedule : schedules()) {
@@ -91,8 +92,8 @@ class Layer {
  private:
   std::string source() const { return is_forward_ ? "x" : "dy"; }
   std::string result() const { return is_forward_ ? "y" : "dx"; }
-  cli::Arrays tensors(const Array& x, const Array& w) const {
-    cli::Arrays all = others_;
+  measure::Arrays tensors(const Array& x, const Array& w) const {
+    measure::Arrays all = others_;
     all[source()] = x;
     all["w"] = w;
     return all;
@@ -118,7 +119,7 @@ class Layer {
   std::unique_ptr<const Problem> problem_;
   Options options_;
   bool is_forward_;
-  cli::Arrays others_ = cli::random_tensors(problem_->arguments(), 1);
+  measure::Arrays others_ = measure::random_tensors(problem_->arguments(), 1);
   std::map<std::string, std::shared_ptr<const Kernel>> kernels_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "templates/operators.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/random_problem.h"
 
@@ -49,7 +50,7 @@ TEST(MergedPhases, AreNotOfferedWhereTheirSumsWouldTakeMuchScratch) {
   const auto offers = [](const char* type) {
     const std::string problem =
         fmt::format("conv input=150x3x224x224 filters=16 kernel=4 stride=2 pass=backward_data type={}", type);
-    return !merged_among(parse_problem(problem)->candidates(x86::avx2_target(), 100000)).empty();
+    return !merged_among(parse_problem(problem)->candidates(avx2_target(), 100000)).empty();
   };
   EXPECT_TRUE(offers("f32"));
   EXPECT_FALSE(offers("f64"));

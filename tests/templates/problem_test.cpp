@@ -1,5 +1,6 @@
-#include "templates/problem.h"
+#include "templates/operator/problem.h"
 
+#include "templates/operators.h"
 #include "templates/pool/problem.h"
 #include "tests/templates/random_problem.h"
 

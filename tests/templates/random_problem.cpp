@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "templates/operators.h"
+
 namespace cj::test {
 namespace {
 

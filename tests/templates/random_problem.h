@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/problem.h"
+#include "templates/operator/problem.h"
 #include "tests/support.h"
 
 namespace cj::test {

@@ -1,4 +1,5 @@
 // Every route of a sparse kernel must give the dense result.
+#include "templates/operators.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/random_problem.h"
 #include "tests/templates/run_on.h"
@@ -48,8 +49,8 @@ TEST(SparseOperands, AreNeverExpandedWhole) {
 }
 
 TEST(SparseOperands, AnAbsentElementIsZeroToAMaximum) {
-  const cli::Arrays after = run_on("maxpool input=1x1x6 kernel=2 x.format=csr indices=flat count_nonzeros=1",
-                                   {{"x", {-1, 0, -2, -3, 0, NAN}}});
+  const measure::Arrays after = run_on("maxpool input=1x1x6 kernel=2 x.format=csr indices=flat count_nonzeros=1",
+                                       {{"x", {-1, 0, -2, -3, 0, NAN}}});
   EXPECT_THAT(after.at("y"), ElementsAre(0, -2, ::testing::IsNan()));
   EXPECT_THAT(after.at("indices"), ElementsAre(1, 2, 5));
   EXPECT_THAT(after.at("nonzeros"), ElementsAre(2));

@@ -1,4 +1,4 @@
-#include "templates/conv/variants/toom_cook.h"
+#include "templates/conv/winograd/toom_cook.h"
 
 #include <cmath>
 

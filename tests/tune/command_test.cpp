@@ -3,7 +3,8 @@
 #include <sched.h>
 
 #include "compiler/ir/count.h"
-#include "runtime/cli/page.h"
+#include "runtime/tools/cli/page.h"
+#include "templates/operators.h"
 #include "tests/tune/made_up.h"
 
 namespace cj::test {
@@ -226,9 +227,8 @@ TEST_F(Tuning, FailuresNameTheirCauseAndLoseNothing) {
 }
 
 TEST(ReportPage, WinogradsMethodStaysUnderTheRoof) {
-  const Target target = x86::avx2_target();
-  const cli::ListedProblem listed{"layer",
-                                  parse_problem("conv input=1x128x24x24 filters=128 kernel=3 pad=1 w.constant=1")};
+  const Target target = avx2_target();
+  const ListedProblem listed{"layer", parse_problem("conv input=1x128x24x24 filters=128 kernel=3 pad=1 w.constant=1")};
   const std::string winograd = "winograd:down=4,across=4,tile=6,vectors=2,panels=1,depth=1,rows=24,columns=24,tasks=1";
   // It has a quarter of the multiplications, and the transforms.
   const double done = ir::count_operations(listed.problem->build(winograd, target)),
@@ -244,9 +244,9 @@ TEST(ReportPage, WinogradsMethodStaysUnderTheRoof) {
 
 TEST(ReportPage, NamesStayText) {
   const std::string name = "<script>alert(\"&\")</script>";
-  const cli::ListedProblem listed{name, parse_problem(small_problem), 3};
+  const ListedProblem listed{name, parse_problem(small_problem), 3};
   const std::string page =
-      cli::report_page(name, name, x86::avx2_target(),
+      cli::report_page(name, name, avx2_target(),
                        {{{listed, made_up_record(name)}, {listed, std::nullopt, false, Error(Fault::internal, name)}},
                         {1e11, 1e11, 1e10}});
   EXPECT_THAT(page, HasSubstr("<summary>&#60;script&#62;alert(&#34;&#38;&#34;)"));

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "runtime/records.h"
-#include "templates/problem.h"
+#include "runtime/records/records.h"
+#include "templates/operator/problem.h"
+#include "templates/operators.h"
 
 namespace cj::test {
 

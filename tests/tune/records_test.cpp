@@ -3,7 +3,8 @@
 #include <convjit/convjit.hpp>
 #include <thread>
 
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
+#include "templates/operators.h"
 #include "tests/command.h"
 #include "tests/tune/made_up.h"
 

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <thread>
 
-#include "compiler/environment.h"
-#include "runtime/specializer.h"
+#include "compiler/support/environment.h"
+#include "runtime/jit/specializer.h"
 
 namespace cj::test {
 namespace {

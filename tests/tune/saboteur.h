@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/tune/worker.h"
+#include "runtime/tools/tune/worker.h"
 
 namespace cj::test {
 

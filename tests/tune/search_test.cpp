@@ -1,9 +1,9 @@
 // The search, on a meter whose times are made up.
-#include "runtime/tune/search.h"
+#include "runtime/tools/tune/search.h"
 
 #include <cmath>
 
-#include "runtime/tune/neighbours.h"
+#include "runtime/tools/tune/neighbours.h"
 #include "tests/support.h"
 
 namespace cj::test {

@@ -1,5 +1,5 @@
 // Sessions whose workers are this program, with planted candidates.
-#include "runtime/tune/session.h"
+#include "runtime/tools/tune/session.h"
 
 #include "tests/scratch_folder.h"
 #include "tests/support.h"
@@ -17,7 +17,7 @@ class Planted : public ::testing::TestWithParam<const char*>, tune::Observer {
 
   /// The harms go to the cost model's best schedules, in its order.
   tune::Job tune_with(const std::vector<std::string>& harms, double budget) {
-    const std::vector<cli::ListedProblem> list = cli::list_or_problem(GetParam(), "");
+    const std::vector<ListedProblem> list = list_or_problem(GetParam(), "");
     const Options options = parse_options("threads=1");
     std::string plot;
     for (size_t i = 0; const Candidate& candidate : list[0].problem->candidates(options.target, harms.size()))
@@ -61,17 +61,17 @@ INSTANTIATE_TEST_SUITE_P(Problems, Planted,
                                            "conv input=1x64x44x44 filters=64 kernel=3 layout=nhwc accumulate=1"));
 
 TEST(Shards, CoverAListOnceWhetherCountedFromZeroOrOne) {
-  const auto list = cli::parse_problem_list(read_file(SOURCE_DIR "/bench/workloads/resnet50.txt"), "list");
+  const auto list = parse_problem_list(read_file(SOURCE_DIR "/bench/workloads/resnet50.txt"), "list");
   for (const int64_t count : {1, 4, 40}) {
     for (const int64_t first : {0, 1}) {
       std::multiset<int> lines;
       for (int64_t number = first; number < first + count; ++number) {
-        const std::vector<cli::ListedProblem> shard = tune::shard_of(list, {number, count});
-        for (const cli::ListedProblem& listed : shard) lines.insert(listed.line);
+        const std::vector<ListedProblem> shard = tune::shard_of(list, {number, count});
+        for (const ListedProblem& listed : shard) lines.insert(listed.line);
         EXPECT_TRUE(count != 4 || (shard.size() >= 4 && shard.size() <= 7)) << shard.size();
       }
       EXPECT_EQ(lines.size(), list.size());
-      for (const cli::ListedProblem& listed : list) EXPECT_EQ(lines.count(listed.line), 1U);
+      for (const ListedProblem& listed : list) EXPECT_EQ(lines.count(listed.line), 1U);
     }
   }
 }

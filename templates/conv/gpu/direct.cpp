@@ -1,5 +1,5 @@
 // y straight from memory, for depthwise layers and others with too few channels or filters to fill a tile.
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/gpu/patch.h"
 #include "templates/conv/output.h"
 

@@ -1,7 +1,7 @@
 // y, or w, as a matrix product.
 #include <fmt/format.h>
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/gpu/matrices.h"
 #include "templates/conv/output.h"
 #include "templates/gpu/cost.h"

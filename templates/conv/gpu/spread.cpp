@@ -1,8 +1,8 @@
 // x from y for strided depthwise layers, in one launch. A thread has a vector of channels in every phase.
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/patches.h"
 #include "templates/conv/gpu/patch.h"
 #include "templates/conv/output.h"
-#include "templates/patches.h"
 
 namespace cj::conv {
 namespace {

@@ -1,6 +1,6 @@
 #include "templates/conv/gradient/direct.h"
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 
 namespace cj::conv::gradient {
 namespace {
@@ -62,7 +62,7 @@ class Writer : Direct {
     Builder& builder = *pass.x.builder;
     const Box& box = pass.visit.pixels;
     const auto inside = [&](int d, const Builder::IndexedBody& next) {
-      const auto [begin, end] = conv_.window[d].outputs_inside(builder, box[d], tile.origin[d]);
+      const auto [begin, end] = outputs_inside(builder, conv_.window[d], box[d], tile.origin[d]);
       builder.loop(begin, end, next);
     };
     inside(dim::depth, [&](const Index& plane) {

@@ -1,8 +1,8 @@
 // Outer products of pixels of x and y: vectors from one of them, times broadcasts from the other.
 #pragma once
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/gradient/reduction.h"
-#include "templates/copy.h"
 
 namespace cj::conv::gradient {
 

@@ -1,7 +1,7 @@
 // The schedules of the direct gradient that are worth a look, and what each should cost.
 #include <numeric>
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/gradient/direct.h"
 #include "templates/conv/stager.h"
 

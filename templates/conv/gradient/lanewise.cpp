@@ -1,6 +1,6 @@
 #include "templates/conv/gradient/lanewise.h"
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 
 namespace cj::conv::gradient {
 namespace {
@@ -61,7 +61,7 @@ class Writer : Lanewise {
     const int64_t across = weights.extents[dim::width], taps = weights.extents[dim::height] * across;
     const RegisterTile sums(builder, type_, copies(choice_), tile.filters * taps);
     const auto [first_plane, end] =
-        conv_.window[dim::depth].outputs_inside(builder, box[dim::depth], weights.origin[dim::depth]);
+        outputs_inside(builder, conv_.window[dim::depth], box[dim::depth], weights.origin[dim::depth]);
     builder.loop(first_plane, end, [&](const Index& plane) {
       even_tiles(builder, box[dim::height], choice_.planar ? choice_.patch : 1, [&](const Span& rows) {
         const auto add = [&](const Span& columns) {

@@ -2,8 +2,8 @@
 // groups, or else neighbouring columns, which are added up at the end.
 #pragma once
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/gradient/reduction.h"
-#include "templates/copy.h"
 
 namespace cj::conv::gradient {
 

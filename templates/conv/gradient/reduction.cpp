@@ -1,6 +1,6 @@
 #include "templates/conv/gradient/reduction.h"
 
-#include "templates/copy.h"
+#include "templates/blocks/copy.h"
 
 namespace cj::conv::gradient {
 
@@ -138,6 +138,13 @@ void Reduction::write(const Site& site, const std::string& name, const Layout& s
   };
   // The last element may be a whole vector.
   write(site, name, sums.span() + ir::max_lanes, adder, [&] { return finisher; });
+}
+
+std::pair<Index, Index> outputs_inside(Builder& builder, const Axis& axis, const Span& outputs, const Index& tap) {
+  if (!axis.is_padded()) return {outputs.begin, outputs.begin + outputs.size};
+  const Index ahead = Index(axis.stride - 1) - axis.position(0, tap);
+  const Index begin = builder.max(outputs.begin, builder.divide(ahead, axis.stride));
+  return {begin, builder.min(outputs.begin + outputs.size, builder.divide(ahead + axis.input, axis.stride))};
 }
 
 }  // namespace cj::conv::gradient

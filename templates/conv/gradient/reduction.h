@@ -5,9 +5,12 @@
 
 #include "templates/conv/boxes.h"
 #include "templates/conv/stager.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv::gradient {
+
+/// The first of `outputs` for which a tap reads the input, and the end of those.
+std::pair<Index, Index> outputs_inside(Builder& builder, const Axis& axis, const Span& outputs, const Index& tap);
 
 /// x is y, and the window has one tap: so y can be staged and transformed as x is.
 Convolution reading_y(const Convolution& conv);

@@ -2,10 +2,10 @@
 // and transform the sums back to taps.
 #include <numeric>
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
 #include "templates/conv/gradient/reduction.h"
-#include "templates/conv/variants/spectrum.h"
-#include "templates/copy.h"
+#include "templates/conv/winograd/spectrum.h"
 
 namespace cj::conv::gradient {
 namespace {

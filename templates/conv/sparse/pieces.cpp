@@ -1,6 +1,6 @@
 #include "templates/conv/sparse/pieces.h"
 
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

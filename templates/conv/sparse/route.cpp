@@ -1,12 +1,12 @@
 #include "templates/conv/sparse/route.h"
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/backward_data.h"
 #include "templates/conv/backward_filter.h"
 #include "templates/conv/forward.h"
 #include "templates/conv/sparse/scatter.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
-#include "templates/sweep.h"
+#include "templates/operator/sweep.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -1,9 +1,9 @@
 #include "templates/conv/sparse/scatter.h"
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
 #include "templates/conv/output.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "templates/conv/sparse/route.h"
-#include "templates/cost.h"
-#include "templates/sweep.h"
+#include "templates/operator/sweep.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

@@ -3,8 +3,8 @@
 // filter, or they meet a dense one.
 #pragma once
 
+#include "templates/blocks/csr.h"
 #include "templates/conv/variant.h"
-#include "templates/csr.h"
 
 namespace cj::conv {
 

@@ -1,6 +1,6 @@
 #include "templates/conv/variants/depthwise.h"
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/conv/stager.h"
 

@@ -1,9 +1,9 @@
 // One filter for each channel: vectors of channels, for a patch of outputs that share their inputs.
 #pragma once
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/boxes.h"
 #include "templates/conv/panels.h"
-#include "templates/copy.h"
 
 namespace cj::conv {
 

@@ -1,10 +1,10 @@
 // Vectors of filters times broadcast pixels, for a tile of neighbouring columns.
 #pragma once
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/boxes.h"
 #include "templates/conv/panels.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 

@@ -1,7 +1,7 @@
 // The register tiles of the direct variant, over one box. The caller has staged the inputs, and takes the sums.
 #pragma once
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/conv/variants/direct.h"
 

@@ -1,6 +1,6 @@
 // A convolution of no channels: a phase of a gradient that no tap reaches.
+#include "templates/blocks/copy.h"
 #include "templates/conv/output.h"
-#include "templates/copy.h"
 #include "templates/gpu/cost.h"
 
 namespace cj::conv {

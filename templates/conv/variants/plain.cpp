@@ -1,5 +1,5 @@
 // The definitions of y, x and w as loop nests, one element at a time. They accept every problem.
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/gpu/cost.h"
 

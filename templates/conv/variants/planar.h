@@ -1,10 +1,10 @@
 // Vectors of pixels times broadcast weights: for planes in memory, and for few filters or channels in a group.
 #pragma once
 
+#include "templates/blocks/copy.h"
 #include "templates/conv/boxes.h"
 #include "templates/conv/panels.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 

@@ -1,9 +1,9 @@
 // The schedules of the planar variant that are worth a look, and what each should cost.
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
 #include "templates/conv/output.h"
 #include "templates/conv/stager.h"
 #include "templates/conv/variants/planar.h"
-#include "templates/cost.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

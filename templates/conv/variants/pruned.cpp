@@ -2,13 +2,13 @@
 // and each entry multiplies a tile of pixels.
 #include <fmt/format.h>
 
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
+#include "templates/blocks/csr.h"
 #include "templates/conv/boxes.h"
 #include "templates/conv/output.h"
 #include "templates/conv/stager.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
-#include "templates/csr.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

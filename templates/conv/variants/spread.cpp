@@ -1,14 +1,14 @@
 // x of a strided depthwise convolution, with all its phases at once. It is bound by memory, and would
 // otherwise pass over y and x once for each phase.
-#include "templates/contraction.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
+#include "templates/blocks/patches.h"
+#include "templates/blocks/port.h"
 #include "templates/conv/backward_data.h"
 #include "templates/conv/boxes.h"
 #include "templates/conv/output.h"
 #include "templates/conv/panels.h"
-#include "templates/copy.h"
-#include "templates/cost.h"
-#include "templates/patches.h"
-#include "templates/port.h"
+#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {

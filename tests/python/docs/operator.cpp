@@ -1,6 +1,6 @@
 // Runs the operator that docs/architecture.md writes, which the test puts in example.h.
 #include "example.h"
-#include "runtime/specializer.h"
+#include "runtime/jit/specializer.h"
 
 int main() {
   const auto problem = cj::companions::scale(cj::split_words("input=1x1x3 factor=2.5"));

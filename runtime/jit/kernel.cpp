@@ -1,0 +1,114 @@
+#include "runtime/jit/kernel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <exception>
+
+#include "runtime/host/executor.h"
+#include "runtime/jit/checks.h"
+#include "runtime/jit/packed.h"
+#include "runtime/jit/statistics.h"
+#include "runtime/memory/scratch.h"
+
+namespace cj {
+namespace {
+
+constexpr size_t most_arguments = 16;
+
+/// Keeps a task's exception from crossing the parallel-for, which may be C.
+struct StageCall {
+  const Executable& code;
+  size_t stage;
+  void* const* pointers;
+  std::atomic_flag has_failed{};
+  std::exception_ptr failure{};
+
+  static void run_task(void* closure, int64_t task) {
+    auto& call = *static_cast<StageCall*>(closure);
+    try {
+      call.code.run_task(call.stage, call.pointers, task);
+    } catch (...) {
+      if (!call.has_failed.test_and_set()) call.failure = std::current_exception();
+    }
+  }
+};
+
+void run_stage(const Kernel& kernel, size_t stage, void* const* pointers, const cj_execution* how) {
+  const int64_t tasks = kernel.stages[stage].tasks;
+  if (tasks == 1) return kernel.code->run_task(stage, pointers, 0);
+  StageCall call{*kernel.code, stage, pointers};
+  const cj_execution given = how ? *how : cj_execution{};
+  (given.parallel_for ? given.parallel_for : run_in_parallel)(given.context, tasks, StageCall::run_task, &call);
+  if (call.failure) std::rethrow_exception(call.failure);
+}
+
+/// Times the stages unless `seconds` is empty.
+void run_stages(const Kernel& kernel, ir::Phase phase, std::span<void*> pointers, const cj_execution* how,
+                std::span<double> seconds) {
+  if (kernel.module) return kernel.module->run(phase, pointers, kernel.arguments.back().bytes(), how, seconds);
+  const auto holds = [&](const Kernel::Gate& gate) {
+    return gate.range.contains(static_cast<const int64_t*>(pointers[gate.argument])[gate.element]);
+  };
+  for (size_t stage = 0; stage < kernel.stages.size(); ++stage) {
+    if (kernel.stages[stage].phase != phase || !std::ranges::all_of(kernel.stages[stage].gates, holds)) continue;
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = seconds.empty() ? Clock::time_point() : Clock::now();
+    run_stage(kernel, stage, pointers.data(), how);
+    if (!seconds.empty()) seconds[stage] = std::chrono::duration<double>(Clock::now() - start).count();
+  }
+}
+
+}  // namespace
+
+size_t Kernel::index_of(std::string_view name) const {
+  const auto found = std::ranges::find(arguments, name, &Argument::name);
+  if (found != arguments.end()) return found - arguments.begin();
+  std::vector<std::string_view> names;
+  names.reserve(arguments.size());
+  for (const Argument& argument : arguments) names.emplace_back(argument.name);
+  fail(Fault::invalid, "the problem has no argument '{}'; {}", printable(name), suggestion(name, names));
+}
+
+size_t Kernel::bytes() const {
+  return sizeof(Kernel) + problem.size() + schedule.size() + origin.size() + note.size() +
+         arguments.size() * sizeof(Argument) + stages.size() * sizeof(Stage) + (code ? code->bytes() : module->bytes());
+}
+
+void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {
+  if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
+  if (!pointers) fail(Fault::invalid, "the array of arguments is null");
+  check_pointers(arguments, phase, pointers, device());
+  if (code) check_contents(arguments, phase, pointers);
+
+  if (arguments.size() > most_arguments)
+    fail(Fault::internal, "a kernel has {} arguments, and there is room for {}", arguments.size(), most_arguments);
+  std::array<void*, most_arguments> room{};
+  const std::span<void*> complete(room.data(), std::copy_n(pointers, arguments.size(), room.data()));
+  void* const packed = is_stamped ? pointers[arguments.size() - 2] : nullptr;
+  if (packed) {
+    phase == ir::Phase::run ? require_stamp(packed, packed_id) : write_stamp(packed, 0);
+    complete[arguments.size() - 2] = static_cast<std::byte*>(packed) + stamp_bytes;
+  }
+  std::vector<double> seconds(statistics::is_on.load(std::memory_order_relaxed) ? stages.size() : 0, -1);
+  const size_t missing = complete.back() ? 0 : arguments.back().bytes();
+  const auto run_in = [&](Workspace& workspace) {
+    if (workspace.device() != device())
+      fail(Fault::invalid, "workspace '{}' is not on the kernel's device", workspace.name());
+    workspace.in_scope([&] {
+      complete.back() = workspace.allocate(missing);
+      run_stages(*this, phase, complete, how, seconds);
+    });
+  };
+  if (missing > 0 && how && how->workspace) {
+    run_in(*how->workspace);
+  } else if (missing > 0 && code) {
+    run_in(*ThreadWorkspace());
+  } else {
+    run_stages(*this, phase, complete, how, seconds);
+  }
+  if (packed && phase == ir::Phase::prepare) write_stamp(packed, packed_id);
+  if (!seconds.empty()) statistics::count_call(*this, phase, seconds);
+}
+
+}  // namespace cj

@@ -1,0 +1,160 @@
+#include "runtime/jit/specializer.h"
+
+#include <chrono>
+
+#include "compiler/ir/walk.h"
+#include "runtime/host/log.h"
+#include "runtime/jit/backends.h"
+#include "runtime/jit/packed.h"
+#include "runtime/jit/statistics.h"
+
+namespace cj {
+namespace {
+
+void require_support(const Problem& problem, const Options& options) {
+  if (problem.is_sparse() && options.target.is_gpu())
+    fail(Fault::unsupported, "format=csr is not supported on a GPU; expand the tensor, or use a CPU back end");
+  if (const ir::Scalar scalar = problem.scalar(); ir::is_half(scalar) && !options.may_fall_back &&
+                                                  (options.backend == Backend::x86 || options.backend == Backend::llvm))
+    fail(Fault::unsupported,
+         "type={} is not supported on a CPU yet; use backend=cuda, an sm_ target or the interpreter",
+         ir::name_of(scalar));
+}
+
+std::span<const Record> records_of(const Problem& problem, const Options& options) {
+  return options.records ? options.records->of(problem.canonical()) : std::span<const Record>();
+}
+
+/// The best that reads one of the caller's packed forms, unless it is expected to be much slower than the default.
+std::string sharing_schedule(const Problem& problem, const Options& options) {
+  constexpr size_t most_tried = 48;
+  constexpr double most_slowdown = 1.25;
+  const std::vector<Candidate> candidates = problem.candidates(options.target, most_tried);
+  for (const auto& [schedule, cycles] : candidates) {
+    if (cycles > most_slowdown * candidates.front().cycles) break;
+    if (std::ranges::count(options.packed_ids, packed_id_of(problem.build(schedule, options.target))) > 0)
+      return schedule;
+  }
+  return candidates.front().schedule;
+}
+
+bool rounds_to_tf32(const ir::Program& program) {
+  bool rounds = false;
+  for (const ir::Stage& stage : program.stages) {
+    ir::walk(stage.body, [&](const ir::Statement& statement) {
+      const auto* product = std::get_if<ir::MatrixProduct>(&statement.node);
+      rounds |= product && program[product->a.first.buffer].scalar == ir::Scalar::f32;
+    });
+  }
+  return rounds;
+}
+
+Kernel::Stage runtime_stage(const ir::Program& program, const ir::Stage& stage) {
+  Kernel::Stage summary{stage.name, stage.phase, stage.tasks, {}, stage.is_sparse};
+  for (const auto& [address, range] : stage.gates) {
+    const ir::Buffer& buffer = program[address.buffer];
+    summary.gates.push_back(
+        {buffer.argument, buffer.byte_offset / ir::bytes_of(buffer.scalar) + address.offset.constant(), range});
+  }
+  return summary;
+}
+
+/// Moves the options on to the next back end, if they allow it and another may do better.
+void give_way(Kernel& kernel, Options& options, const Error& error) {
+  if (!options.may_fall_back || options.backend == Backend::interpreter || error.fault() == Fault::out_of_memory) throw;
+  const Backend failed =
+      std::exchange(options.backend, options.backend == Backend::x86 ? Backend::llvm : Backend::interpreter);
+  statistics::count_fallback();
+  kernel.note += fmt::format("{}{} gives way to {} for '{}': {}", kernel.note.empty() ? "" : "\n", name_of(failed),
+                             name_of(options.backend), kernel.problem, error.what());
+}
+
+void generate_code(Kernel& kernel, const ir::Program& program, Options options) {
+  const std::string label = fmt::format("{}  {}", options.isa, kernel.problem);
+  if (options.backend == Backend::cuda) {
+    kernel.module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device),
+                                                   options.target.gpu.generation, label);
+  }
+  while (!kernel.module && !kernel.code) {
+    try {
+      kernel.code = cpu_executable(program, options, label);
+    } catch (const Error& error) {
+      give_way(kernel, options, error);
+    }
+  }
+  kernel.backend = name_of(options.backend);
+  kernel.destination = options.destination();
+  for (const ir::Stage& stage : program.stages) {
+    if (kernel.code) map_if_asked(kernel.code->code_of(kernel.stages.size()), stage.name, kernel.problem);
+    kernel.stages.push_back(runtime_stage(program, stage));
+  }
+}
+
+}  // namespace
+
+std::string default_schedule(const Problem& problem, const Options& options) {
+  require_support(problem, options);
+  return problem.candidates(options.target, 1).front().schedule;
+}
+
+ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
+                            const passes::Observer& observe) {
+  try {
+    return passes::lower(problem.build(schedule, target), observe);
+  } catch (const Overflow&) {
+    fail(Fault::invalid, "the addresses in '{}' overflow 64 bits", problem.canonical());
+  } catch (const Error& error) {
+    fail(error.fault(), "schedule={}: {}", printable(schedule), error.what());
+  }
+}
+
+Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe) {
+  require_support(problem, options);
+  std::string note;
+  const auto plan = [&](const std::string& schedule, const std::string& origin, const Record* record = nullptr) {
+    return Plan{schedule, origin, record, note, lowered_program(problem, schedule, options.target, observe)};
+  };
+  if (!options.schedule.empty()) return plan(options.schedule, "option");
+  for (const Record& record : records_of(problem, options)) {
+    try {
+      if (record.hardware == Hardware::of(options))
+        return plan(record.tuned.schedule, "record " + record.place, &record);
+    } catch (const Error& error) {
+      if (note.empty())
+        note = fmt::format("{}: skipped a record that no longer builds ({})", record.place, error.what());
+    }
+  }
+  return plan(options.packed_ids.empty() ? default_schedule(problem, options) : sharing_schedule(problem, options),
+              "model");
+}
+
+bool is_settled(const Plan& plan, const Problem& problem, const Options& options) {
+  return plan.record && plan.record->untuned.schedule == default_schedule(problem, options);
+}
+
+std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
+  const auto start = std::chrono::steady_clock::now();
+  auto kernel = std::make_shared<Kernel>();
+  kernel->problem = problem.canonical();
+  const auto [schedule, origin, record, note, program] = plan_for(problem, options);
+  kernel->schedule = schedule;
+  kernel->origin = origin;
+  kernel->note = note;
+  generate_code(*kernel, program, options);
+
+  kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
+  kernel->arguments = problem.arguments();
+  make_room(kernel->arguments, program, options);
+  kernel->packed_id = packed_id_of(program);
+  kernel->is_stamped = is_stamped(program, options);
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
+    kernel->note_on_hardware = others.front().note_on_hardware();
+  if (const std::string skipped = kernel->note + kernel->note_on_hardware; !skipped.empty()) log_if_asked(skipped);
+  log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, schedule, origin, time.count()));
+  list_if_asked(kernel->problem, options.destination());
+  statistics::count_compilation(*kernel, time.count() / 1e3);
+  return kernel;
+}
+
+}  // namespace cj

@@ -1,0 +1,139 @@
+#include "runtime/options/options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "compiler/cuda/architecture.h"
+#include "runtime/cuda/device.h"
+#include "runtime/host/processors.h"
+#include "templates/problem/fields.h"
+
+namespace cj {
+namespace {
+
+constexpr auto keys = std::to_array<std::string_view>(
+    {"backend", "isa", "cpu", "threads", "device", "schedule", "fallback", "packed_id"});
+enum class BackendWord { automatic, x86, interpreter, cuda, llvm };
+constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "cuda", "llvm"};
+
+constexpr int offline_generation = 80;
+
+int generation_of(const Field& isa) {
+  const std::vector<int> generations = cuda::known_generations();
+  std::vector<std::string> names(generations.size());
+  std::ranges::transform(generations, names.begin(), cuda::isa_of);
+  return generations[isa.choice(std::vector<std::string_view>(names.begin(), names.end()))];
+}
+
+void resolve_gpu(const Fields& fields, bool uses_device, Options& options) {
+  const std::optional<Field> isa = fields.find("isa"), number = fields.find("device");
+  const int generation = isa ? generation_of(*isa) : offline_generation;
+  const int64_t wanted = number ? number->integer(0) : 0;
+  options.target = cuda::target_for(generation);
+  if (uses_device) {
+    const cuda::Device& device = cuda::Device::numbered(number ? wanted : cuda::Device::current_number());
+    if (isa && generation > device.gpu.generation)
+      isa->reject(fmt::format("is later than the {} of {}", cuda::isa_of(device.gpu.generation), device.name),
+                  Fault::unsupported);
+    options.device = device.number;
+    options.processor = device.name;
+    const Gpu asked = std::exchange(options.target.gpu, device.gpu);
+    if (isa) options.target.gpu.generation = asked.generation;
+    if (isa) options.target.gpu.has_matrix_units = asked.has_matrix_units;
+  }
+  options.isa = cuda::isa_of(options.target.gpu.generation);
+}
+
+void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Options& options) {
+  const std::optional<Field> named = fields.find("isa"), model = fields.find("cpu");
+  const bool is_automatic = fields.choice<BackendWord>("backend", backends) == BackendWord::automatic;
+  const bool wants_xbyak = options.backend == Backend::x86 && !is_automatic;
+  Isa isa = named ? static_cast<Isa>(named->choice(isa_names)) : processor.best;
+  if (named && wants_xbyak && !is_avx(isa)) named->reject("needs backend=llvm");
+  if (isa == Isa::none || (wants_xbyak && !is_avx(isa))) isa = Isa::avx2;
+  if (is_automatic && !is_avx(isa)) options.backend = Backend::llvm;
+  if (will_run && options.backend != Backend::interpreter && !processor.runs(isa)) {
+    constexpr std::array needs{"x86-64's instructions", "AVX2 and FMA", "AVX-512 F, BW, DQ and VL",
+                               "AArch64's instructions"};
+    fail(Fault::unsupported, "this processor ({}) lacks {}, which {} needs", processor.name,
+         needs.at(static_cast<size_t>(isa)), named ? fmt::format("isa={}", named->value) : "the x86 back end");
+  }
+  if (model && model->value != "host") options.cpu = model->value;
+  options.processor = processor.name;
+  options.isa = name_of(options.cpu_isa = isa);
+  options.target = target_for(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
+  // LLVM moves loads up, and would spill a tile that takes every register.
+  if (options.backend == Backend::llvm) --options.target.vector_registers;
+  options.target.threads = default_threads();
+}
+
+std::vector<std::uint64_t> packed_ids_of(const Field& field) {
+  std::vector<std::uint64_t> ids;
+  for (const std::string_view part : split(field.value, ',')) {
+    const auto [end, error] = std::from_chars(part.begin(), part.end(), ids.emplace_back());
+    if (error != std::errc() || end != part.end())
+      field.reject("must be decimal values of cj_packed_id, joined by commas");
+  }
+  return ids;
+}
+
+Options resolve(std::string_view text, const Cpu& processor, bool will_run) try {
+  require_short(text, "the text of the options");
+  const Fields fields(split_words(text), keys);
+  const auto backend = fields.choice<BackendWord>("backend", backends);
+  Options options{static_cast<Backend>(std::max(static_cast<int>(backend) - 1, 0))};
+  if (options.backend != Backend::cuda) fields.forbid("device", "applies only with backend=cuda");
+  const std::optional<Field> isa = fields.find("isa"), threads = fields.find("threads");
+  if (threads && threads->integer(1) > most_threads)
+    threads->reject(fmt::format("is out of range: the most is {}", most_threads));
+  const bool names_gpu = isa && isa->value.starts_with("sm_");
+  if (names_gpu && options.backend != Backend::cuda && options.backend != Backend::interpreter)
+    isa->reject("applies only with backend=cuda or backend=interpreter");
+
+  if (names_gpu || options.backend == Backend::cuda) {
+    fields.forbid("cpu", "does not apply to a GPU");
+    if (fields.flag("fallback")) fields.forbid("fallback", "does not apply to a GPU");
+    resolve_gpu(fields, will_run && options.backend == Backend::cuda, options);
+  } else {
+    resolve_cpu(fields, processor, will_run, options);
+    options.may_fall_back =
+        will_run && (fields.find("fallback") ? fields.flag("fallback") : backend == BackendWord::automatic);
+    if (threads) options.target.threads = threads->integer(1);
+  }
+  if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
+  if (const std::optional<Field> ids = fields.find("packed_id")) options.packed_ids = packed_ids_of(*ids);
+  return options;
+} catch (const Error& error) {
+  fail(error.fault(), "{}{}", error.fault() == Fault::invalid ? "options: " : "", error.what());
+}
+
+}  // namespace
+
+std::string_view name_of(Backend backend) { return backends[static_cast<size_t>(backend) + 1]; }
+
+std::string Options::destination() const {
+  const std::string workers =
+      backend == Backend::cuda ? fmt::format("device={}", device) : fmt::format("threads={}", target.threads);
+  return fmt::format("backend={} isa={}{}{} {}", name_of(backend), isa, cpu.empty() ? "" : " cpu=", cpu, workers);
+}
+
+std::string Options::canonical() const {
+  return destination() + (may_fall_back ? " fallback=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule +
+         (packed_ids.empty() ? "" : fmt::format(" packed_id={}", fmt::join(packed_ids, ",")));
+}
+
+Options parse_options(std::string_view text, const Cpu& processor) { return resolve(text, processor, true); }
+
+Options parse_options_offline(std::string_view text) { return resolve(text, host(), false); }
+
+const Cpu& cpu_named(std::string_view name) {
+  std::vector<std::string_view> names{"host"};
+  for (const Cpu& cpu : known_cpus()) names.emplace_back(cpu.name);
+  const size_t number = Field{"cpu", name}.choice(names);
+  return number == 0 ? host() : known_cpus()[number - 1];
+}
+
+}  // namespace cj

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/target/cpu.h"
+
+namespace cj {
+
+enum class Backend { x86, interpreter, cuda, llvm };
+std::string_view name_of(Backend backend);
+
+class Records;
+
+/// How to compile, with every default resolved.
+struct Options {
+  Backend backend = Backend::x86;
+  std::string isa;
+  bool may_fall_back = false;  // to the next back end, if one cannot compile
+  Isa cpu_isa = Isa::none;
+  std::string cpu;  // whose caches the target has; empty for the host's
+  int device = 0;
+  Target target;
+  std::string processor;                   // the name of the CPU or GPU, by which records know it
+  std::string schedule;                    // empty for a record's, or else the cost model's
+  std::vector<std::uint64_t> packed_ids;   // of the forms in which the caller has the filter already
+  std::shared_ptr<const Records> records;  // may be null
+
+  /// With no schedule: where the code is to run.
+  std::string destination() const;
+  std::string canonical() const;
+};
+
+Options parse_options(std::string_view text, const Cpu& processor = host());
+/// For code that will not run, and so needs neither a GPU nor the instructions.
+Options parse_options_offline(std::string_view text);
+
+/// Throws if it is not one of the known.
+const Cpu& cpu_named(std::string_view name);
+
+}  // namespace cj

@@ -1,0 +1,160 @@
+// A unit for CPUs: its stages, the choice among its targets, and the loop over tasks.
+#include <convjit/convjit.h>
+
+#include "compiler/llvm/source.h"
+#include "compiler/x86/x86.h"
+#include "runtime/jit/packed.h"
+#include "runtime/tools/aot/unit.h"
+
+namespace cj::aot {
+namespace {
+
+using llvm::integer;
+using llvm::Typed;
+using llvm::Writer;
+
+// The names that are not the user's hold a dot, which no C identifier does.
+void write_task_runner(Writer& out) {
+  out.function("internal void @run.task(ptr %closure, i64 %task) uwtable", [&] {
+    out.line("%both = load {{ptr, ptr}}, ptr %closure");
+    out.line("%code = extractvalue {{ptr, ptr}} %both, 0");
+    out.line("%arguments = extractvalue {{ptr, ptr}} %both, 1");
+    out.line("call void %code(ptr %arguments, i64 %task)");
+    out.line("ret void");
+  });
+}
+
+void run_stage(Writer& out, const std::string& code, int64_t tasks, const Typed& closure) {
+  const auto in_turn = [&] {
+    out.repeat(integer(0), integer(tasks),
+               [&](const Typed& task) { out.line("call void @{}(ptr %arguments, {})", code, task); });
+  };
+  if (tasks == 1) return in_turn();
+  out.when(out.value("i1", "icmp eq ptr %parallel_for, null"), in_turn, [&] {
+    out.line("store {}, {}",
+             out.value("{ptr, ptr}", "insertvalue {{ptr, ptr}} {{ptr @{}, ptr null}}, ptr %arguments, 1", code),
+             closure);
+    out.line("call void %parallel_for(ptr %context, i64 {}, ptr @run.task, {})", tasks, closure);
+  });
+}
+
+/// Defines @best.isa, which gives the number of an `Isa`. It asks once, since a virtual machine traps CPUID.
+void write_detection(Writer& out) {
+  const auto number = [](Isa isa) { return integer(static_cast<int>(isa), "i32"); };
+  const auto cpuid = [&](int leaf, int answer) {
+    const Typed all = out.value(
+        "{i32, i32, i32, i32}",
+        R"(call {{i32, i32, i32, i32}} asm sideeffect "cpuid", "={{ax}},={{bx}},={{cx}},={{dx}},0,2"(i32 {}, i32 0))",
+        leaf);
+    return out.value("i32", "extractvalue {}, {}", all, answer);
+  };
+  const auto stop_unless = [&](const Typed& word, std::uint32_t bits, Isa isa) {
+    const auto mask = static_cast<std::int32_t>(bits);
+    out.return_if(out.value("i1", "icmp ne {}, {}", out.value("i32", "and {}, {}", word, mask), mask), number(isa));
+  };
+  out.function("internal i32 @ask.cpu() nounwind", [&] {
+    constexpr int eax = 0, ebx = 1, ecx = 2, extended_features = 7;
+    constexpr std::uint32_t fma = 1U << 12, osxsave = 1U << 27, avx = 1U << 28, avx2 = 1U << 5;
+    constexpr std::uint32_t avx512_f_dq_bw_vl = 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31;
+    constexpr std::uint32_t saves_ymm = 0x6, saves_zmm = 0xe6;  // the operating system does
+    out.return_if(out.value("i1", "icmp ult {}, {}", cpuid(0, eax), extended_features), number(Isa::x86_64));
+    stop_unless(cpuid(1, ecx), fma | osxsave | avx, Isa::x86_64);
+    const Typed saved = out.value("i32", R"(call i32 asm sideeffect "xgetbv", "={{ax}},{{cx}},~{{dx}}"(i32 0))");
+    const Typed features = cpuid(extended_features, ebx);
+    stop_unless(saved, saves_ymm, Isa::x86_64);
+    stop_unless(features, avx2, Isa::x86_64);
+    stop_unless(saved, saves_zmm, Isa::avx2);
+    stop_unless(features, avx512_f_dq_bw_vl, Isa::avx2);
+    out.line("ret {}", number(Isa::avx512));
+  });
+  out.global("@known.isa = internal global i32 -1");
+  out.function("internal i32 @best.isa() nounwind", [&] {
+    const Typed known = out.value("i32", "load atomic i32, ptr @known.isa monotonic, align 4");
+    out.return_if(out.value("i1", "icmp sge {}, 0", known), known);
+    const Typed asked = out.value("i32", "call i32 @ask.cpu()");
+    out.line("store atomic {}, ptr @known.isa monotonic, align 4", asked);
+    out.line("ret {}", asked);
+  });
+}
+
+Typed runs(Writer& out, Isa isa) {
+  if (!is_avx(isa)) return {"i1", "true"};
+  return out.value("i1", "icmp sge {}, {}", out.value("i32", "call i32 @best.isa()"), static_cast<int>(isa));
+}
+
+/// Profilers show this name.
+std::string stage_name(const Unit& unit, const Unit::Variant& variant, size_t stage) {
+  return fmt::format("{}.{}.{}", unit.names.front(), variant.options.isa, llvm::function_name(variant.program, stage));
+}
+
+/// Writes or checks the stamp, and moves the argument past it.
+void pass_stamp(Writer& out, const Unit& unit, const Unit::Variant& variant, ir::Phase phase) {
+  const Typed slot = out.value("ptr", "getelementptr ptr, ptr %arguments, i64 {}", unit.arguments.size() - 2);
+  const Typed packed = out.value("ptr", "load ptr, {}", slot);
+  const auto id = static_cast<int64_t>(packed_id_of(variant.program));
+  if (phase == ir::Phase::prepare) {
+    out.line("store {}, {}", integer(id), packed);
+  } else {
+    out.return_if(out.value("i1", "icmp ne {}, {}", out.value("i64", "load i64, {}", packed), id),
+                  integer(CJ_INVALID, "i32"));
+  }
+  out.line("store {}, {}", out.value("ptr", "getelementptr i8, {}, i64 {}", packed, stamp_bytes), slot);
+}
+
+void write_stages(Writer& out, const Unit& unit, const Unit::Variant& variant) {
+  for (size_t i = 0; i < variant.program.stages.size(); ++i) {
+    const ir::Stage& stage = variant.program.stages[i];
+    const std::string name = stage_name(unit, variant, i);
+    if (variant.options.backend == Backend::llvm) {
+      llvm::write_stage(out, variant.program, stage, variant.options.cpu_isa, "internal ", name);
+      continue;
+    }
+    // A function's prologue may be any bytes, and these are all of it.
+    out.function(fmt::format("internal void @{}(ptr %arguments, i64 %task) naked nounwind align 64 prologue {}", name,
+                             llvm::bytes_constant(x86::compile(variant.program, stage, variant.options.target))),
+                 [&] { out.line("unreachable"); });
+  }
+}
+
+}  // namespace
+
+std::string cpu_source(const Unit& unit) {
+  Writer out;
+  const Options& first = unit.variants.front().options;
+  out.protect_control_flow(first.cpu_isa);
+  if (is_avx(first.cpu_isa)) write_detection(out);
+  if (first.target.threads > 1) write_task_runner(out);
+  for (const Unit::Variant& variant : unit.variants) write_stages(out, unit, variant);
+  write_entries(out, unit, "ptr %parallel_for, ptr %context", [&](ir::Phase phase) {
+    const Typed closure = out.value("ptr", "alloca {{ptr, ptr}}");
+    for (const Unit::Variant& variant : unit.variants) {
+      const Typed is_chosen = runs(out, variant.options.cpu_isa);
+      out.when(is_chosen, [&] {
+        if (is_stamped(variant.program, variant.options)) pass_stamp(out, unit, variant, phase);
+        for (size_t i = 0; i < variant.program.stages.size(); ++i) {
+          const ir::Stage& stage = variant.program.stages[i];
+          if (stage.phase == phase) run_stage(out, stage_name(unit, variant, i), stage.tasks, closure);
+        }
+      });
+      out.return_if(is_chosen, integer(CJ_SUCCESS, "i32"));
+    }
+    out.line("ret {}", integer(CJ_UNSUPPORTED, "i32"));
+  });
+  return out.text();
+}
+
+std::string target_query_source(const std::string& function, const std::vector<Options>& targets) {
+  Writer out;
+  out.protect_control_flow(targets.front().cpu_isa);
+  if (is_avx(targets.front().cpu_isa)) write_detection(out);
+  out.function(fmt::format("ptr @{}() nounwind", function), [&] {
+    for (const Options& target : targets) {
+      out.global(fmt::format("@name.{} = private constant {}", target.isa, llvm::bytes_constant(target.isa + '\0')));
+      out.return_if(runs(out, target.cpu_isa), {"ptr", "@name." + target.isa});
+    }
+    out.line("ret ptr null");
+  });
+  return out.text();
+}
+
+}  // namespace cj::aot

@@ -1,0 +1,199 @@
+#include "templates/conv/winograd/patch_guard.h"
+
+#include "compiler/ir/math.h"
+#include "templates/blocks/contraction.h"
+#include "templates/blocks/copy.h"
+#include "templates/conv/winograd/safe_range.h"
+#include "templates/plan/cost.h"
+
+namespace cj::conv {
+namespace {
+
+enum Verdict { sound, suspect, perhaps_zeros };
+
+/// How many times the weighted squares of a patch may exceed those of a window. The error of a sum over the channels
+/// is largest where x is in line with the filter, and then grows with the root of their number. The factor keeps the
+/// worst error that was found on such inputs near 0.8 of the bound.
+double widest_ratio(const Convolution& conv) {
+  const double roundings = 1.3 * std::sqrt(real(std::min(conv.channels(), most_terms_in_part(conv.scalar))) + 30);
+  return std::pow(real(most_roundings(conv.scalar)) / roundings, 2);
+}
+
+}  // namespace
+
+double PatchGuard::cycles(const Convolution& conv, const Target& target, const Patches& patches, const Extents& box) {
+  const double pixels = volume(conv.reach(box)) / real(box[dim::channel]);
+  const double vectors = real(ceil_divide(conv.channels(), vector_for(target, conv.scalar, conv.channels()).lanes));
+  const double for_pixel = InputTransform::is_staged(conv.x) ? 1.5 * vectors : 0.5 * vectors + 2;
+  return pixels * for_pixel + 15 * real(patches.count(box));
+}
+
+PatchGuard::PatchGuard(const Site& site, const Patches& patches, const Extents& largest_box)
+    : site_(site),
+      builder_(site.builder),
+      patches_(patches),
+      reach_(site.conv.reach(largest_box)),
+      channels_(vector_for(site.target, site.conv.scalar, largest_box[dim::channel])),
+      row_(vector_for(site.target, site.conv.scalar, reach_[dim::width])),
+      one_{site.conv.scalar, 1},
+      pitch_(round_up(reach_[dim::width], std::max(channels_.lanes, row_.lanes))) {
+  // The last vector of the last row is read from each tap of the window on.
+  const int64_t squares = reach_[dim::depth] * reach_[dim::height] * pitch_ + round_up(reach_[dim::width], row_.lanes);
+  pixels_ = builder_.task_scratch(
+      "guard", one_.scalar, channels_.lanes * channels_.lanes + 2 * pitch_ + squares + patches.count(largest_box) + 1);
+  columns_ = pixels_ + channels_.lanes * channels_.lanes;
+  windows_ = columns_ + pitch_;
+  squares_ = windows_ + pitch_;
+  counts_ = squares_ + squares;
+  tiles(builder_, {0, squares}, row_.lanes,
+        [&](const Span& part) { builder_.store(builder_.constant(row_, 0), squares_ + part.begin, part.size); });
+  builder_.store(builder_.constant(one_, 0), counts_);
+}
+
+Address PatchGuard::squares_at(const Index& plane, const Index& row, const Index& column) const {
+  return squares_ + (plane * reach_[dim::height] + row) * pitch_ + column;
+}
+
+Index PatchGuard::suspects(const Index& first, const Index& last) const {
+  const auto before = [&](const Index& patch) {
+    return patch == 0 ? Index() : builder_.fetch_trusted(counts_ + patch, {0, builder_.range(patch).max});
+  };
+  const Index earlier = before(first);
+  return before(last + 1) - earlier;
+}
+
+void PatchGuard::suspect_all(const Box& box) const {
+  builder_.loop(1, patches_.count(box.extents) + 1,
+                [&](const Index& patch) { builder_.store(builder_.number(one_, patch), counts_ + patch); });
+}
+
+void PatchGuard::judge(const InputTransform& transform, const Box& box) const {
+  const int64_t rows = ceil_divide(box.extents[dim::height], patches_.down),
+                columns = ceil_divide(box.extents[dim::width], patches_.across);
+  transform(box, [&](const Tensor& x, const Box& part) { add_squares(x, part); });
+  const Value count = builder_.constant(one_, 0);
+  builder_.loop(box.extents[dim::depth], [&](const Index& plane) {
+    builder_.loop(rows, [&](const Index& row) {
+      sum_windows(box, plane, row);
+      builder_.loop(columns, [&](const Index& column) {
+        const Index patch = (plane * rows + row) * columns + column;
+        const Value own = verdict(box, column);
+        builder_.store(own, counts_ + patch + 1);
+        builder_.guard(builder_.fetch_trusted(counts_ + patch + 1, {sound, perhaps_zeros}), {.min = perhaps_zeros},
+                       [&] { builder_.assign(own, is_nonzero(transform.spectrum, patch)); });
+        builder_.assign(count, count + own);
+        builder_.store(count, counts_ + patch + 1);
+      });
+    });
+  });
+  // For the next box.
+  builder_.loop(box.extents[dim::depth] * reach_[dim::height] * pitch_ / row_.lanes,
+                [&](const Index& i) { builder_.store(builder_.constant(row_, 0), squares_ + i * row_.lanes); });
+}
+
+Value PatchGuard::squares_of_pixel(const Address& pixel, int64_t channels) const {
+  constexpr int64_t unrolled = 4;
+  const Value sum = builder_.constant(channels_, 0);
+  tiles(builder_, {0, channels}, unrolled * channels_.lanes, [&](const Span& run) {
+    for (int64_t i = 0; i < run.size; i += channels_.lanes) {
+      const Value x = builder_.load(channels_, pixel + run.begin + i, std::min<int64_t>(channels_.lanes, run.size - i));
+      builder_.accumulate(sum, x, x);
+    }
+  });
+  return sum;
+}
+
+void PatchGuard::add_squares(const Tensor& x, const Box& part) const {
+  const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
+  const Extents reach = site_.conv.reach(part.extents);
+  const int64_t channels = part.extents[dim::channel];
+  const bool has_padding = InputTransform::is_staged(site_.conv.x);
+  builder_.loop(reach[dim::depth], [&](const Index& plane) {
+    builder_.loop(reach[dim::height], [&](const Index& row) {
+      Point first = moved(part.origin, dim::depth, plane);
+      first[dim::height] = down.position(part.origin[dim::height], 0) + row;
+      first[dim::width] = across.position(part.origin[dim::width], 0);
+      const auto add_pixels = [&](const Span& columns) {
+        const auto pixel = [&](const Index& i) { return moved(first, dim::width, columns.begin + i); };
+        builder_.loop(has_padding ? 0 : columns.size, [&](const Index& i) {
+          const Address own = pixels_ + i * channels_.lanes;
+          builder_.guard(
+              pixel(i)[dim::width], across.inside(),
+              [&] { builder_.store(squares_of_pixel(x.at(pixel(i)), channels), own); },
+              [&] { builder_.store(builder_.constant(channels_, 0), own); });
+        });
+        const Value sums = sums_of_lanes(site_.target, channels_, columns.size, [&](int64_t i) {
+          if (!has_padding) return builder_.load(channels_, pixels_ + i * channels_.lanes);
+          const Value one_vector = builder_.load(channels_, x.at(pixel(i)), channels);
+          return one_vector * one_vector;
+        });
+        const Address place = squares_at(plane, row, columns.begin);
+        builder_.store(sums + builder_.load(channels_, place), place);
+      };
+      builder_.guard(first[dim::height], down.inside(),
+                     [&] { tiles(builder_, {0, reach[dim::width]}, channels_.lanes, add_pixels); });
+    });
+  });
+}
+
+void PatchGuard::sum_windows(const Box& box, const Index& plane, const Index& patch_row) const {
+  const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
+  const auto first_tap = [](const Axis& axis) -> int64_t { return axis.has_filler && axis.kernel > 1 ? 1 : 0; };
+  const int64_t width = across.reach(round_up(box.extents[dim::width], patches_.across));
+  builder_.loop(ceil_divide(width, row_.lanes), [&](const Index& vector) {
+    const Index column = vector * row_.lanes;
+    const auto load = [&](const Index& row, int64_t shift) {
+      return builder_.load(row_, squares_at(plane, patch_row * (patches_.down * down.stride) + row, column + shift));
+    };
+    const Value all = builder_.constant(row_, 0), least = builder_.constant(row_, INFINITY);
+    for (int64_t row = 0; row < down.reach(patches_.down); ++row)
+      builder_.assign(all, multiply_add(load(row, 0), patches_.vertical().input_gains[row], all));
+    for (int64_t output = 0; output < patches_.down; ++output) {
+      builder_.guard(patch_row * patches_.down + output, {.max = box.extents[dim::height] - 1}, [&] {
+        const Value window = builder_.constant(row_, 0);
+        builder_.loop(first_tap(down), down.kernel, [&](const Index& tap) {
+          for (int64_t shift = first_tap(across); shift < across.kernel; ++shift)
+            builder_.assign(window, window + load(tap + output * down.stride, shift));
+        });
+        const Value allowed = window * (widest_ratio(site_.conv) / patches_.vertical().output_gains[output]);
+        builder_.assign(least, builder_.compute(ir::Op::min, least, allowed));
+      });
+    }
+    builder_.store(all, columns_ + column);
+    builder_.store(least, windows_ + column);
+  });
+}
+
+Value PatchGuard::verdict(const Box& box, const Index& patch_column) const {
+  const Axis& across = site_.conv.window[dim::width];
+  const Index first = patch_column * (patches_.across * across.stride);
+  const Algorithm& algorithm = patches_.horizontal();
+  const SafeRange range(one_.scalar);
+  const Value all = builder_.constant(one_, 0), most = builder_.constant(one_, range.most_patch_squares);
+  for (int64_t i = 0; i < across.reach(patches_.across); ++i)
+    builder_.assign(all, multiply_add(builder_.load(one_, columns_ + first + i), algorithm.input_gains[i], all));
+  for (int64_t i = 0; i < patches_.across; ++i) {
+    builder_.guard(patch_column * patches_.across + i, {.max = box.extents[dim::width] - 1}, [&] {
+      const Value allowed = builder_.load(one_, windows_ + first + i * across.stride) * (1 / algorithm.output_gains[i]);
+      builder_.assign(most, builder_.compute(ir::Op::min, allowed, most));
+    });
+  }
+  // Each comparison fails for a NaN.
+  const Value in_range = select_less(all, most, like(all, sound), like(all, suspect));
+  return select_less(all, like(all, range.least_patch_squares), like(all, perhaps_zeros), in_range);
+}
+
+/// Squares cannot tell zeros from numbers so small that they underflow.
+Value PatchGuard::is_nonzero(const Spectrum& spectrum, const Index& patch) const {
+  const Value sum = builder_.constant(channels_, 0);
+  builder_.loop(patches_.points(), [&](const Index& point) {
+    tiles(builder_, {0, reach_[dim::channel]}, channels_.lanes, [&](const Span& part) {
+      builder_.assign(sum, sum + ir::abs(builder_.load(channels_, spectrum.at(point, patch, part.begin), part.size)));
+    });
+  });
+  builder_.store(sum_of_lanes(sum), pixels_);
+  const Value total = builder_.load(one_, pixels_);
+  return select_equal(total, like(total, 0), like(total, sound), like(total, suspect));
+}
+
+}  // namespace cj::conv

@@ -1,0 +1,65 @@
+// What the rest of the library sees of an operator.
+#pragma once
+
+#include <memory>
+
+#include "templates/blocks/csr.h"
+#include "templates/plan/schedule.h"
+#include "templates/problem/argument.h"
+
+namespace cj {
+
+/// A problem's tensors in a program that is being written.
+class Operands {
+ public:
+  Operands(Builder& builder, const std::vector<Argument>& arguments, double accumulate);
+
+  int number_of(std::string_view name) const;
+  std::optional<Tensor> find(std::string_view name) const;
+  /// Of a sparse tensor, only the layout is of use.
+  const Tensor& operator[](std::string_view name) const { return tensors_.at(number_of(name)); }
+  std::optional<Csr> csr(std::string_view name) const;
+
+  Builder& builder;
+  const double accumulate;
+
+ private:
+  const std::vector<Argument>& arguments_;
+  std::vector<Tensor> tensors_;
+};
+
+class Signature;
+
+/// A valid problem of some operator.
+class Problem {
+ public:
+  virtual ~Problem() = default;
+
+  const std::string& canonical() const { return canonical_; }
+  const std::vector<Argument>& arguments() const { return arguments_; }
+  ir::Scalar scalar() const { return element_type(arguments_); }
+  bool is_sparse(std::string_view tensor) const;
+  bool is_sparse() const { return std::ranges::any_of(arguments_, &Argument::is_sparse); }
+  double accumulate() const { return accumulate_; }
+  /// Multiplications, additions and comparisons in the operator's definition, whatever the algorithm.
+  virtual double operations() const = 0;
+
+  /// The best `limit` schedules by their estimates, best first. There is always at least one.
+  virtual std::vector<Candidate> candidates(const Target& target, size_t limit) const = 0;
+  /// Throws if the schedule is malformed or does not suit the problem.
+  ir::Program build(std::string_view schedule, const Target& target) const;
+
+ protected:
+  /// Ends a constructor. The texts are the operator's own keys, each after a space.
+  void adopt(Signature& signature, std::string_view name, std::string_view geometry = "", std::string_view rest = "");
+
+ private:
+  /// Need not clear the spare lanes of blocked outputs, nor count non-zeros.
+  virtual void write(const Operands& operands, const Target& target, std::string_view schedule) const = 0;
+
+  std::string canonical_;
+  std::vector<Argument> arguments_;
+  double accumulate_ = 0;
+};
+
+}  // namespace cj
