@@ -40,7 +40,8 @@ class Weights(enum.Enum):
             versions = list(map(operator.attrgetter("_version"), tensors))
         except RuntimeError:  # those that were made in inference mode have no version
             versions = [tensor.is_inference() or tensor._version for tensor in tensors]
-        return list(zip(versions, map(id, tensors), map(torch.Tensor.data_ptr, tensors), strict=True))
+        places = (map(read, tensors) for read in (id, torch.Tensor.data_ptr, torch.Tensor.stride))
+        return list(zip(versions, *places, strict=True))
 
 
 def _factors(tensors: Tensors, eps: float) -> torch.Tensor:
