@@ -13,6 +13,6 @@ int64_t slice(Layout& layout, int d, int64_t first, int64_t step, int64_t count)
 Convolution transposed(const Convolution& conv);
 
 std::vector<Candidate> backward_data_candidates(const Convolution& conv, const Target& target, size_t limit);
-void write_backward_data(const Site& site, std::string_view schedule);
+void write_backward_data(const Site& given, std::string_view schedule);
 
 }  // namespace cj::conv
