@@ -17,9 +17,11 @@ std::vector<ListedProblem> all_passes(const std::string& name, const std::string
 void register_ceilings(const std::string& options);
 void register_compiling(const std::string& options);
 void register_growth(const std::string& options);
+void register_half_types(const std::string& options);
 void register_networks(const std::string& options);
 void register_shares(const std::string& options);
 void register_sparse(const std::string& options);
 void register_tuned(const std::string& options);
+void register_unusual_data(const std::string& options);
 
 }  // namespace cj::bench

@@ -17,10 +17,12 @@ int main(int count, char** words) try {
   cj::bench::register_ceilings(options);
   cj::bench::register_compiling(options);
   cj::bench::register_growth(options);
+  cj::bench::register_half_types(options);
   cj::bench::register_networks(options);
   cj::bench::register_shares(options);
   cj::bench::register_sparse(options);
   cj::bench::register_tuned(options);
+  cj::bench::register_unusual_data(options);
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());

@@ -20,7 +20,7 @@ struct Contest : Layer {
   Contest(const ListedProblem& problem, const std::string& options) : Layer(problem, options) {
     const auto& conv = dynamic_cast<const conv::ConvolutionProblem&>(*listed.problem);
     const auto pointer = [&](std::string_view name) { return trial.pointers()[kernel->index_of(name)]; };
-    if (conv.conv.scalar == ir::Scalar::f32)
+    if (conv.conv.stored == ir::Scalar::f32)
       rivals = onednn_ways(conv, pointer(conv.x_name), pointer(conv.w_name), pointer(conv.y_name));
   }
 

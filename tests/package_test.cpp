@@ -92,7 +92,8 @@ TEST_F(Package, MissingDependenciesAreNamed) {
 
 // Only the full suite builds it, since that takes minutes.
 TEST_F(Package, FetchContentAddsNoTestsAndNoFlags) {
-  run("mkdir origin && cd origin && for part in CMakeLists.txt README.md docs compiler templates runtime tests; do cp "
+  run("mkdir origin && cd origin && for part in CMakeLists.txt README.md CHANGELOG.md docs compiler templates runtime "
+      "tests; do cp "
       "-r '" SOURCE_DIR
       "'/$part .; done && git init -q -b main && git add . && git -c user.name=test -c user.email=test@localhost "
       "commit -qm all");

@@ -83,7 +83,7 @@ std::function<void()> convolution(const conv::ConvolutionProblem& problem, const
                                         CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
   check(cudnnSetConvolutionGroupCount(window.get(), static_cast<int>(conv.groups)));
   const bool is_exact =
-      conv.scalar == ir::Scalar::f32 && conv.math != conv::Math::tf32;  // by default cuDNN would round to TF32
+      conv.stored == ir::Scalar::f32 && conv.math != conv::Math::tf32;  // by default cuDNN would round to TF32
   check(cudnnSetConvolutionMathType(window.get(), is_exact ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
 
   // Each pass takes its operands, the window, and then its result.

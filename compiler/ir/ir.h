@@ -125,7 +125,8 @@ struct Load {
   int count;
   bool broadcast;
 };
-/// Writes the first `count` lanes. For a buffer of integers, they are integers that fit it and 51 bits.
+/// Writes the first `count` lanes. An f64 may be rounded to f32 on its way to a half type. For a buffer of integers,
+/// they are integers that fit it and 51 bits.
 struct Store {
   ValueId value;
   Address address;

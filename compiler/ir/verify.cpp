@@ -120,6 +120,7 @@ class Verifier {
   }
   void check(const Fetch& fetch) {
     check(fetch.address);
+    require(!is_half(program_[fetch.address.buffer].scalar), "an index is never stored in a half type");
     bind(fetch.variable);
   }
   void check(const Number& number) const { check(number.index); }

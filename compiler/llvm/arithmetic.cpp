@@ -59,8 +59,7 @@ struct Arithmetic {
 }  // namespace
 
 std::string element_type(Scalar scalar) {
-  if (is_half(scalar)) fail(Fault::unsupported, "LLVM code has no {} yet", name_of(scalar));
-  if (!is_real(scalar)) return fmt::format("i{}", 8 * bytes_of(scalar));
+  if (!is_real(scalar) || is_half(scalar)) return fmt::format("i{}", 8 * bytes_of(scalar));
   return scalar == Scalar::f32 ? "float" : "double";
 }
 

@@ -7,6 +7,7 @@
 
 namespace cj::llvm {
 
+/// The half types are their bits.
 std::string element_type(ir::Scalar scalar);
 std::string vector_type(std::string_view element, int lanes);
 inline std::string vector_type(ir::Type type) { return vector_type(element_type(type.scalar), type.lanes); }

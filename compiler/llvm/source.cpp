@@ -6,6 +6,7 @@
 
 #include "compiler/ir/walk.h"
 #include "compiler/llvm/arithmetic.h"
+#include "compiler/llvm/halves.h"
 
 namespace cj::llvm {
 namespace {
@@ -168,6 +169,7 @@ class StageWriter {
       value = shuffle(out_, element_type(stored), value, {read, "zeroinitializer"},
                       leading(load.count, type.lanes, load.broadcast ? 0 : load.count));
     }
+    if (is_half(stored)) value = from_halves(out_, isa_, {stored, type.lanes}, value);
     assign(load.result, cast(is_real(stored) ? "fpext" : "uitofp", value, vector_type(type)));
   }
   void write(const Store& store) {
@@ -178,7 +180,8 @@ class StageWriter {
     value = cast(is_real(stored)        ? "fptrunc"
                  : stored == Scalar::u8 ? "trunc"
                                         : "fptosi",
-                 value, vector_type({stored, lanes}));
+                 value, vector_type({arithmetic_of(stored), lanes}));
+    if (is_half(stored)) value = to_halves(out_, isa_, {stored, lanes}, value);
     if (store.count < lanes)
       value = shuffle(out_, element_type(stored), value, value, leading(store.count, store.count, 0));
     out_.line("store {}, {}, align {}", value, pointer(store.address), alignment(store.address));
@@ -221,7 +224,7 @@ std::string function_name(const Program& program, size_t stage) {
 
 void write_stage(Writer& out, const Program& program, const Stage& stage, Isa isa, std::string_view linkage,
                  std::string_view name) {
-  constexpr std::array features{"+sse2", "+avx2,+fma", "+avx512f,+avx512bw,+avx512dq,+avx512vl", "+neon"};
+  constexpr std::array features{"+sse2", "+avx2,+fma,+f16c", "+avx512f,+avx512bw,+avx512dq,+avx512vl", "+neon"};
   out.function(fmt::format(R"({}void @{}(ptr %arguments, i64 %task) nounwind "target-features"="{}" )"
                            R"("min-legal-vector-width"="512" "no-jump-tables"="true" align 64)",
                            linkage, name, features.at(static_cast<size_t>(isa))),

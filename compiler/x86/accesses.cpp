@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/target/target.h"
+#include "compiler/x86/conversions.h"
 #include "compiler/x86/shuffles.h"
 
 namespace cj::x86 {
@@ -60,68 +61,49 @@ Instruction in_memory(Opcode opcode, const Access& access) {
   return instruction;
 }
 
-Register convert(Writer& writer, Opcode opcode, ir::Type wider, Register source) {
-  Instruction instruction = sized(opcode, wider);
-  instruction.sources = from(source);
-  return writer.define(Bank::vector, instruction);
+/// Whether the last element is half of a 32-bit lane.
+bool ends_in_a_half(const Access& access) { return is_half(access.stored) && access.count % 2 != 0; }
+
+Instruction with_masked_halves(Opcode opcode, const Access& access) {
+  Instruction instruction = in_memory(opcode, access);
+  instruction.number = (1 << access.count) - 1;
+  return instruction;
 }
 
-Register to_bytes(Writer& writer, bool avx512, ir::Type type, Register value) {
-  const ir::Type words{Scalar::f32, type.lanes};
-  const Register integers = convert(writer, Opcode::to_words, type, value);
-  if (avx512) return convert(writer, Opcode::words_to_bytes, words, integers);
-  Instruction pick = sized(Opcode::shuffle_bytes, words);
-  pick.sources = from(integers);
-  pick.memory = writer.constant(std::vector<std::uint32_t>(pick.bytes / 4, 0x0c080400));
-  const Register picked = writer.define(Bank::vector, pick);
-  return type.lanes <= 4 ? picked : select_shuffle(writer, false, picked, picked, {0, 4, 0, 0, 0, 0, 0, 0});
-}
-
-/// The sum with this constant has the integer in its low bits.
-Register to_long_integers(Writer& writer, ir::Type type, Register value) {
-  for (const Opcode opcode : {Opcode::add, Opcode::subtract_integers}) {
-    Instruction step = sized(opcode, type);
-    step.sources = from(value);
-    step.memory = writer.constant(type, 0x1.8p52);
-    value = writer.define(Bank::vector, step);
+/// The elements as they are stored.
+Instruction load_elements(Writer& writer, bool avx512, const Access& access, bool broadcast) {
+  if (broadcast || access.type.lanes == 1) {
+    return in_memory(access.stored == Scalar::u8 ? Opcode::broadcast_byte
+                     : is_half(access.stored)    ? Opcode::broadcast_half
+                                                 : Opcode::broadcast,
+                     access);
   }
-  return value;
+  if (avx512 && ends_in_a_half(access)) return with_masked_halves(Opcode::load_halves, access);
+  const auto bytes = static_cast<unsigned>(access.count * ir::bytes_of(access.stored));
+  Instruction last = load_words(writer, avx512, in_memory(Opcode::load, access), bytes / 4);
+  for (unsigned byte = bytes / 4 * 4; byte < bytes; ++byte) {
+    last = {.opcode = Opcode::load_byte,
+            .bytes = xmm_bytes,
+            .sources = from(writer.define(Bank::vector, last)),
+            .memory = shifted(access.memory, byte),
+            .number = byte};
+  }
+  return last;
 }
 
 }  // namespace
 
 Instruction select_load(Writer& writer, bool avx512, const Access& access, bool broadcast) {
-  const auto bytes = static_cast<unsigned>(access.count * ir::bytes_of(access.stored));
-  Instruction last = in_memory(Opcode::load, access);
-  if (broadcast || access.type.lanes == 1) {
-    last.opcode = access.stored == Scalar::u8 ? Opcode::broadcast_byte : Opcode::broadcast;
-  } else {
-    last = load_words(writer, avx512, last, bytes / 4);
-    for (unsigned byte = bytes / 4 * 4; byte < bytes; ++byte) {
-      last = {.opcode = Opcode::load_byte,
-              .bytes = xmm_bytes,
-              .sources = from(writer.define(Bank::vector, last)),
-              .memory = shifted(access.memory, byte),
-              .number = byte};
-    }
-  }
-  if (access.stored == access.type.scalar) return last;
-
-  Register narrow = writer.define(Bank::vector, last);
-  const bool is_byte = access.stored == Scalar::u8;
-  if (is_byte) narrow = convert(writer, Opcode::bytes_to_words, {Scalar::f32, access.type.lanes}, narrow);
-  last = sized(is_byte ? Opcode::from_words : Opcode::to_double, access.type);
-  last.sources = from(narrow);
-  return last;
+  const Instruction load = load_elements(writer, avx512, access, broadcast);
+  return access.stored == access.type.scalar ? load : widen(writer, load, access.stored, access.type);
 }
 
 void select_store(Writer& writer, bool avx512, const Access& access, Register value) {
-  if (access.stored == Scalar::u8) {
-    value = to_bytes(writer, avx512, access.type, value);
-  } else if (access.stored == Scalar::i64) {
-    value = to_long_integers(writer, access.type, value);
-  } else if (access.stored != access.type.scalar) {
-    value = convert(writer, Opcode::to_single, access.type, value);
+  if (access.stored != access.type.scalar) value = narrow(writer, avx512, value, access.type, access.stored);
+  if (avx512 && ends_in_a_half(access)) {
+    Instruction store = with_masked_halves(Opcode::store_halves, access);
+    store.sources = from(value);
+    return writer.append(store);
   }
   const auto bytes = static_cast<unsigned>(access.count * ir::bytes_of(access.stored));
   // Part of a line would have to be merged with the rest in memory.

@@ -43,7 +43,8 @@ class Emitter : Xbyak::CodeGenerator {
     for (int depth = page_bytes; depth <= function.stack_bytes; depth += page_bytes) test(ptr[rsp - depth], eax);
     if (function.stack_bytes > 0) sub(rsp, function.stack_bytes);
     for (const Instruction& i : function.code) {
-      const bool is_masked = avx512_ && (i.opcode == Opcode::load_masked || i.opcode == Opcode::store_masked);
+      constexpr std::array masked{Opcode::load_masked, Opcode::store_masked, Opcode::load_halves, Opcode::store_halves};
+      const bool is_masked = avx512_ && std::ranges::count(masked, i.opcode) > 0;
       if (!is_masked || masks_.size() == resident_mask_count || std::ranges::count(masks_, i.number) > 0) continue;
       mov(eax, i.number);
       kmovw(Xbyak::Opmask(first_resident_mask + static_cast<int>(masks_.size())), eax);
@@ -217,6 +218,10 @@ class Emitter : Xbyak::CodeGenerator {
   void emit_conversion(const Instruction& i) {
     const auto result = [&](int fraction) { return vector(i.result, i.bytes / fraction); };
     const auto a = [&](int fraction) { return vector(i.sources[0], i.bytes / fraction); };
+    const Xbyak::Address memory = address(i.memory);
+    const Xbyak::Ymm half = a(2);
+    const Operand& halves = i.memory.space == Memory::Space::none ? static_cast<const Operand&>(half) : memory;
+    constexpr std::uint8_t to_nearest = 0;
     switch (i.opcode) {
       case Opcode::from_integer: {
         const auto low = result(4);
@@ -231,6 +236,10 @@ class Emitter : Xbyak::CodeGenerator {
         return vpbroadcastd(result(1), result(4));
       case Opcode::bytes_to_words: return vpmovzxbd(result(1), a(4));
       case Opcode::words_to_bytes: return vpmovdb(result(4), a(1));
+      case Opcode::halves_to_words: return vpmovzxwd(result(1), halves);
+      case Opcode::words_to_halves: return vpmovdw(result(2), a(1));
+      case Opcode::from_f16: return vcvtph2ps(result(1), halves);
+      case Opcode::to_f16: return vcvtps2ph(result(2), a(1), to_nearest);
       case Opcode::from_words: return i.is_double ? vcvtdq2pd(result(1), a(2)) : vcvtdq2ps(result(1), a(1));
       case Opcode::to_words: return i.is_double ? vcvtpd2dq(result(2), a(1)) : vcvtps2dq(result(1), a(1));
       case Opcode::widen_words: return vpmovsxdq(result(1), a(2));
@@ -267,9 +276,12 @@ class Emitter : Xbyak::CodeGenerator {
         return avx512_ ? vmovups(result | mask(i.number) | T_z, memory) : vmaskmovps(result, a, memory);
       case Opcode::store_masked: return vmovups(memory | mask(i.number), a);
       case Opcode::store_streamed: return emit_streamed_store(memory, a);
+      case Opcode::load_halves: return vmovdqu16(result | mask(i.number) | T_z, memory);
+      case Opcode::store_halves: return vmovdqu16(memory | mask(i.number), a);
       case Opcode::load_byte: return vpinsrb(result, a, memory, immediate);
       case Opcode::store_byte: return vpextrb(memory, a, immediate);
       case Opcode::broadcast_byte: return vpbroadcastb(result, memory);
+      case Opcode::broadcast_half: return vpbroadcastw(result, memory);
       case Opcode::add:
       case Opcode::max: return emit_maskable(i, last);
       case Opcode::subtract: return f64 ? vsubpd(result, a, last) : vsubps(result, a, last);

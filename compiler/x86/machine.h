@@ -50,16 +50,23 @@ enum class Opcode : std::uint8_t {
   load_masked,     // under the 32-bit lanes set in n (AVX-512) or in a (AVX2)
   store_masked,    // under n; AVX-512 only
   store_streamed,  // a whole cache line, past the caches if it is aligned
+  load_halves,     // under the 16-bit lanes set in n; AVX-512 only
+  store_halves,    // likewise
   load_byte,       // a, with its byte n from memory
   store_byte,      // byte n of a
   broadcast_byte,
+  broadcast_half,
   prefetch,  // to level n
 
-  // Conversions of a, as wide as their wider side. Words are 32-bit integers.
+  // Conversions of a, as wide as their wider side. Words have 32 bits, and halves 16.
   from_integer,  // a general register, to every lane
   repeat_word,   // the same with its low word
   bytes_to_words,
-  words_to_bytes,  // AVX-512 only
+  words_to_bytes,   // AVX-512 only
+  halves_to_words,  // of a/m
+  words_to_halves,  // AVX-512 only
+  from_f16,         // of a/m
+  to_f16,
   from_words,
   to_words,
   widen_words,  // with their signs

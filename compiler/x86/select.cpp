@@ -126,8 +126,6 @@ class Selector {
 
   Access access(const Address& address, int count, ValueId value) {
     sized(Opcode::load, value);  // checks the width
-    if (const Scalar stored = program_[address.buffer].scalar; is_half(stored))
-      fail(Fault::unsupported, "x86 code has no {} yet", name_of(stored));
     return {indexing_.memory(address), program_[address.buffer].scalar, count, program_[value],
             program_[address.buffer].is_streamed};
   }
@@ -138,6 +136,7 @@ class Selector {
   }
 
   void select(const Store& store) {
+    if (program_[store.address.buffer].scalar == Scalar::bf16) latest_.reset();  // its rounding makes a comparison
     select_store(writer_, is_avx512(target_), access(store.address, store.count, store.value),
                  register_of(store.value));
   }

@@ -14,11 +14,6 @@ namespace {
 void require_support(const Problem& problem, const Options& options) {
   if (problem.is_sparse() && options.target.is_gpu())
     fail(Fault::unsupported, "format=csr is not supported on a GPU; expand the tensor, or use a CPU back end");
-  if (const ir::Scalar scalar = problem.scalar(); ir::is_half(scalar) && !options.may_fall_back &&
-                                                  (options.backend == Backend::x86 || options.backend == Backend::llvm))
-    fail(Fault::unsupported,
-         "type={} is not supported on a CPU yet; use backend=cuda, an sm_ target or the interpreter",
-         ir::name_of(scalar));
 }
 
 std::span<const Record> records_of(const Problem& problem, const Options& options) {

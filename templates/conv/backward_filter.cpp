@@ -19,7 +19,8 @@ Convolution for_filter(const Convolution& conv, const Target& target) {
 /// A bias is the filter of a depthwise convolution of ones.
 Convolution for_bias(const Convolution& conv, const Layout& source, const Target& target) {
   const int64_t channels = source.extents[dim::channel];
-  Convolution sum{.scalar = conv.scalar,
+  Convolution sum{.stored = conv.stored,
+                  .scalar = conv.scalar,
                   .groups = channels,
                   .x = {source.extents},
                   .w = {{channels, 1, 1, 1, 1}, {1}},
@@ -47,12 +48,10 @@ void write_backward_filter(const Site& site, const std::optional<BiasGradient>& 
   Builder& builder = site.builder;
   const Convolution sum = for_bias(site.conv, bias->source.layout, site.target);
   Site part = site.for_same_memory(sum);
-  part.x.base = builder.scratch("one", sum.scalar, 1);
+  part.x.base = builder.scratch("one", sum.stored, 1);
   part.w.base = bias->sums.base;
   part.y.base = bias->source.base;
-  const auto store_one = [&](const auto&) {
-    builder.store(builder.constant({ir::arithmetic_of(sum.scalar), 1}, 1), part.x.base);
-  };
+  const auto store_one = [&](const auto&) { builder.store(builder.constant({sum.scalar, 1}, 1), part.x.base); };
   site.target.is_gpu() ? gpu::for_each_vector(builder, "one", ir::Phase::run, {}, 1, store_one)
                        : builder.stage("one", ir::Phase::run, 1, store_one);
   menu_for(sum, site.target).build(part, parts[1]);

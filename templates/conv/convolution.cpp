@@ -59,8 +59,7 @@ Workload Convolution::workload(const Target& target) const {
   };
   return {.least_cycles = products() * element_bytes() / (2 * target.vector_bytes) + bytes() / 16,
           .stages = is_filter_constant ? 1 : 2,
-          .is_ordinary = pixels() > 0 && (target.is_gpu() || !ir::is_half(scalar)) &&
-                         std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
+          .is_ordinary = pixels() > 0 && std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
                          volume(reach(y.extents)) * real(channels()) <= 0x1p56,
           .is_idle = pixels() == 0 && !writes_filter};
 }
@@ -68,7 +67,7 @@ Workload Convolution::workload(const Target& target) const {
 double Convolution::products() const { return volume(y.extents) * real(channels()) * real(taps()); }
 
 double Convolution::bytes() const {
-  return (volume(x.extents) + volume(w.extents) + volume(y.extents) * (residual ? 2 : 1)) * element_bytes();
+  return (volume(x.extents) + volume(w.extents) + volume(y.extents) * (residual ? 2 : 1)) * stored_bytes();
 }
 
 Extents Convolution::reach(Extents outputs) const {
@@ -84,7 +83,7 @@ bool Convolution::is_accurate(int64_t terms, double amplification) const {
   // A sum's error grows with the root of its length. The two factors are measured.
   const double roundings = 0.15 * std::sqrt(real(terms) + 30) * amplification * error_gain();
   const double bound =
-      scalar == ir::Scalar::f64 ? 1e-12 / DBL_EPSILON : (ir::is_half(scalar) ? 2e-4 : 2e-5) / FLT_EPSILON;
+      scalar == ir::Scalar::f64 ? 1e-12 / DBL_EPSILON : (ir::is_half(stored) ? 2e-4 : 2e-5) / FLT_EPSILON;
   return roundings <= 0.4 * bound;
 }
 

@@ -13,8 +13,9 @@ enum class Math { fast, strict, tf32 };
 
 /// y = activation(x correlated with w + bias + residual) + accumulate * y
 struct Convolution {
-  int axes = 2;  // as the user wrote them
-  ir::Scalar scalar = ir::Scalar::f32;
+  int axes = 2;                         // as the user wrote them
+  ir::Scalar stored = ir::Scalar::f32;  // in the caller's tensors
+  ir::Scalar scalar = ir::Scalar::f32;  // of the sums, and on a CPU of all scratch and packed filters
   int64_t groups = 1;
   Window window;
   Layout x, w, y;
@@ -45,6 +46,9 @@ struct Convolution {
     return y.extents[dim::batch] * y.extents[dim::depth] * y.extents[dim::height] * y.extents[dim::width];
   }
   int element_bytes() const { return ir::bytes_of(scalar); }
+  int stored_bytes() const { return ir::bytes_of(stored); }
+  /// Whether each access to the caller's tensors takes a conversion.
+  bool converts() const { return stored != scalar; }
   double products() const;
   /// Of x, w and y together.
   double bytes() const;

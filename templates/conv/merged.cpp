@@ -192,6 +192,7 @@ class Merged {
   const Target& target_;
   Convolution whole_;  // its y is the result
   Convolution forward_{.axes = whole_.axes,
+                       .stored = whole_.stored,
                        .scalar = whole_.scalar,
                        .math = whole_.math,
                        .is_filter_constant = whole_.is_filter_constant,

@@ -63,7 +63,8 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
   reject_inapplicable(fields, pass, is_transposed);
   const int64_t filters = fields.require("filters").integer(1);
   conv = {.axes = signature.axes,
-          .scalar = signature.scalar,
+          .stored = signature.scalar,
+          .scalar = ir::arithmetic_of(signature.scalar),
           .groups = parse_groups(signature, filters),
           .window = parse_window(fields, signature.input, signature.axes,
                                  is_transposed ? WindowUse::transposed : WindowUse::convolution),

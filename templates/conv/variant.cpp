@@ -17,12 +17,14 @@ Site Site::for_same_memory(const Convolution& other) const {
 }
 
 Address Site::filter_memory(int64_t elements, std::string_view arrangement, std::optional<ir::Scalar> scalar) const {
-  if (!conv.is_filter_constant) return builder.scratch("filter", scalar.value_or(conv.scalar), elements);
+  // Tensor cores read the half types themselves.
+  const ir::Scalar element = scalar.value_or(target.is_gpu() ? conv.stored : conv.scalar);
+  if (!conv.is_filter_constant) return builder.scratch("filter", element, elements);
   std::string start = std::to_string(w.base.offset.constant());
   for (const auto& [copy, step] : w.base.offset.terms())
     start += fmt::format(" by {} to {}", step, builder.range(copy).max);
   return builder.allocate(
-      packed_argument, "packed", scalar.value_or(conv.scalar), elements,
+      packed_argument, "packed", element, elements,
       fmt::format("{} of {} groups, {} by {} from {}, {} {}", arrangement, conv.groups, fmt::join(conv.w.extents, "x"),
                   fmt::join(conv.w.strides, "x"), start, conv.group_skew, conv.is_flipped));
 }
@@ -32,9 +34,7 @@ Tensor Site::copy_of_filter(const Order& order) const {
   const Tensor copy{&builder, filter_memory(layout.span(), fmt::format("dense {}", fmt::join(order, ""))), layout};
   if (target.is_gpu()) {
     gpu::for_each_vector(builder, "pack", filter_phase(), layout, 1, [&](const Lanes& one) {
-      copy.store(filters_of(builder.divide(one.first[dim::batch], conv.filters()))
-                     .load({ir::arithmetic_of(conv.scalar), 1}, one),
-                 one);
+      copy.store(filters_of(builder.divide(one.first[dim::batch], conv.filters())).load({conv.scalar, 1}, one), one);
     });
     return copy;
   }

@@ -24,6 +24,9 @@ inline constexpr double most_box_elements = 0x1p26;
 /// Entering and leaving the loops of one register tile.
 inline constexpr double tile_cycles = 3.3;
 
+/// Widening a vector or a broadcast of a half type, in a register tile.
+inline constexpr double conversion_cycles = 0.75;
+
 /// Straight-line code whose data is in the nearest cache.
 double issue_cycles(double arithmetic, double loads, double stores = 0);
 /// One step of a register tile, in which no product waits for another.

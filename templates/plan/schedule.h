@@ -52,7 +52,7 @@ std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t c
 struct Workload {
   double least_cycles = 0;
   int stages = 1;
-  bool is_ordinary = true;  // neither empty nor enormous, nor of a half type on a CPU
+  bool is_ordinary = true;  // neither empty nor enormous
   bool is_idle = false;     // it writes nothing
 
   std::vector<int64_t> task_counts(int64_t threads) const;

@@ -36,8 +36,7 @@ Workload Pooling::workload(const Target& target) const {
     return std::max({one.axis.reach(1), one.axis.stride, one.axis.pad}) <= int64_t{1} << 32;
   };
   return {.least_cycles = bytes / 16 + volume(outputs) * taps() * ir::bytes_of(scalar) / (2 * target.vector_bytes),
-          .is_ordinary = inputs[dim::batch] > 0 && (target.is_gpu() || !ir::is_half(scalar)) && bytes <= 0x1p44 &&
-                         std::ranges::all_of(bins, is_short),
+          .is_ordinary = inputs[dim::batch] > 0 && bytes <= 0x1p44 && std::ranges::all_of(bins, is_short),
           .is_idle = inputs[dim::batch] == 0};
 }
 

@@ -23,7 +23,8 @@ class Writer : Tiled {
   using Sweep = std::function<void(const Box&)>;
 
   Port port(const Tensor& tensor, ir::Scalar scalar, const Extents& box, double accumulate = 0) const {
-    return {site_.target, tensor, scalar, Port::buffer_layout(along_, type_, box), stages(tensor.layout), accumulate};
+    return {site_.target,          tensor,    ir::arithmetic_of(scalar), Port::buffer_layout(along_, type_, box),
+            stages(tensor.layout), accumulate};
   }
   std::optional<Port> port(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box) const {
     return tensor ? std::optional(port(*tensor, scalar, box)) : std::nullopt;

@@ -137,7 +137,11 @@ def test_a_repeated_call_is_not_taken_for_one_like_it(convert):
         (lambda: convjit.conv2d(X, None), TypeError, "got NoneType"),
         (lambda: convjit.conv2d(X.tolist(), W), TypeError, "got list"),
         (lambda: convjit.max_pool2d(X.astype(int), 2), convjit.UnsupportedError, "int64"),
-        (lambda: convjit.compile("reorder input=1x1x1 type=f16", fallback=0), convjit.UnsupportedError, "f16"),
+        (
+            lambda: convjit.compile("maxpool input=1x1x2 kernel=2 x.format=csr type=f16"),
+            convjit.UnsupportedError,
+            "f32",
+        ),
         (lambda: convjit.max_pool2d(torch.tensor(X).to_sparse(), 2), convjit.UnsupportedError, "sparse"),
         (lambda: convjit.max_pool2d(torch.empty(1, 1, 4, 4, device="meta"), 2), convjit.UnsupportedError, "meta"),
     ],

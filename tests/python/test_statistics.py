@@ -1,7 +1,7 @@
 import numpy as np
-import pytest
 
 import convjit
+from support import python
 
 
 def test_statistics_count_calls_while_they_are_on():
@@ -22,8 +22,19 @@ def test_statistics_count_calls_while_they_are_on():
     assert convjit.statistics() == convjit.Statistics(0, 0, 0, 0, 0, [])
 
 
+# A seccomp filter that refuses mprotect with PROT_EXEC, as some policies do.
+WITHOUT_EXECUTABLE_MEMORY = """
+import ctypes, platform, struct, numpy as np, convjit
+mprotect = {"x86_64": 10, "aarch64": 226}[platform.machine()]
+rules = [(32, 0, 0, 0), (21, 0, 3, mprotect), (32, 0, 0, 32), (69, 0, 1, 4), (6, 0, 0, 0x5000D), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+prctl, program = ctypes.CDLL(None).prctl, struct.pack("HP", len(rules), ctypes.addressof(code))
+assert prctl(*map(ctypes.c_ulong, (38, 1, 0, 0, 0))) == prctl(22, ctypes.c_ulong(2), program) == 0
+print(convjit.max_pool1d(np.array([[[1, 3, 2]]], np.float32), 3).item(), convjit.statistics().fallbacks)
+"""
+
+
 def test_a_fall_to_the_interpreter_warns():
-    convjit.reset_statistics()
-    with pytest.warns(RuntimeWarning, match="only the interpreter"):
-        assert convjit.max_pool1d(np.array([[[1, 3, 2]]], np.float16), 3) == 3
-    assert convjit.statistics().fallbacks == 2
+    outcome = python("-c", WITHOUT_EXECUTABLE_MEMORY)
+    assert outcome.stdout == "3.0 2\n", outcome.stderr
+    assert "RuntimeWarning: only the interpreter" in outcome.stderr

@@ -10,7 +10,10 @@ using ::testing::Not;
 std::vector<std::string> sample(int random_ones) {
   std::vector<std::string> problems{
       "conv input=1x16x20x20 filters=24 kernel=3 pad=1 bias=1 residual=1 act=gelu w.constant=1 layout=nhwc",
-      "conv input=0x3x5 filters=2 kernel=3", "reorder input=2x19x7x9 y.layout=nchw8c",
+      "conv input=1x17x9x9 filters=19 kernel=3 type=f16",
+      "conv input=1x17x9x9 filters=19 kernel=3 type=bf16",
+      "conv input=0x3x5 filters=2 kernel=3",
+      "reorder input=2x19x7x9 y.layout=nchw8c",
       "reorder input=2x19x7x9 layout=nhwc dx.layout=chwn pass=backward type=f64"};
   for (const char* pass : {"forward", "backward_data", "backward_filter"}) {
     for (const char* layer : {"conv input=2x12x15x15 filters=20 kernel=3 stride=2",
@@ -18,8 +21,8 @@ std::vector<std::string> sample(int random_ones) {
       problems.push_back(fmt::format("{} bias=1 pass={}", layer, pass));
   }
   for (const char* pass : {"forward", "backward"}) {
-    for (const char* layer :
-         {"maxpool indices=flat", "maxpool indices=compact layout=nhwc", "avgpool type=f64", "lppool p=2.5"})
+    for (const char* layer : {"maxpool indices=flat", "maxpool indices=compact layout=nhwc", "avgpool type=f64",
+                              "avgpool type=f16", "maxpool type=bf16", "lppool p=2.5"})
       problems.push_back(fmt::format("{} input=2x10x13x13 kernel=3 stride=2 pad=1 pass={}", layer, pass));
   }
   for (int seed = 0; seed < random_ones; ++seed)
@@ -138,7 +141,7 @@ TEST_F(AotCommand, ABadLineIsNamedAndChangesNothing) {
            {"a_prepare" + pool, "net_a_prepare is already taken by line 1"},
            {"A" + pool, "NET_A_X_BYTES is already taken by line 1"},
            {"target" + pool, "net_target is already taken by the header"},
-           {"b" + pool + " type=f16", "type=f16 is not supported"}}) {
+           {"b" + pool + " x.format=csr", "format=csr is not supported"}}) {
     const Outcome outcome = generate(fmt::format("{}# a comment\n{}", good, line));
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.output, HasSubstr("list.txt:3: " + message));

@@ -62,12 +62,5 @@ TEST(FallbackDeathTest, NeverMasksALackOfMemory) {
   EXPECT_EXIT(compile_denied(ENOMEM, ""), ExitedWithCode(CJ_OUT_OF_MEMORY), "^cannot make generated code executable");
 }
 
-TEST(Fallback, HalfTypesReachTheInterpreterWithANote) {
-  EXPECT_EQ(convjit::Kernel("reorder input=1x1x4 type=f16").backend(), "interpreter");
-  EXPECT_THAT(convjit::last_notes(), HasSubstr("x86 code has no f16"));
-  EXPECT_THAT([] { convjit::Kernel("reorder input=1x1x4 type=f16", {.fallback = false}); },
-              throws("type=f16", CJ_UNSUPPORTED));
-}
-
 }  // namespace
 }  // namespace cj::test

@@ -64,36 +64,5 @@ TEST(GpuChoices, LargeLayersAndStridesKeepTheMatrixProduct) {
   }
 }
 
-TEST(Interpreted, HalfTypesMatchTheReference) {
-  for (int seed = 0; seed < cases(120, 900) && !HasFailure(); ++seed) {
-    const std::string problem = random_problem(families[seed % families.size()], seed, 1e5);
-    Checker(with_keys(problem, seed / 6 % 2 == 0 ? "type=f16" : "type=bf16"), "backend=interpreter threads=2")
-        .check_all();
-  }
-}
-
-TEST(Interpreted, HalfTypesAccumulateInSinglePrecision) {
-  for (const std::string type : {"f16", "bf16"}) {
-    EXPECT_EQ(run_on("avgpool input=1x1x4096 output=1 divisor=1 type=" + type, {{"x", measure::Array(4096, 1)}},
-                     "backend=interpreter")["y"],
-              measure::Array{4096});
-  }
-  EXPECT_THAT(error_of([] { run_on("reorder input=1x1x1 type=f16", {}, "fallback=0"); }, Fault::unsupported),
-              HasSubstr("use backend=cuda"));
-}
-
-TEST(Interpreted, HalfTypesRoundToTheNearestEven) {
-  const auto half = [](double number) { return measure::rounded_to(ir::Scalar::f16, number); };
-  EXPECT_EQ(half(2049), 2048);
-  EXPECT_EQ(half(-2051), -2052);
-  EXPECT_EQ(half(65519), 65504);
-  EXPECT_EQ(half(65520), INFINITY);
-  EXPECT_EQ(half(0x1.1p-25), 0x1p-24);
-  EXPECT_EQ(half(0x1p-25), 0);
-  EXPECT_TRUE(std::isnan(half(NAN)));
-  EXPECT_EQ(measure::rounded_to(ir::Scalar::bf16, 259), 260);
-  EXPECT_EQ(measure::rounded_to(ir::Scalar::bf16, 0x1.02p127), 0x1.02p127);
-}
-
 }  // namespace
 }  // namespace cj::test

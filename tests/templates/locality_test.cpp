@@ -1,4 +1,6 @@
 // Each output depends on its own window alone, on data that is far from normal, under every kind of schedule.
+#include <fmt/format.h>
+
 #include "templates/operators.h"
 #include "tests/templates/checker.h"
 

@@ -104,12 +104,13 @@ TEST_F(Tuning, TuningAgainResumesAndOutranksAnyDate) {
 
 TEST_F(Tuning, AProblemThatCannotBeTunedLeavesTheOthersTheirTime) {
   append_lines(path("one"),
-               {"huge: conv input=64x512x99x99 filters=512 kernel=7", "half: reorder input=1x1x9 type=f16"},
+               {"huge: conv input=64x512x99x99 filters=512 kernel=7",
+                "vast: reorder input=1x1x9 x.strides=1x1x10000000000000000"},
                Durability::cached);
   const Outcome outcome = convjit("tune one --threads 1 --budget 3s --db db");
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.output,
-              ::testing::AllOf(HasSubstr("half: type=f16"), HasSubstr("not tuned: the budget is too small")));
+  EXPECT_THAT(outcome.output, ::testing::AllOf(HasSubstr("vast: the tensors and their copies need"),
+                                               HasSubstr("not tuned: the budget is too small")));
   EXPECT_EQ(problems_in("db"), 1U);
 }
 

@@ -166,7 +166,7 @@ TEST_F(RecordsApi, FailuresNameTheirCause) {
   expect(cj_tune(small_problem, nullptr, -1, nullptr), CJ_INVALID, "budget");
   expect(cj_tune(small_problem, nullptr, 1e-6, nullptr), CJ_INVALID, "too small");
   expect(cj_tune(small_problem, nullptr, 1, path("absent/db").c_str()), CJ_INVALID, "cannot write");
-  expect(cj_tune("reorder input=1x1x1 type=f16", nullptr, 1, nullptr), CJ_UNSUPPORTED, "type=f16");
+  expect(cj_tune("maxpool input=1x1x2 kernel=2 x.format=csr", nullptr, 1, nullptr), CJ_UNSUPPORTED, "cannot be tuned");
   setenv("CONVJIT_COMMAND", path("absent").c_str(), 1);
   expect(cj_tune(small_problem, nullptr, 1, nullptr), CJ_UNSUPPORTED, "needs the convjit command");
   unsetenv("CONVJIT_COMMAND");

@@ -54,11 +54,11 @@ void write_detection(Writer& out) {
   };
   out.function("internal i32 @ask.cpu() nounwind", [&] {
     constexpr int eax = 0, ebx = 1, ecx = 2, extended_features = 7;
-    constexpr std::uint32_t fma = 1U << 12, osxsave = 1U << 27, avx = 1U << 28, avx2 = 1U << 5;
+    constexpr std::uint32_t fma = 1U << 12, osxsave = 1U << 27, avx = 1U << 28, f16c = 1U << 29, avx2 = 1U << 5;
     constexpr std::uint32_t avx512_f_dq_bw_vl = 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31;
     constexpr std::uint32_t saves_ymm = 0x6, saves_zmm = 0xe6;  // the operating system does
     out.return_if(out.value("i1", "icmp ult {}, {}", cpuid(0, eax), extended_features), number(Isa::x86_64));
-    stop_unless(cpuid(1, ecx), fma | osxsave | avx, Isa::x86_64);
+    stop_unless(cpuid(1, ecx), fma | osxsave | avx | f16c, Isa::x86_64);
     const Typed saved = out.value("i32", R"(call i32 asm sideeffect "xgetbv", "={{ax}},{{cx}},~{{dx}}"(i32 0))");
     const Typed features = cpuid(extended_features, ebx);
     stop_unless(saved, saves_ymm, Isa::x86_64);

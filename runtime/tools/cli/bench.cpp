@@ -20,8 +20,8 @@ class Bench {
     const std::vector<ListedProblem> problems = list_or_problem(request_.subject, request_.keys);
     for (const ListedProblem& listed : problems) {
       name_width_ = std::max(name_width_, listed.name.size());
-      const ir::Scalar scalar = listed.problem->scalar();
-      if (!peaks_.contains(scalar) && has_peak(scalar)) peaks_[scalar] = measure::measure_peak(options_, scalar);
+      const ir::Scalar scalar = ir::arithmetic_of(listed.problem->scalar());
+      if (!peaks_.contains(scalar) && has_peak()) peaks_[scalar] = measure::measure_peak(options_, scalar);
     }
     const int64_t threads = options_.target.threads;
     say("{}, {}{}\n", processor(), options_.isa,
@@ -46,7 +46,7 @@ class Bench {
   }
 
   bool is_on_gpu() const { return options_.backend == Backend::cuda; }
-  bool has_peak(ir::Scalar scalar) const { return !options_.target.is_gpu() && !ir::is_half(scalar); }
+  bool has_peak() const { return !options_.target.is_gpu(); }
   std::string processor() const { return is_on_gpu() ? cuda::Device::numbered(options_.device).name : host().name; }
 
   Json summary() const {
@@ -94,8 +94,8 @@ class Bench {
     }
     const double seconds = measure::seconds_per_run(*kernel, trial, request_.seconds);
     const double rate = listed.problem->operations() / seconds;
-    const ir::Scalar scalar = element_type(kernel->arguments);
-    const double share = has_peak(scalar) ? rate / peaks_.at(scalar) : NAN;
+    const ir::Scalar scalar = ir::arithmetic_of(element_type(kernel->arguments));
+    const double share = has_peak() ? rate / peaks_.at(scalar) : NAN;
     result.update({{"schedule", kernel->schedule},
                    {"origin", kernel->origin},
                    {"compile_seconds", compiling},
@@ -104,7 +104,7 @@ class Bench {
                    {"share_of_peak", share}});
     say("{:{}} {:5} {:10.2f} {:9.1f} {:7.1f} {:>5}{}  {}\n", listed.name.empty() ? "-" : listed.name, name_width_,
         listed.count, compiling * 1e3, seconds * 1e6, rate / 1e9,
-        has_peak(scalar) ? fmt::format("{:.0f}%", share * 100) : "-", error, kernel->schedule);
+        has_peak() ? fmt::format("{:.0f}%", share * 100) : "-", error, kernel->schedule);
     return seconds;
   }
 

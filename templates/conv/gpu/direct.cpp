@@ -36,7 +36,7 @@ class Direct {
     const int64_t lanes = patch_.type.lanes, kernel = conv_.window[patch_.shared].kernel;
     const double weights = real(conv_.channels()) * real(conv_.taps()),
                  inputs = weights / real(kernel) * patch_.inputs(kernel);
-    const double bytes = conv_.element_bytes(), pixels = real(patch_.pixels);
+    const double bytes = conv_.stored_bytes(), pixels = real(patch_.pixels);
     const double w_loads = is_packed_ || conv_.w.step(dim::batch) == 1 ? 1 : real(lanes);
     // A load for which each thread has a line of its own holds up the cache for as long as 32 that are whole.
     const bool is_scattered = patch_.fastest == dim::channel && !is_packed_ && conv_.w.step(dim::batch) > 1;
@@ -55,7 +55,7 @@ class Direct {
         .memory_bytes = conv_.bytes()};
     const bool packs_now = is_packed_ && !conv_.is_filter_constant;
     return {gpu::cycles(gpu_, demand) +
-            (packs_now ? gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.element_bytes(), 32) : 0)};
+            (packs_now ? gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32) : 0)};
   }
 
   void build(const Site& site) const {

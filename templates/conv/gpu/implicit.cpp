@@ -14,8 +14,8 @@ using gpu::Factor;
 using gpu::Gemm;
 
 bool admits_matrix_units(const Convolution& conv) {
-  return ir::is_half(conv.scalar) ||
-         (conv.scalar == ir::Scalar::f32 && conv.math == Math::tf32 && conv.is_accurate_in_tf32());
+  return ir::is_half(conv.stored) ||
+         (conv.stored == ir::Scalar::f32 && conv.math == Math::tf32 && conv.is_accurate_in_tf32());
 }
 
 class Implicit {
@@ -42,7 +42,7 @@ class Implicit {
       : conv_(conv), gpu_(target.gpu), choice_(choice) {}
 
   Estimate estimate() const {
-    if (const char* reason = Gemm::objection(choice_.tiles, conv_.scalar, gpu_)) return decline(reason);
+    if (const char* reason = Gemm::objection(choice_.tiles, conv_.stored, gpu_)) return decline(reason);
     if (choice_.tiles.matrix && !admits_matrix_units(conv_))
       return decline(conv_.math == Math::tf32 ? "TF32 would not be accurate enough"
                                               : "in f32 the matrix units need math=tf32");
@@ -50,13 +50,13 @@ class Implicit {
       return decline("a constant filter is packed, and a gradient is not");
     const Matrices all = matrices(nullptr);
     const gpu::Product shapes =
-        product(all, choice_.packed ? gpu::packed_shape(all.filters(), conv_.scalar, choice_.tiles) : all.filters());
+        product(all, choice_.packed ? gpu::packed_shape(all.filters(), conv_.stored, choice_.tiles) : all.filters());
     const Gemm gemm(shapes, gpu_, choice_.tiles);
     const bool drifts = !conv_.writes_filter && gemm.terms() > roundings();
     if (drifts || !conv_.is_accurate(gemm.terms())) return decline("a sum is too long to be accurate");
     Estimate estimate = gemm.estimate();
     if (choice_.packed && !conv_.is_filter_constant)
-      estimate.cycles += gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.element_bytes(), 32);
+      estimate.cycles += gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32);
     return estimate;
   }
 
@@ -65,7 +65,7 @@ class Implicit {
     Factor filters = all.filters();
     if (choice_.packed) {
       filters = gpu::pack(
-          site.builder, site.filter_phase(), filters, conv_.scalar, conv_.groups, choice_.tiles, [&](int64_t elements) {
+          site.builder, site.filter_phase(), filters, conv_.stored, conv_.groups, choice_.tiles, [&](int64_t elements) {
             return site.filter_memory(elements,
                                       fmt::format("gemm {} {} {}", choice_.tiles.matrix, choice_.tiles.depth, chunk()));
           });
@@ -84,7 +84,7 @@ class Implicit {
 
  private:
   /// TF32 has the bound of the half types.
-  int64_t roundings() const { return most_roundings(choice_.tiles.matrix ? ir::Scalar::f16 : conv_.scalar); }
+  int64_t roundings() const { return most_roundings(choice_.tiles.matrix ? ir::Scalar::f16 : conv_.stored); }
 
   // Steps that follow each other read the same channels at another tap, which the cache still holds.
   int64_t chunk() const {
@@ -99,7 +99,7 @@ class Implicit {
   /// Its columns are neighbours in the result's memory.
   gpu::Product product(const Matrices& all, const Factor& filters) const {
     const Factor written = result(all);
-    gpu::Product product{conv_.scalar, conv_.groups,  all.patches(), filters,
+    gpu::Product product{conv_.stored, conv_.groups,  all.patches(), filters,
                          written.rows, written.depth, written.run,   conv_.bytes()};
     if (conv_.writes_filter) {
       product.b = product.a.transposed();

@@ -15,11 +15,11 @@ Factor Matrices::lying(int64_t rows, int64_t depth, const Layout& layout, std::p
   };
   const double along_rows = distance(across.first, rows), along_depth = distance(deep.first, depth);
   const auto [d, unit] = along_depth <= along_rows ? deep : across;
-  const double bytes = conv_.element_bytes();
+  const double bytes = conv_.stored_bytes();
   return {.rows = rows,
           .depth = depth,
           .is_deep = along_depth <= along_rows,
-          .run = gpu::run_along(layout, d, std::gcd<int64_t>(unit, 16 / conv_.element_bytes())),
+          .run = gpu::run_along(layout, d, std::gcd<int64_t>(unit, 16 / conv_.stored_bytes())),
           .spread = gpu::sector_bytes(bytes, std::min(along_rows, along_depth) * bytes) / bytes};
 }
 

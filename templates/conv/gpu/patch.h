@@ -12,7 +12,7 @@ namespace cj::conv {
 struct ThreadPatch {
   ThreadPatch(const Convolution& conv, int64_t lanes, int64_t pixels)
       : conv(conv),
-        type{ir::arithmetic_of(conv.scalar), static_cast<int>(lanes)},
+        type{conv.scalar, static_cast<int>(lanes)},
         fastest(conv.y.fastest(conv.y.extents)),
         shared(fastest == dim::width ? dim::height : dim::width),
         other(dim::height + dim::width - shared),
@@ -21,7 +21,7 @@ struct ThreadPatch {
   static bool is_depthwise(const Convolution& conv) { return conv.channels() == 1 && conv.filters() == 1; }
   /// Lanes are groups, or else filters of one group.
   static int64_t most_lanes(const Convolution& conv) {
-    return std::gcd<int64_t>(is_depthwise(conv) ? conv.groups : conv.filters(), 16 / conv.element_bytes());
+    return std::gcd<int64_t>(is_depthwise(conv) ? conv.groups : conv.filters(), 16 / conv.stored_bytes());
   }
   const char* objection() const {
     return most_lanes(conv) % type.lanes == 0 ? nullptr : "the lanes do not divide the filters";
@@ -46,7 +46,7 @@ struct ThreadPatch {
   }
   /// The instructions and the bytes of sectors for one vector of a tensor.
   std::pair<double, double> access(const Layout& layout, int64_t lanes, int64_t stride = 1) const {
-    const double bytes = conv.element_bytes(), pieces = real(lanes / gpu::run_along(layout, dim::channel, lanes));
+    const double bytes = conv.stored_bytes(), pieces = real(lanes / gpu::run_along(layout, dim::channel, lanes));
     const double distance = real(layout.step(fastest) * (fastest == dim::channel ? lanes : stride)) * bytes;
     return {2 + pieces, pieces * gpu::sector_bytes(real(lanes) / pieces * bytes, distance)};
   }

@@ -27,7 +27,7 @@ class Spread {
     const auto unrolls = [&](int d) { return Bins{conv_.window[d]}.unrolls(true); };
     const int64_t lanes = vector_.type.lanes, phases = stride(dim::height) * stride(dim::width);
     if (!ThreadPatch::is_depthwise(conv_) || !unrolls(dim::height) || !unrolls(dim::width) || phases == 1 ||
-        !conv_.is_accurate(conv_.taps()) || conv_.taps() > most_roundings(conv_.scalar))
+        !conv_.is_accurate(conv_.taps()) || conv_.taps() > most_roundings(conv_.stored))
       return decline("it needs one channel and one filter in each group, and a small strided window");
     if (const char* reason = vector_.objection()) return decline(reason);
     if (lanes * phases > 32) return decline("the patch does not fit the registers");
@@ -40,9 +40,8 @@ class Spread {
                         real(phases) * x_stores,
         .cache_bytes = taps * y_bytes / 2 + real(phases) * x_bytes,
         .memory_bytes = conv_.bytes()};
-    return {
-        gpu::cycles(gpu_, demand) +
-        (conv_.is_filter_constant ? 0 : gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.element_bytes(), 32))};
+    return {gpu::cycles(gpu_, demand) +
+            (conv_.is_filter_constant ? 0 : gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32))};
   }
 
   void build(const Site& site) const {

@@ -84,7 +84,15 @@ class Model : Direct {
     const double stepping = pixels_ * density * kernel_rows * step_cycles_of(choice_, rows_, vectors_, across.kernel);
     const double lines = pixels_ / real(inputs_[dim::width]);
     return stepping * (skips_columns() ? 1.02 : 1) + tiles_ * panels_ * (tile_cycles + 8.0 + lines) +
-           1.3 * real(rows_ * vectors_ * conv_.taps());
+           1.3 * real(rows_ * vectors_ * conv_.taps()) + (conv_.converts() ? converting() : 0);
+  }
+
+  /// Each tile widens again what it reads in place.
+  double converting() const {
+    const int64_t of_x = choice_.taps * (choice_.swapped ? choice_.vectors : choice_.tile),
+                  of_y = choice_.swapped ? choice_.tile : choice_.vectors;
+    const int64_t each_step = (choice_.x_staged ? 0 : of_x) + (choice_.y_staged ? 0 : of_y);
+    return conversion_cycles * pixels_ * tiles_ * panels_ * real(each_step);
   }
 
   /// Whether a tile, which takes a few elements from each pixel, walks more far pages than hardware fetches ahead in.

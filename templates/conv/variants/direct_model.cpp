@@ -95,6 +95,7 @@ class Model : Direct {
     if (choice_.tile * choice_.vectors == light_tile_sums && is_shallow(target_, shape_.chunk * conv_.taps()) &&
         chunks_ == 1)
       step *= issue_cycles(light_tile_sums, loads_) / step_cycles(light_tile_sums, loads_);
+    if (!choice_.staged && conv_.converts()) step += conversion_cycles * runs_ * real(inputs_[dim::width]) * panels_;
     if (!choice_.staged && !conv_.x.is_contiguous(dim::channel)) {  // each step goes to another line
       step += tiles_ * panels_ * (0.27 + page_cycles(shape_.chunk, conv_.x.strides[dim::channel] * bytes_));
     }
@@ -162,7 +163,7 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
   const int64_t lanes = vector_for(target, conv.scalar, conv.filters()).lanes;
   const int64_t all_vectors = ceil_divide(conv.filters(), lanes);
   const int64_t width = conv.y.extents[dim::width];
-  const bool is_native = conv.x.block == 1 && conv.x.is_contiguous(dim::channel);
+  const bool is_native = conv.x.block == 1 && conv.x.is_contiguous(dim::channel) && !conv.converts();
   std::vector<Choice> choices;
   for (const auto& [tile, vectors] : register_tiles(conv, target, all_vectors)) {
     const int64_t all_panels = ceil_divide(all_vectors, vectors);

@@ -18,16 +18,15 @@ class Fill {
       : conv_(conv), target_(target), choice_(choice) {}
 
   Estimate estimate() const {
-    if (target_.is_gpu()) return {gpu::copy_cycles(target_.gpu, volume(conv_.y.extents), conv_.element_bytes(), 0)};
+    if (target_.is_gpu()) return {gpu::copy_cycles(target_.gpu, volume(conv_.y.extents), conv_.stored_bytes(), 0)};
     return {copy_cycles(target_, conv_.scalar, conv_.y, conv_.y.extents, conv_.y) / real(target_.threads)};
   }
 
   void build(const Site& site) const {
     if (target_.is_gpu()) {
       return gpu::for_each_vector(
-          site.builder, "fill", ir::Phase::run, conv_.y, 16 / conv_.element_bytes(), [&](const Lanes& lanes) {
-            finish(site, site.builder.constant({ir::arithmetic_of(conv_.scalar), static_cast<int>(lanes.count)}, 0),
-                   lanes);
+          site.builder, "fill", ir::Phase::run, conv_.y, 16 / conv_.stored_bytes(), [&](const Lanes& lanes) {
+            finish(site, site.builder.constant({conv_.scalar, static_cast<int>(lanes.count)}, 0), lanes);
           });
     }
     const Grid grid =

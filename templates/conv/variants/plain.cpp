@@ -35,7 +35,7 @@ class Plain {
     Site site = given;
     if (conv_.is_filter_constant) site.w = given.copy_of_filter(channels_first);
     const auto compute = [&](const Lanes& element) {
-      const Value sum = builder.constant({ir::arithmetic_of(conv_.scalar), 1}, 0);
+      const Value sum = builder.constant({conv_.scalar, 1}, 0);
       add_terms(site, sum, element.first);
       if (result == Result::w) return site.w.update(sum, element, conv_.accumulate);
       Site output = site;

@@ -108,7 +108,7 @@ class Model : Planar {
       double step = (is_light ? issue_cycles(light_tile_sums, loads) : step_cycles(sums, loads)) + 0.038 * filters;
       if (!choice_.staged)
         step += page_cycles(conv_.channels(), conv_.x.strides[dim::channel] * bytes_) +
-                (is_crowded() ? 0.26 * vectors_ : 0);
+                (is_crowded() ? 0.26 * vectors_ : 0) + (conv_.converts() ? conversion_cycles * vectors_ : 0);
       return count == 0 ? 0 : real(conv_.channels() * conv_.taps()) * step + tile_cycles + 0.2 * sums + filters * lines;
     };
     const int64_t full_panels = filters_ / choice_.filters;

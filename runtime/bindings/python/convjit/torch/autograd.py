@@ -68,11 +68,9 @@ def _under_autocast(operator: Operator, tensors: Arrays) -> list[Any]:
     half, tensors = torch.get_autocast_dtype(device), tuple(map(TORCH.adopt, tensors))
     if isinstance(operator, Convolution):
         tensors = tuple(tensor.to(half) if tensor.dtype in _CAST else tensor for tensor in tensors)
-    if device != "cpu" or tensors[0].dtype != half:
-        return run_adopted(TORCH, operator, tensors, _run)
-    # A CPU would interpret the half types. Their sums are in float32 anyway.
-    y, *indices = run_adopted(TORCH, operator, tuple(tensor.float() for tensor in tensors), _run)
-    return [y if isinstance(operator, Pooling) and operator.axes == 3 else y.to(half), *indices]
+    elif device == "cpu" and isinstance(operator, Pooling) and operator.axes == 3:
+        tensors = tuple(tensor.float() if tensor.dtype == half else tensor for tensor in tensors)
+    return run_adopted(TORCH, operator, tensors, _run)
 
 
 def on_tensors(operator: Operator, tensors: Arrays) -> list[Any]:
