@@ -105,9 +105,10 @@ if(CUDA_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_subdirectory(tests/simulator)
 endif()
 
-# These are built only when named: the examples, convjit_tests and convjit_bench.
+# These are built only when named: the examples, convjit_fit, convjit_tests and convjit_bench.
 add_subdirectory(examples EXCLUDE_FROM_ALL)
 add_subdirectory(examples/aot EXCLUDE_FROM_ALL)
+add_subdirectory(bench/fit EXCLUDE_FROM_ALL)
 find_package(GTest QUIET)
 if(TARGET GTest::gmock)
   add_subdirectory(tests EXCLUDE_FROM_ALL)

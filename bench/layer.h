@@ -12,10 +12,11 @@ namespace cj::bench {
 
 /// A problem on random data, and its fastest run so far, with warm caches.
 struct Layer {
-  Layer(ListedProblem problem, const std::string& options)
+  using Change = std::function<measure::Arrays(measure::Arrays)>;
+  Layer(ListedProblem problem, const std::string& options, const Change& change = std::identity())
       : listed(std::move(problem)),
         kernel(specialize(*listed.problem, parse_options(options))),
-        trial(kernel, measure::random_tensors(*listed.problem, 1, period)) {}
+        trial(kernel, change(measure::random_tensors(*listed.problem, 1, period))) {}
 
   static constexpr size_t period = 262139;  // a prime; drawing every number would take longer than the timing
   static constexpr double turn_seconds = 0.004;

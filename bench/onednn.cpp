@@ -44,18 +44,18 @@ std::function<void()> way(const conv::ConvolutionProblem& problem, const memory&
   const memory::desc xs = wanted(x), ws = any_layout(w.get_desc()), ys = wanted(y);
   constexpr auto direct = dnnl::algorithm::convolution_direct;
   const auto kind =
-      problem.result == Result::y ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
+      problem.conv.result == Result::y ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
   const dnnl::convolution_forward::primitive_desc forward(engine, kind, direct, xs, ws, ys, strides, gaps, before,
                                                           after);
   dnnl::primitive_desc plan = forward;
   std::array roles{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
   std::array tensors{x, w, y};  // the result is last
-  if (problem.result == Result::x) {
+  if (problem.conv.result == Result::x) {
     plan = dnnl::convolution_backward_data::primitive_desc(engine, direct, xs, ws, ys, strides, gaps, before, after,
                                                            forward);
     roles = {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC};
     tensors = {y, w, x};
-  } else if (problem.result == Result::w) {
+  } else if (problem.conv.result == Result::w) {
     plan = dnnl::convolution_backward_weights::primitive_desc(engine, direct, xs, ws, ys, strides, gaps, before, after,
                                                               forward);
     roles = {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS};

@@ -7,46 +7,37 @@
 namespace cj::bench {
 namespace {
 
-using Change = void (*)(measure::Arrays&);
-
-void scatter_nans(measure::Arrays& tensors) {
+measure::Arrays scatter_nans(measure::Arrays tensors) {
   measure::Array& input = tensors.at(tensors.contains("dy") ? "dy" : "x");
   for (size_t i = 0; i < input.size(); i += 11) input[i] = NAN;
+  return tensors;
 }
 
-void make_filter_whole(measure::Arrays& tensors) {
+measure::Arrays make_filter_whole(measure::Arrays tensors) {
   for (double& weight : tensors.at("w")) weight = std::copysign(1, weight);
+  return tensors;
 }
 
-void against_strict(benchmark::State& state, const std::string& list, const std::string& keys, Change change,
-                    const std::string& options) {
-  struct Pair {
-    ListedProblem listed;
-    std::array<measure::Trial, 2> trials;  // the default, and the strict one
-    std::array<double, 2> seconds{INFINITY, INFINITY};
-  };
-  const Options parsed = parse_options(options);
-  const std::vector<ListedProblem> fast = workload(list, keys), strict = workload(list, keys + " math=strict");
-  std::vector<Pair> pairs;
-  for (size_t i = 0; i < fast.size(); ++i) {
-    const std::shared_ptr<const Kernel> kernel = specialize(*fast[i].problem, parsed);
-    if (kernel->schedule.find("winograd") == std::string::npos) continue;
-    measure::Arrays tensors = measure::random_tensors(*fast[i].problem, 1, Layer::period);
-    change(tensors);
-    pairs.push_back({fast[i], {{{kernel, tensors}, {specialize(*strict[i].problem, parsed), tensors}}}});
+void against_strict(benchmark::State& state, const std::string& list, const std::string& keys,
+                    const Layer::Change& change, const std::string& options) {
+  const std::vector<ListedProblem> usual = workload(list, keys), plain = workload(list, keys + " math=strict");
+  std::vector<std::pair<Layer, Layer>> pairs;
+  for (size_t i = 0; i < usual.size(); ++i) {
+    if (default_schedule(*usual[i].problem, parse_options(options)).find("winograd") != std::string::npos)
+      pairs.emplace_back(Layer(usual[i], options, change), Layer(plain[i], options, change));
   }
   for ([[maybe_unused]] const auto iteration : state) {
-    for (auto& [listed, trials, seconds] : pairs) {
-      for (const size_t i : {0, 1})
-        seconds[i] = std::min(seconds[i], measure::fastest_seconds([&] { trials[i].run(); }, Layer::turn_seconds));
+    for (auto& [fast, strict] : pairs) {
+      fast.take_turn();
+      strict.take_turn();
     }
   }
   double total = 0, strict_total = 0, worst = INFINITY;
-  for (const auto& [listed, trials, seconds] : pairs) {
-    total += static_cast<double>(listed.count) * seconds[0];
-    strict_total += static_cast<double>(listed.count) * seconds[1];
-    if (seconds[1] / seconds[0] < worst) state.SetLabel(listed.name);
-    worst = std::min(worst, seconds[1] / seconds[0]);
+  for (const auto& [fast, strict] : pairs) {
+    total += fast.count() * fast.seconds;
+    strict_total += strict.count() * strict.seconds;
+    if (strict.seconds / fast.seconds < worst) state.SetLabel(fast.listed.name);
+    worst = std::min(worst, strict.seconds / fast.seconds);
   }
   state.counters["share"] = strict_total / total;
   state.counters["worst"] = worst;
@@ -55,7 +46,8 @@ void against_strict(benchmark::State& state, const std::string& list, const std:
 }  // namespace
 
 void register_unusual_data(const std::string& options) {
-  const std::array<std::pair<const char*, Change>, 2> changes{{{"nans", scatter_nans}, {"whole", make_filter_whole}}};
+  const std::array<std::pair<const char*, Layer::Change>, 2> changes{
+      {{"nans", scatter_nans}, {"whole", make_filter_whole}}};
   for (const std::string list : {"vgg16", "resnet50"}) {
     for (const std::string use : {"w.constant=1", "pass=forward", "pass=backward_data"}) {
       for (const auto& [name, change] : changes) {

@@ -5,7 +5,6 @@
 
 #include "templates/conv/problem.h"
 #include "templates/elementwise/companion.h"
-#include "templates/elementwise/reorder.h"
 #include "templates/pool/problem.h"
 
 namespace cj {
@@ -27,7 +26,7 @@ constexpr std::array<Operator, 11> operators{{
     {"maxpool", make<pool::PoolingProblem, pool::Kind::max>},
     {"avgpool", make<pool::PoolingProblem, pool::Kind::average>},
     {"lppool", make<pool::PoolingProblem, pool::Kind::norm>},
-    {"reorder", make<ReorderProblem>},
+    {"reorder", companions::reorder},
     {"pad", companions::pad},
     {"lrn", companions::lrn},
     {"prelu", companions::prelu},

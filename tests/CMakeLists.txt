@@ -4,7 +4,7 @@ add_compile_options($<$<CONFIG:Release>:-Og>)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp *.c)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|cuda|fuzz|python/docs)/[^/]*$|/loader\\.c$")
 add_executable(convjit_tests ${test_sources})
-target_link_libraries(convjit_tests PRIVATE convjit convjit_tools GTest::gmock)
+target_link_libraries(convjit_tests PRIVATE convjit convjit_fitting GTest::gmock)
 target_compile_definitions(convjit_tests PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   BUILD_DIR="${PROJECT_BINARY_DIR}"

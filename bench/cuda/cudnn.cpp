@@ -99,10 +99,10 @@ std::function<void()> convolution(const conv::ConvolutionProblem& problem, const
                      result.get(), c);
         });
   };
-  if (problem.result == conv::Result::y)
+  if (problem.conv.result == conv::Result::y)
     return way(cudnnConvolutionFwdAlgoPerf_t{}, cudnnFindConvolutionForwardAlgorithm, cudnnConvolutionForward, inputs,
                x, filters, w, outputs, y);
-  if (problem.result == conv::Result::x)
+  if (problem.conv.result == conv::Result::x)
     return way(cudnnConvolutionBwdDataAlgoPerf_t{}, cudnnFindConvolutionBackwardDataAlgorithm,
                cudnnConvolutionBackwardData, filters, w, outputs, y, inputs, x);
   return way(cudnnConvolutionBwdFilterAlgoPerf_t{}, cudnnFindConvolutionBackwardFilterAlgorithm,

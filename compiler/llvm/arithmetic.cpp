@@ -16,17 +16,11 @@ Typed repeated(const std::string& element, int lanes, const std::string& literal
 
 /// On vectors of one type.
 struct Arithmetic {
-  Typed binary(const char* instruction, const Typed& a, const Typed& b) const {
-    return out.value(a.type, "{} {}, {}", instruction, a, b.name);
-  }
   Typed intrinsic(const char* name, const std::vector<Typed>& operands) const {
     return out.call(vector_type(type), fmt::format("llvm.{}.v{}{}", name, type.lanes, name_of(type.scalar)), operands);
   }
   Typed compare(const char* predicate, const Typed& a, const Typed& b) const {
     return out.value(vector_type("i1", type.lanes), "fcmp {} {}, {}", predicate, a, b.name);
-  }
-  Typed select(const Typed& condition, const Typed& then, const Typed& otherwise) const {
-    return out.value(then.type, "select {}, {}, {}", condition, then, otherwise);
   }
 
   int fraction_bits() const { return type.scalar == Scalar::f64 ? 52 : 23; }
@@ -35,21 +29,24 @@ struct Arithmetic {
   /// Adding this leaves a biased exponent in the low bits.
   Typed exponent_bias() const { return constant(type, type.scalar == Scalar::f64 ? 0x1p52 + 1023 : 0x1p23 + 127); }
   std::string word() const { return type.scalar == Scalar::f64 ? "i64" : "i32"; }
-  Typed cast(const Typed& value, const std::string& to) const { return out.value(to, "bitcast {} to {}", value, to); }
-  Typed bits(const Typed& value) const { return cast(value, vector_type(word(), type.lanes)); }
+  Typed bits(const Typed& value) const { return out.cast("bitcast", value, vector_type(word(), type.lanes)); }
   Typed shifted(const char* direction, const Typed& value) const {
-    return binary(direction, bits(value), repeated(word(), type.lanes, std::to_string(fraction_bits())));
+    return out.binary(direction, bits(value), repeated(word(), type.lanes, std::to_string(fraction_bits())));
   }
 
-  Typed power_of_two(const Typed& a) const { return cast(shifted("shl", binary("fadd", a, exponent_bias())), a.type); }
+  Typed power_of_two(const Typed& a) const {
+    return out.cast("bitcast", shifted("shl", out.binary("fadd", a, exponent_bias())), a.type);
+  }
   Typed exponent(const Typed& a) const {
     const Typed biased = shifted("lshr", a);
-    return binary("fsub", cast(binary("or", biased, bits(least_whole())), a.type), exponent_bias());
+    return out.binary("fsub", out.cast("bitcast", out.binary("or", biased, bits(least_whole())), a.type),
+                      exponent_bias());
   }
   Typed round_by_adding(const Typed& a) const {
     const Typed size = intrinsic("fabs", {a});
-    const Typed whole = intrinsic("copysign", {binary("fsub", binary("fadd", size, least_whole()), least_whole()), a});
-    return select(compare("olt", size, least_whole()), whole, a);
+    const Typed whole =
+        intrinsic("copysign", {out.binary("fsub", out.binary("fadd", size, least_whole()), least_whole()), a});
+    return out.select(compare("olt", size, least_whole()), whole, a);
   }
 
   Writer& out;
@@ -80,29 +77,29 @@ Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed
   const bool is_sse2 = isa == Isa::x86_64;
   switch (op) {
     case Op::copy: return a;
-    case Op::add: return on.binary(is_real(type.scalar) ? "fadd" : "add", a, b);
-    case Op::subtract: return on.binary("fsub", a, b);
-    case Op::multiply: return on.binary(is_real(type.scalar) ? "fmul" : "mul", a, b);
-    case Op::bit_xor: return on.binary("xor", a, b);
-    case Op::shift_right: return on.binary("lshr", a, b);
-    case Op::divide: return on.binary("fdiv", a, b);
-    case Op::min: return on.select(on.compare("olt", a, b), a, b);
-    case Op::max: return on.select(on.compare("ogt", a, b), a, b);
+    case Op::add: return out.binary(is_real(type.scalar) ? "fadd" : "add", a, b);
+    case Op::subtract: return out.binary("fsub", a, b);
+    case Op::multiply: return out.binary(is_real(type.scalar) ? "fmul" : "mul", a, b);
+    case Op::bit_xor: return out.binary("xor", a, b);
+    case Op::shift_right: return out.binary("lshr", a, b);
+    case Op::divide: return out.binary("fdiv", a, b);
+    case Op::min: return out.select(on.compare("olt", a, b), a, b);
+    case Op::max: return out.select(on.compare("ogt", a, b), a, b);
     case Op::multiply_add:
-      return is_sse2 ? on.binary("fadd", c, on.binary("fmul", a, b)) : on.intrinsic("fma", {a, b, c});
+      return is_sse2 ? out.binary("fadd", c, out.binary("fmul", a, b)) : on.intrinsic("fma", {a, b, c});
     case Op::square_root: return on.intrinsic("sqrt", {a});
     case Op::round: return is_sse2 ? on.round_by_adding(a) : on.intrinsic("rint", {a});
     case Op::power_of_two: return on.power_of_two(a);
     case Op::exponent: return on.exponent(a);
     case Op::to_u32: return out.value(vector_type(type), "fptosi {} to {}", a, vector_type(type));
-    case Op::select_less: return on.select(on.compare("olt", a, b), c, d);
+    case Op::select_less: return out.select(on.compare("olt", a, b), c, d);
     case Op::select_words:
-      return on.select(out.value(vector_type("i1", type.lanes), "icmp slt {}, {}", a, b.name), c, d);
-    case Op::select_equal: return on.select(on.compare("oeq", a, b), c, d);
+      return out.select(out.value(vector_type("i1", type.lanes), "icmp slt {}, {}", a, b.name), c, d);
+    case Op::select_equal: return out.select(on.compare("oeq", a, b), c, d);
     case Op::select_evicts: break;
   }
   const Typed is_greater = on.compare("ogt", a, b);
-  return on.select(on.binary("or", is_greater, on.compare("uno", a, a)), c, d);
+  return out.select(out.binary("or", is_greater, on.compare("uno", a, a)), c, d);
 }
 
 Typed shuffle(Writer& out, std::string_view element, const Typed& a, const Typed& b, const std::vector<int>& lanes) {

@@ -14,18 +14,16 @@ constexpr std::uint32_t extra_bias = (127U - 15) << 23U;  // of the exponent
 /// Works on the bits of f32, in vectors of 32-bit integers.
 struct Words {
   Typed number(std::uint32_t word) const { return constant({Scalar::u32, lanes}, word); }
-  Typed apply(const char* instruction, const Typed& a, const Typed& b) const {
-    return out.value(a.type, "{} {}, {}", instruction, a, b.name);
-  }
+  Typed apply(const char* instruction, const Typed& a, const Typed& b) const { return out.binary(instruction, a, b); }
   Typed apply(const char* instruction, const Typed& a, std::uint32_t b) const {
     return apply(instruction, a, number(b));
   }
   Typed if_below(const Typed& a, std::uint32_t limit, const Typed& then, const Typed& otherwise) const {
     const Typed is_below = out.value(vector_type("i1", lanes), "icmp ult {}, {}", a, number(limit).name);
-    return out.value(then.type, "select {}, {}, {}", is_below, then, otherwise);
+    return out.select(is_below, then, otherwise);
   }
   Typed cast(const char* instruction, const Typed& value, const char* element) const {
-    return out.value(vector_type(element, lanes), "{} {} to {}", instruction, value, vector_type(element, lanes));
+    return out.cast(instruction, value, vector_type(element, lanes));
   }
 
   /// Drops `count` bits. Adding just under half a unit, and one more to an odd result, sends ties to even.

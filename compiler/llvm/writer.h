@@ -53,6 +53,15 @@ class Writer {
     append(result.name + " = " + fmt::format(format, std::forward<Arguments>(arguments)...));
     return result;
   }
+  Typed binary(const char* instruction, const Typed& a, const Typed& b) {
+    return value(a.type, "{} {}, {}", instruction, a, b.name);
+  }
+  Typed select(const Typed& condition, const Typed& then, const Typed& otherwise) {
+    return value(then.type, "select {}, {}, {}", condition, then, otherwise);
+  }
+  Typed cast(const char* instruction, const Typed& a, const std::string& type) {
+    return value(type, "{} {} to {}", instruction, a, type);
+  }
   /// Declares the function too.
   Typed call(const std::string& result, const std::string& function, const std::vector<Typed>& arguments);
 

@@ -23,6 +23,22 @@ std::string brand_name() {
   return first == std::string::npos ? "unknown" : name.substr(first, name.find_last_not_of(' ') + 1 - first);
 }
 
+/// `signature` is CPUID's, with the family and the model.
+std::string family_of(unsigned signature, bool has_avx512) {
+  const unsigned family = (signature >> 8 & 15) + (signature >> 20 & 255),
+                 model = (signature >> 4 & 15) | (signature >> 12 & 240);
+  if (family == 0x17 && model >= 0x30) return "zen2";
+  if (family == 0x19) return has_avx512 ? "zen4" : "zen3";
+  if (family == 0x1a) return "zen5";
+  if (__builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell")) return "haswell";
+  if (__builtin_cpu_is("skylake")) return "skylake";
+  if (__builtin_cpu_is("alderlake")) return "alderlake";
+  if (family == 6 && model == 0x55) return "skylake-server";
+  if (__builtin_cpu_is("icelake-server")) return "icelake-server";
+  if (family == 6 && (model == 0x8f || model == 0xcf)) return "sapphirerapids";
+  return "family" + std::to_string(family) + "-model" + std::to_string(model);
+}
+
 Cpu identify() {
   __builtin_cpu_init();
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -35,7 +51,8 @@ Cpu identify() {
                   : has_avx512 ? Isa::avx512
                                : Isa::avx2,
           .halves_avx512 = __builtin_cpu_is("amdfam19h") != 0,
-          .has_distant_l3 = has_avx512 && __builtin_cpu_is("intel")};
+          .has_distant_l3 = has_avx512 && __builtin_cpu_is("intel"),
+          .family = family_of(eax, has_avx512)};
 }
 #elif defined(__AARCH64EL__)
 Cpu identify() { return {"AArch64", Isa::aarch64}; }

@@ -29,6 +29,7 @@ struct Cpu {
   std::int64_t l1_bytes = Target().l1_bytes, l1_ways = Target().l1_ways, l2_bytes = Target().l2_bytes;
   bool halves_avx512 = false;   // its units are 256 bits wide
   bool has_distant_l3 = false;  // that dozens of cores share, as in Intel's servers
+  std::string family = name;    // a known processor with the same core, or else the maker's numbers
 
   bool runs(Isa isa) const { return isa == best || (best <= Isa::avx512 && isa < best); }
 };

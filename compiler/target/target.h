@@ -4,7 +4,7 @@
 
 namespace cj {
 
-inline constexpr int cache_line_bytes = 64;
+inline constexpr int cache_line_bytes = 64, page_bytes = 4096;
 inline constexpr int warp_threads = 32;
 
 /// A GPU is a number of multiprocessors, each of which runs several tasks at a time.
@@ -23,6 +23,8 @@ struct Gpu {
                               std::int64_t task_bytes) const;
 };
 
+struct Machine;
+
 /// What templates and back ends may know of the machine that they generate code for.
 struct Target {
   int vector_bytes = 32;
@@ -36,10 +38,16 @@ struct Target {
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l1_ways = 8;
   std::int64_t l2_bytes = 512 << 10;
-  std::int64_t l3_share_bytes = 10 << 20;  // beyond which data is worth fetching ahead
+  std::int64_t l3_share_bytes = 10 << 20;  // beyond which data is worth prefetching
   bool has_distant_l3 = false;             // so far that only the hardware's own prefetchers keep up with a stream
+  const Machine* machine = nullptr;        // the cost model's prices, if not the general ones
 
   std::int64_t threads = 1;
+  Target with_threads(std::int64_t count) const {
+    Target shared = *this;
+    shared.threads = count;
+    return shared;
+  }
 
   Gpu gpu;
   bool is_gpu() const { return gpu.multiprocessors > 0; }

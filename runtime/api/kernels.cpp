@@ -169,6 +169,12 @@ const int64_t* cj_argument_shape(const cj_kernel* kernel, int index) {
   return ask<const int64_t*>(kernel, index, nullptr,
                              [](const Argument& a) { return a.is_opaque ? &a.opaque_bytes : a.shape.data(); });
 }
+const int64_t* cj_argument_strides(const cj_kernel* kernel, int index) {
+  return ask<const int64_t*>(kernel, index, nullptr, [](const Argument& a) { return a.strides.data(); });
+}
+int cj_argument_block(const cj_kernel* kernel, int index) {
+  return ask(kernel, index, 0, [](const Argument& a) { return a.is_opaque ? 1 : static_cast<int>(a.layout.block); });
+}
 
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {
   return cj::execute(kernel, cj::ir::Phase::prepare, arguments, how);

@@ -25,7 +25,7 @@ struct Kernel {
 
   std::string problem, schedule;
   std::string backend, destination;  // after any fallback
-  std::string origin, note;          // as in its Plan
+  std::string origin, note;          // as in its Scheduled
   std::string note_on_hardware;      // if that is why no record served
   std::uint64_t packed_id = 0;
   bool is_stamped = false;

@@ -103,11 +103,11 @@ ir::Program lowered_program(const Problem& problem, std::string_view schedule, c
   }
 }
 
-Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe) {
+Scheduled plan_for(const Problem& problem, const Options& options, const passes::Observer& observe) {
   require_support(problem, options);
   std::string note;
   const auto plan = [&](const std::string& schedule, const std::string& origin, const Record* record = nullptr) {
-    return Plan{schedule, origin, record, note, lowered_program(problem, schedule, options.target, observe)};
+    return Scheduled{schedule, origin, record, note, lowered_program(problem, schedule, options.target, observe)};
   };
   if (!options.schedule.empty()) return plan(options.schedule, "option");
   for (const Record& record : records_of(problem, options)) {
@@ -123,7 +123,7 @@ Plan plan_for(const Problem& problem, const Options& options, const passes::Obse
               "model");
 }
 
-bool is_settled(const Plan& plan, const Problem& problem, const Options& options) {
+bool is_settled(const Scheduled& plan, const Problem& problem, const Options& options) {
   return plan.record && plan.record->untuned.schedule == default_schedule(problem, options);
 }
 

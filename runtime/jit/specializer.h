@@ -13,7 +13,7 @@ std::string default_schedule(const Problem& problem, const Options& options);
 ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
                             const passes::Observer& observe = {});
 
-struct Plan {
+struct Scheduled {
   std::string schedule;
   std::string origin;              // `option`, `model`, or `record FILE:LINE`
   const Record* record = nullptr;  // one of those of the options
@@ -21,10 +21,10 @@ struct Plan {
   ir::Program program;
 };
 /// With the schedule that the options name, or else the latest record's that builds, or else the cost model's.
-Plan plan_for(const Problem& problem, const Options& options, const passes::Observer& observe = {});
+Scheduled plan_for(const Problem& problem, const Options& options, const passes::Observer& observe = {});
 
 /// Whether the plan has a record that was measured against the default of this release.
-bool is_settled(const Plan& plan, const Problem& problem, const Options& options);
+bool is_settled(const Scheduled& plan, const Problem& problem, const Options& options);
 
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options);
 

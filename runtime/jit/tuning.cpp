@@ -90,7 +90,7 @@ bool settle(const Problem& problem, Options options, const std::string& path) {
   const ForkDelay delay;
   if (!path.empty()) append_lines(path, {}, Durability::cached);  // which CONVJIT_DB may name too
   options.records = loaded_records().records;
-  const Plan plan = plan_for(problem, options);
+  const Scheduled plan = plan_for(problem, options);
   if (!is_settled(plan, problem, options)) return false;
   if (!path.empty()) append_missing(path, {plan.record->spell()});
   return true;

@@ -9,6 +9,7 @@
 #include "compiler/cuda/architecture.h"
 #include "runtime/cuda/device.h"
 #include "runtime/host/processors.h"
+#include "runtime/options/families.h"
 #include "templates/problem/fields.h"
 
 namespace cj {
@@ -64,7 +65,7 @@ void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Opti
   if (model && model->value != "host") options.cpu = model->value;
   options.processor = processor.name;
   options.isa = name_of(options.cpu_isa = isa);
-  options.target = target_for(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
+  options.target = priced_target(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
   // LLVM moves loads up, and would spill a tile that takes every register.
   if (options.backend == Backend::llvm) --options.target.vector_registers;
   options.target.threads = default_threads();

@@ -37,6 +37,12 @@ RegisterTile::RegisterTile(Builder& builder, Type type, int64_t rows, int64_t ve
   for (Value& sum : sums_) sum = builder.constant(type, 0);
 }
 
+std::vector<Sum> RegisterTile::results(const std::function<Lanes(int64_t, int64_t)>& lanes_of) const {
+  std::vector<Sum> all(sums_.size());
+  for (int64_t i = 0; i < std::ssize(all); ++i) all[i] = {sums_[i], lanes_of(i / vectors_, i % vectors_)};
+  return all;
+}
+
 void RegisterTile::loop(int64_t steps, int64_t terms_per_step, const Builder::IndexedBody& body, bool partition) const {
   add_in_parts(sums_, steps, terms_per_step, [&](const Span& part) {
     builder_.loop(part.size, [&](const Index& step) { body(part.begin + step); }, partition);

@@ -37,6 +37,7 @@ class RegisterTile {
   Value sum(int64_t row, int64_t vector) const { return sums_[row * vectors_ + vector]; }
 
   const std::vector<Value>& all() const { return sums_; }
+  std::vector<Sum> results(const std::function<Lanes(int64_t row, int64_t vector)>& lanes_of) const;
 
   /// A loop whose steps each add so many terms to every sum, in parts if need be.
   void loop(int64_t steps, int64_t terms_per_step, const Builder::IndexedBody& body, bool partition = false) const;

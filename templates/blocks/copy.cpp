@@ -87,14 +87,23 @@ Extents joined_rows(Extents extents, const std::vector<const Layout*>& layouts) 
   return extents;
 }
 
+Layout buffer_layout(Type type, int along, Extents box) {
+  box[along] = round_up(box[along], type.lanes);
+  return dense_layout(box, along == dim::width ? channels_first : Order{1 - along, 2, 3, 4, along});
+}
+
+Tensor task_buffer(Builder& builder, const std::string& name, ir::Scalar scalar, const Layout& layout) {
+  return {&builder, builder.task_scratch(name, scalar, layout.span()), layout};
+}
+
 void read_box(const Target& target, ir::Scalar scalar, const Tensor& source, const Box& box, const Layout& destination,
-              const Sink& sink) {
+              const std::function<void(Value, const Lanes&)>& take) {
   const Route route = route_for(target, scalar, source.layout, box.extents, destination);
   // The larger tensor is the less likely to be in cache, so it is the one to walk in order.
   const Layout& leader = source.layout.span() > destination.span() ? source.layout : destination;
   for_each_piece(*source.builder, leader, box, route, [&](const Box& piece) {
     const Lanes written{piece.origin, route.write, piece.extents[route.write]};
-    if (route.read == route.write) return sink(source.load(route.type, written), written);
+    if (route.read == route.write) return take(source.load(route.type, written), written);
 
     std::vector<Value> rows(route.type.lanes, source.builder->constant(route.type, 0));
     for (int64_t i = 0; i < written.count; ++i) {
@@ -102,7 +111,7 @@ void read_box(const Target& target, ir::Scalar scalar, const Tensor& source, con
     }
     transpose(target, rows);
     for (int64_t i = 0; i < piece.extents[route.read]; ++i) {
-      sink(rows[i], {moved(piece.origin, route.read, i), route.write, written.count});
+      take(rows[i], {moved(piece.origin, route.read, i), route.write, written.count});
     }
   });
 }
@@ -129,25 +138,24 @@ void clear_box(const Target& target, ir::Scalar scalar, const Tensor& tensor, co
                   [&](Type, const Lanes& lanes) { tensor.store(zero, lanes); });
 }
 
-double copy_cycles(const Target& target, ir::Scalar scalar, const Layout& source, Extents extents,
-                   const Layout& destination) {
+void count_copy(const Tally& tally, ir::Scalar scalar, const Layout& source, Extents extents,
+                const Layout& destination) {
   extents = joined_rows(extents, {&source, &destination});
-  const Route route = route_for(target, scalar, source, extents, destination);
-  const int read = route.read, write = route.write;
-  const Type type = route.type;
+  const auto [read, write, type] = route_for(tally.target(), scalar, source, extents, destination);
   double pieces = 1;
-  for (int d = 0; d < rank; ++d) {
-    pieces *= static_cast<double>(d == read || d == write ? ceil_divide(extents[d], type.lanes) : extents[d]);
-  }
-  const auto filled = [&](int d) { return static_cast<double>(std::min<int64_t>(extents[d], type.lanes)); };
-  const auto step = static_cast<double>(source.step(read));
-  const double load = step <= 1 ? 0.75 : step <= max_picked_stride ? step : 1.5 * filled(read);
-  const double store = destination.step(write) <= 1 ? 1.25
-                       : destination.blends(write)  ? 2.0 * static_cast<double>(destination.step(write))
-                                                    : 2 * filled(write);
-  if (read == write) return pieces * (load + store);
-  const double shuffles = std::log2(type.lanes) * (type.lanes + filled(read)) / 2;
-  return pieces * (filled(write) * load + filled(read) * store + 0.6 * shuffles);
+  for (int d = 0; d < rank; ++d)
+    pieces *= real(d == read || d == write ? ceil_divide(extents[d], type.lanes) : extents[d]);
+  const double lanes_read = real(std::min<int64_t>(extents[read], type.lanes)),
+               lanes_written = real(std::min<int64_t>(extents[write], type.lanes));
+  const Tally loads = tally.times(read == write ? pieces : pieces * lanes_written),
+              stores = tally.times(read == write ? pieces : pieces * lanes_read);
+  const int64_t step = source.step(read), gap = destination.step(write);
+  step <= 1                   ? loads.add(Price::copy_load)
+  : step <= max_picked_stride ? loads.add(Price::picked_load, real(step))
+                              : loads.add(Price::gathered_load, lanes_read);
+  gap <= 1 ? stores.add(Price::copy_store)
+           : stores.add(Price::scattered_store, destination.blends(write) ? real(gap) : lanes_written);
+  if (read != write) tally.add(Price::shuffle, pieces * std::log2(type.lanes) * (type.lanes + lanes_read) / 2);
 }
 
 }  // namespace cj

@@ -1,8 +1,8 @@
 // A tensor in compressed sparse rows. The runtime checks its pattern before any code reads it.
 #pragma once
 
-#include "compiler/target/target.h"
 #include "templates/blocks/tensor.h"
+#include "templates/plan/cost.h"
 
 namespace cj {
 
@@ -29,7 +29,9 @@ struct Csr {
 /// 0 for an element that was absent before it was expanded with marks, else 1.
 Value presence(Value element);
 
-/// The cycles to expand so many elements, of which so many are present.
-constexpr double expansion_cycles(double elements, double entries) { return elements / 8 + 3 * entries; }
+inline void count_expansion(const Tally& tally, double elements, double density) {
+  tally.add(Price::expanded_element, elements);
+  tally.add(Price::expanded_entry, elements * density);
+}
 
 }  // namespace cj

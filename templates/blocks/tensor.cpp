@@ -60,6 +60,12 @@ void for_each_part(const Layout& layout, const Box& box, const Cutter& cut,
   descend(box, 0);
 }
 
+void for_each_point(Builder& builder, const Layout& layout, const Box& box,
+                    const std::function<void(const Point&)>& body) {
+  const auto cut = [&](int, const Span& whole, const SpanBody& proceed) { tiles(builder, whole, 1, proceed); };
+  for_each_part(layout, box, cut, [&](const Box& one) { body(one.origin); });
+}
+
 Address Tensor::at(const Point& point) const {
   Address address = base;
   for (int d = 0; d < rank; ++d) {

@@ -22,6 +22,7 @@ struct Box {
 
   Box() = default;
   explicit Box(const Extents& whole) : extents(whole) {}
+  explicit Box(const Grid::Spans& at) : Box(at[0], at[1], at[2], at[3], at[4]) {}
   Box(const Span& batch, const Span& channels, const Span& depth, const Span& rows, const Span& columns)
       : origin{batch.begin, channels.begin, depth.begin, rows.begin, columns.begin},
         extents{batch.size, channels.size, depth.size, rows.size, columns.size} {}
@@ -44,11 +45,21 @@ using Cutter = std::function<void(int dimension, const Span& whole, const SpanBo
 void for_each_part(const Layout& layout, const Box& box, const Cutter& cut,
                    const std::function<void(const Box&)>& body);
 
+/// The same for each element.
+void for_each_point(Builder& builder, const Layout& layout, const Box& box,
+                    const std::function<void(const Point&)>& body);
+
 /// Consecutive indices along one dimension, which the first lanes of a vector hold.
 struct Lanes {
   Point first;
   int along;
   int64_t count;
+};
+
+/// A register, and the elements of a result that it holds.
+struct Sum {
+  Value value;
+  Lanes lanes;
 };
 
 /// Memory with a layout. Vectors may run along any dimension, at the cost of shuffles where it is not contiguous.

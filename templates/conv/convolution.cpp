@@ -1,32 +1,31 @@
 #include "templates/conv/convolution.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cfloat>
-
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {
 
-/// An axis with its strides in each tensor.
+/// An axis, and where it is in the tensors.
 struct Strided {
   Axis axis;
-  int64_t x = 0, w = 0, y = 0, residual = 0;
+  int d = -1;  // -1 for an added axis of extent 1
+  int64_t x_stride = 0;
+
+  int64_t stride_in(const Layout& layout) const { return d < 0 ? 0 : layout.strides[d]; }
 };
 
 std::vector<Strided> axes_of(const Convolution& conv) {
   std::vector<Strided> axes;
   for (const int d : {dim::batch, dim::depth, dim::height, dim::width}) {
-    Strided s{conv.window[d], conv.x.strides[d], conv.w.strides[d], conv.y.strides[d],
-              conv.residual ? conv.residual->strides[d] : 0};
-    if (d == dim::batch) {
-      s.axis = {.input = conv.x.extents[d], .output = conv.x.extents[d]};
-      s.w = 0;
-    }
+    Strided s{conv.window[d], d, conv.x.strides[d]};
+    if (d == dim::batch) s.axis = {.input = conv.x.extents[d], .output = conv.x.extents[d]};
     if (s.axis.output == 1) s.axis.stride = 1;
     if (s.axis.kernel == 1 && !s.axis.is_padded()) {
       if (s.axis.output == 1) continue;
-      s.x *= s.axis.stride;
+      s.x_stride *= s.axis.stride;
       s.axis = {.input = s.axis.output, .output = s.axis.output};
     }
     axes.push_back(s);
@@ -34,10 +33,13 @@ std::vector<Strided> axes_of(const Convolution& conv) {
   return axes;
 }
 
-bool can_join(const Strided& outer, const Strided& inner) {
-  const auto continues = [&](int64_t Strided::* stride) { return outer.*stride == inner.*stride * inner.axis.output; };
-  return outer.axis.is_pointwise() && inner.axis.is_pointwise() && continues(&Strided::x) && continues(&Strided::y) &&
-         continues(&Strided::residual);
+bool can_join(const Convolution& conv, const Strided& outer, const Strided& inner) {
+  const auto continues = [&](const Layout& layout) {
+    return outer.stride_in(layout) == inner.stride_in(layout) * inner.axis.output;
+  };
+  return outer.axis.is_pointwise() && inner.axis.is_pointwise() &&
+         outer.x_stride == inner.x_stride * inner.axis.output && continues(conv.y) &&
+         std::ranges::all_of(conv.epilogue.operands, continues);
 }
 
 /// With the batch last, as in CHWN. The method is worth the transposes, and needs its two axes last.
@@ -61,13 +63,18 @@ Workload Convolution::workload(const Target& target) const {
           .stages = is_filter_constant ? 1 : 2,
           .is_ordinary = pixels() > 0 && std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
                          volume(reach(y.extents)) * real(channels()) <= 0x1p56,
-          .is_idle = pixels() == 0 && !writes_filter};
+          .is_idle = pixels() == 0 && result != Result::w};
+}
+
+std::string Convolution::spelling() const {
+  return fmt::format("x={} w={} y={}", fmt::join(x.extents, "x"), fmt::join(w.extents, "x"), fmt::join(y.extents, "x"));
 }
 
 double Convolution::products() const { return volume(y.extents) * real(channels()) * real(taps()); }
 
 double Convolution::bytes() const {
-  return (volume(x.extents) + volume(w.extents) + volume(y.extents) * (residual ? 2 : 1)) * stored_bytes();
+  const auto outputs = 1 + std::ranges::count(epilogue.operands, false, is_per_channel);
+  return (volume(x.extents) + volume(w.extents) + volume(y.extents) * real(outputs)) * stored_bytes();
 }
 
 Extents Convolution::reach(Extents outputs) const {
@@ -93,14 +100,39 @@ bool Convolution::is_accurate_in_tf32() const {
 }
 
 double Convolution::error_gain() const {
-  return later_error_gain * activation.error_gain(std::sqrt(real(channels()) * real(taps())));
+  return later_error_gain * epilogue.error_gain(std::sqrt(real(channels()) * real(taps())));
+}
+
+void slice(Layout& layout, int d, int64_t step, int64_t count) {
+  layout.extents[d] = count;
+  layout.strides[d] = count > 1 ? layout.strides[d] * step : 0;
+}
+
+void slice_outputs(Convolution& conv, int d, int64_t step, int64_t count) {
+  slice(conv.y, d, step, count);
+  for (Layout& operand : conv.epilogue.operands) slice(operand, d, step, count);
+}
+
+Convolution transposed(const Convolution& conv) {
+  Convolution other = conv;
+  other.result = Result::y;
+  std::swap(other.x, other.y);
+  other.is_flipped = true;
+  const int64_t group_stride = conv.filters() * conv.w.strides[dim::batch];
+  other.w.extents[dim::batch] = conv.x.extents[dim::channel];
+  other.w.extents[dim::channel] = conv.filters();
+  other.w.strides[dim::batch] = conv.channels() == 1 ? group_stride : conv.w.strides[dim::channel];
+  other.w.strides[dim::channel] = conv.w.strides[dim::batch];
+  if (conv.groups > 1) other.group_skew = group_stride - conv.channels() * other.w.strides[dim::batch];
+  return other;
 }
 
 Convolution simplified(const Convolution& conv, const Target& target) {
   std::vector<Strided> axes = axes_of(conv);
-  std::ranges::stable_sort(axes, std::greater(), [](const Strided& s) { return std::pair(s.axis.output == 1, s.y); });
+  std::ranges::stable_sort(axes, std::greater(),
+                           [&](const Strided& s) { return std::pair(s.axis.output == 1, s.stride_in(conv.y)); });
   for (size_t inner = axes.size(); inner-- > 1;) {
-    if (!can_join(axes[inner - 1], axes[inner])) continue;
+    if (!can_join(conv, axes[inner - 1], axes[inner])) continue;
     axes[inner].axis.input = axes[inner].axis.output *= axes[inner - 1].axis.output;
     axes.erase(axes.begin() + static_cast<std::ptrdiff_t>(inner - 1));
   }
@@ -118,11 +150,12 @@ Convolution simplified(const Convolution& conv, const Target& target) {
       layout.strides[d] = stride;
     };
     const Strided& s = axes[i];
-    place(simple.x, s.axis.input, s.x);
-    place(simple.y, s.axis.output, s.y);
-    if (simple.residual) place(*simple.residual, s.axis.output, s.residual);
+    place(simple.x, s.axis.input, s.x_stride);
+    place(simple.y, s.axis.output, s.stride_in(conv.y));
+    for (size_t j = 0; j < conv.epilogue.operands.size(); ++j)
+      place(simple.epilogue.operands[j], s.axis.output, s.stride_in(conv.epilogue.operands[j]));
     if (places[i] == dim::batch) continue;
-    place(simple.w, s.axis.kernel, s.w);
+    place(simple.w, s.axis.kernel, s.d == dim::batch ? 0 : s.stride_in(conv.w));
     simple.window[places[i]] = s.axis;
   }
   return simple;

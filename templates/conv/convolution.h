@@ -1,45 +1,46 @@
 #pragma once
 
-#include <optional>
-
-#include "compiler/target/target.h"
+#include "templates/plan/cost.h"
 #include "templates/plan/schedule.h"
-#include "templates/problem/activation.h"
+#include "templates/problem/epilogue.h"
 #include "templates/problem/window.h"
 
 namespace cj::conv {
 
 enum class Math { fast, strict, tf32 };
 
-/// y = activation(x correlated with w + bias + residual) + accumulate * y
+/// Which of a convolution's tensors is computed from the other two.
+enum class Result { y, x, w };
+
+/// y is x correlated with w.
 struct Convolution {
+  Result result = Result::y;
   int axes = 2;                         // as the user wrote them
   ir::Scalar stored = ir::Scalar::f32;  // in the caller's tensors
   ir::Scalar scalar = ir::Scalar::f32;  // of the sums, and on a CPU of all scratch and packed filters
   int64_t groups = 1;
   Window window;
   Layout x, w, y;
-  std::optional<Layout> residual;
-  bool has_bias = false;
-  Activation activation;
-  double accumulate = 0;
+  Epilogue epilogue;  // of the result
   Math math = Math::fast;
   bool is_filter_constant = false;
   double filter_density = 1;  // as planned for; below 1, the filter was expanded from sparse rows
   // The gradient of x sees the filter in another way.
   bool is_flipped = false;
-  int64_t group_skew = 0;  // from each group's filters to the next, beyond what their stride gives
-  bool writes_filter = false;
+  int64_t group_skew = 0;       // from each group's filters to the next, beyond what their stride gives
   double later_error_gain = 1;  // of an activation that another stage applies
 
   bool operator==(const Convolution&) const = default;
   Workload workload(const Target& target) const;
+  std::string spelling() const;
+  const Layout& result_layout() const { return result == Result::y ? y : result == Result::x ? x : w; }
   /// Where w keeps a tap.
   ir::Index tap(int d, const ir::Index& i) const { return is_flipped ? ir::Index(window[d].kernel - 1) - i : i; }
 
   // Of one group.
   int64_t channels() const { return w.extents[dim::channel]; }
   int64_t filters() const { return w.extents[dim::batch] / groups; }
+  bool is_depthwise() const { return channels() == 1 && filters() == 1; }
 
   int64_t taps() const { return w.extents[dim::depth] * w.extents[dim::height] * w.extents[dim::width]; }
   int64_t pixels() const {
@@ -63,6 +64,15 @@ struct Convolution {
   /// How much the activation enlarges the error of a sum.
   double error_gain() const;
 };
+
+/// Keeps `count` indices along a dimension, `step` apart.
+void slice(Layout& layout, int d, int64_t step, int64_t count);
+/// The same for y and the operands of its epilogue.
+void slice_outputs(Convolution& conv, int d, int64_t step, int64_t count);
+
+/// The gradient of x as a forward convolution: x and y are exchanged, and so are filters and channels. The window is
+/// still that of the original.
+Convolution transposed(const Convolution& conv);
 
 /// The same computation on the same memory, in the form that the variants expect. The batch counts as
 /// one more axis; axes are sorted as in y, joined where they can be, and moved toward the width.

@@ -1,8 +1,7 @@
 #include "templates/conv/problem.h"
 
-#include "templates/conv/backward_data.h"
-#include "templates/conv/backward_filter.h"
-#include "templates/conv/forward.h"
+#include "templates/conv/solvers/solvers.h"
+#include "templates/conv/winograd/screen.h"
 #include "templates/problem/signature.h"
 
 namespace cj::conv {
@@ -46,10 +45,11 @@ bool is_causal(const Axis& axis) {
          axis.reach(axis.output) - axis.pad - axis.input < axis.stride;
 }
 
-std::string spell_features(const Convolution& conv) {
-  std::string text = conv.has_bias ? " bias=1" : "";
-  if (conv.residual) text += " residual=1";
-  text += spell_activation(conv.activation);
+std::string spell_features(const ConvolutionProblem& problem) {
+  const Convolution& conv = problem.conv;
+  std::string text = problem.has_bias ? " bias=1" : "";
+  if (problem.has_residual) text += " residual=1";
+  text += spell_activation(problem.activation);
   if (conv.math != Math::fast) text += fmt::format(" math={}", maths[static_cast<int>(conv.math)]);
   return conv.is_filter_constant ? text + " w.constant=1" : text;
 }
@@ -68,11 +68,11 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
           .groups = parse_groups(signature, filters),
           .window = parse_window(fields, signature.input, signature.axes,
                                  is_transposed ? WindowUse::transposed : WindowUse::convolution),
-          .has_bias = fields.flag("bias") && pass != backward_data,
-          .activation = parse_activation(fields, signature.scalar),
-          .accumulate = signature.accumulate,
-          .math = fields.choice<Math>("math", maths),
           .is_filter_constant = fields.flag("w.constant")};
+  has_bias = fields.flag("bias") && pass != backward_data;
+  has_residual = fields.flag("residual");
+  activation = parse_activation(fields, signature.scalar);
+  conv.math = fields.choice<Math>("math", maths);
 
   const Extents& input = signature.input;
   Extents output{input[dim::batch], filters};
@@ -90,13 +90,15 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
   if (pass != forward) conv.y = signature.add_tensor(y_name, Role::input, output);
   const Role w_role = pass == backward_filter ? Role::output : conv.is_filter_constant ? Role::constant : Role::input;
   conv.w = signature.add_tensor(w_name, w_role, w);
-  if (conv.has_bias)
+  if (has_bias)
     signature.add_vector(pass == forward ? "bias" : "dbias", pass == forward ? Role::input : Role::output, filters);
-  if (fields.flag("residual")) conv.residual = signature.add_tensor("residual", Role::input, output);
+  if (has_bias && pass == forward) conv.epilogue.add({output, {0, 1}});
+  if (has_residual) conv.epilogue.add(signature.add_tensor("residual", Role::input, output));
+  conv.epilogue.activate(activation).accumulate(signature.accumulate);
   if (pass == forward) conv.y = signature.add_tensor(y_name, Role::output, output);
   if (pass == backward_data) conv.x = signature.add_tensor(x_name, Role::output, input);
 
-  result = pass == backward_filter ? Result::w : (pass == forward) != is_transposed ? Result::y : Result::x;
+  conv.result = pass == backward_filter ? Result::w : (pass == forward) != is_transposed ? Result::y : Result::x;
   if (is_transposed) {
     std::swap(conv.x, conv.y);
     std::swap(x_name, y_name);
@@ -105,40 +107,35 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
       fmt::format(" filters={}{}{}", filters,
                   spell_window(conv.window, conv.axes, is_transposed ? WindowUse::transposed : WindowUse::convolution),
                   conv.groups == 1 ? "" : fmt::format(" groups={}", conv.groups));
-  adopt(signature, is_transposed ? "conv_transpose" : "conv", geometry, spell_features(conv));
+  adopt(signature, is_transposed ? "conv_transpose" : "conv", geometry, spell_features(*this));
 }
 
-const Layout* ConvolutionProblem::bias_source() const {
-  return !conv.has_bias ? nullptr : y_name == "dy" ? &conv.y : &conv.x;
-}
-
-std::vector<Candidate> ConvolutionProblem::candidates(const Target& target, size_t limit) const {
-  if (is_sparse()) return sparse_candidates(sparse(), target, limit);
-  if (result == Result::w) return backward_filter_candidates(conv, bias_source(), target, limit);
-  return result == Result::y ? forward_candidates(conv, target, limit) : backward_data_candidates(conv, target, limit);
-}
-
-void ConvolutionProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  Site site{operands.builder,
-            target,
-            conv,
-            operands[x_name],
-            operands[w_name],
-            operands[y_name],
-            operands.find("bias"),
-            operands.find("residual"),
-            operands.number_of("packed")};
-  if (site.residual) site.builder.may_coincide(site.residual->base, operands["y"].base);
-  if (is_sparse()) {
-    return write_sparse(sparse(),
-                        {site.builder, target, site, operands.csr(x_name), operands.csr(w_name), operands.csr(y_name),
-                         operands.find("dbias")},
-                        schedule);
+Memory ConvolutionProblem::memory_of(const Operands& operands) const {
+  Memory memory{operands.builder,
+                operands[x_name].base,
+                operands[w_name].base,
+                operands[y_name].base,
+                {},
+                operands.number_of("packed")};
+  for (const char* name : {"bias", "residual", "dbias"}) {
+    if (const std::optional<Tensor> operand = operands.find(name)) memory.operands.push_back(operand->base);
   }
-  if (result == Result::y) return write_forward(site, schedule);
-  if (result == Result::x) return write_backward_data(site, schedule);
-  write_backward_filter(
-      site, conv.has_bias ? std::optional(BiasGradient{operands["dy"], operands["dbias"]}) : std::nullopt, schedule);
+  if (has_residual) operands.builder.may_coincide(operands["residual"].base, operands["y"].base);
+  return memory;
+}
+
+cj::Plans<Operands> ConvolutionProblem::plans(const Target& target, const Query& query) const {
+  if (is_sparse()) {
+    const SparseConvolution sparse{conv, is_sparse(x_name), is_sparse(w_name), is_sparse(y_name)};
+    return wrap<Operands>("", {}, solve(sparse, target, query), [this](const Operands& operands, const auto& write) {
+      write({operands.builder, memory_of(operands), operands.csr(x_name), operands.csr(w_name), operands.csr(y_name),
+             operands.find("dbias")});
+    });
+  }
+  return wrap<Operands>("", {},
+                        has_bias && conv.result == Result::w ? with_bias_gradient(conv, y_name == "dy", target, query)
+                                                             : screened(conv, target, solve(conv, target, query)),
+                        [this](const Operands& operands, const Plan::Write& write) { write(memory_of(operands)); });
 }
 
 }  // namespace cj::conv

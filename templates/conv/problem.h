@@ -12,16 +12,15 @@ class ConvolutionProblem final : public Problem {
   ConvolutionProblem(Words words, bool is_transposed);
 
   double operations() const override { return 2 * conv.products(); }
-  std::vector<Candidate> candidates(const Target& target, size_t limit) const override;
+  cj::Plans<Operands> plans(const Target& target, const Query& query) const override;
 
-  Convolution conv;  // its bias, residual, activation and accumulation apply to the result
-  Result result = Result::y;
+  Convolution conv;
+  bool has_bias = false, has_residual = false;  // in the gradient of w, the bias is a second result
+  Activation activation;
   std::string_view x_name, w_name, y_name;  // of the arguments that play those parts
 
  private:
-  void write(const Operands& operands, const Target& target, std::string_view schedule) const override;
-  const Layout* bias_source() const;
-  SparseConvolution sparse() const { return {conv, result, is_sparse(x_name), is_sparse(w_name), is_sparse(y_name)}; }
+  Memory memory_of(const Operands& operands) const;
 };
 
 }  // namespace cj::conv

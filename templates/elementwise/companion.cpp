@@ -10,55 +10,46 @@
 namespace cj::companions {
 namespace {
 
-struct Site {
-  Builder& builder;
-  Target target;
-  const Operands& operands;
+struct Subject {
+  const Problem& problem;
+  const Companion::Writer& writer;
+
+  double bytes() const {
+    double total = 0;
+    for (const Argument& argument : problem.arguments()) {
+      if (argument.is_tensor()) total += volume(argument.layout.extents) * ir::bytes_of(argument.scalar);
+    }
+    return total;
+  }
+  Workload workload(const Target&) const { return {.least_cycles = bytes() / 16}; }
 };
 
-double tensor_bytes(const Problem& problem) {
-  double bytes = 0;
-  for (const Argument& argument : problem.arguments()) {
-    if (argument.is_tensor()) bytes += volume(argument.layout.extents) * ir::bytes_of(argument.scalar);
-  }
-  return bytes;
-}
-
-}  // namespace
-
-class Companion::Plan {
+class Sweeping {
  public:
   static constexpr std::array knobs{Knob{"elements", 1, 1 << 16}};
   struct Choice {
     int64_t elements;
   };
-  static std::vector<Choice> propose(const Companion&, const Target& target) {
-    return {{Sweep::usual_elements(target)}};
-  }
-  static Menu<Companion, Site> menu(const Companion& companion) {
-    static constexpr auto sweep = Variant<Companion, Site>::of<Plan>("sweep");
-    return {companion, {&sweep}};
-  }
+  static std::vector<Choice> propose(const Subject&, const Target& target) { return {{Sweep::usual_elements(target)}}; }
 
-  Plan(const Companion& companion, const Target& target, const Choice& choice)
-      : companion_(companion), target_(target), choice_(choice) {}
+  Sweeping(const Subject& subject, const Target& target, const Choice& choice)
+      : subject_(subject), target_(target), choice_(choice) {}
 
-  Estimate estimate() const {
-    const double bytes = tensor_bytes(companion_);
-    const int each = ir::bytes_of(companion_.scalar());
-    if (target_.is_gpu()) return {gpu::copy_cycles(target_.gpu, bytes / 2 / each, each, each)};
-    const double vector = target_.vector_bytes;
-    return {overlapped(issue_cycles(companion_.operations_ * each / vector, bytes / vector),
-                       fetch_cycles(target_, bytes, bytes)) /
-            real(target_.threads)};
+  void count(const Tally& tally) const {
+    const double bytes = subject_.bytes(), vector = target_.vector_bytes;
+    const int each = ir::bytes_of(subject_.problem.scalar());
+    if (target_.is_gpu()) return tally.add(Price::cycle, gpu::copy_cycles(target_.gpu, bytes / 2 / each, each, each));
+    const Tally task = tally.times(1 / real(target_.threads));
+    task.issue(subject_.problem.operations() * each / vector, bytes / vector);
+    task.meanwhile().fetch(bytes, bytes);
   }
 
-  void build(const Site& site) const {
-    for (const Argument& argument : companion_.arguments()) {
-      if (site.operands.accumulate == 0 && streams(argument)) site.builder.stream(site.operands[argument.name].base);
+  void build(const Operands& operands) const {
+    for (const Argument& argument : subject_.problem.arguments()) {
+      if (operands.accumulate == 0 && streams(argument)) operands.builder.stream(operands[argument.name].base);
     }
-    companion_.writer_({site.builder, target_, ir::arithmetic_of(companion_.scalar()), choice_.elements},
-                       site.operands);
+    subject_.writer({operands.builder, target_, ir::arithmetic_of(subject_.problem.scalar()), choice_.elements},
+                    operands);
   }
 
  private:
@@ -68,10 +59,14 @@ class Companion::Plan {
            std::cmp_greater(argument.bytes(), 4 * target_.l3_share_bytes);
   }
 
-  const Companion& companion_;
+  const Subject& subject_;
   const Target& target_;
   Choice choice_;
 };
+
+constexpr auto sweeping = Variant<Subject, Operands>::of<Sweeping>("sweep");
+
+}  // namespace
 
 Companion::Companion(Signature& signature, std::string_view name, std::string_view keys, double operations_per_element,
                      Writer writer)
@@ -79,14 +74,8 @@ Companion::Companion(Signature& signature, std::string_view name, std::string_vi
   adopt(signature, name, keys);
 }
 
-Workload Companion::workload(const Target&) const { return {.least_cycles = tensor_bytes(*this) / 16}; }
-
-std::vector<Candidate> Companion::candidates(const Target& target, size_t limit) const {
-  return Plan::menu(*this).candidates(target, limit);
-}
-
-void Companion::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  Plan::menu(*this).build({operands.builder, target, operands}, schedule);
+Plans<Operands> Companion::plans(const Target& target, const Query& query) const {
+  return choose(Subject{*this, writer_}, std::vector{&sweeping}, target, query);
 }
 
 Parameter::Parameter(const Signature& signature, std::string_view key, double fallback) : value(fallback) {

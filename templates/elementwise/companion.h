@@ -18,13 +18,9 @@ class Companion final : public Problem {
             Writer writer);
 
   double operations() const override { return operations_; }
-  std::vector<Candidate> candidates(const Target& target, size_t limit) const override;
-  Workload workload(const Target& target) const;
+  Plans<Operands> plans(const Target& target, const Query& query) const override;
 
  private:
-  class Plan;
-  void write(const Operands& operands, const Target& target, std::string_view schedule) const override;
-
   double operations_;
   Writer writer_;
 };
@@ -51,5 +47,6 @@ std::unique_ptr<const Problem> l2norm(Words words);
 std::unique_ptr<const Problem> lrn(Words words);
 std::unique_ptr<const Problem> pad(Words words);
 std::unique_ptr<const Problem> prelu(Words words);
+std::unique_ptr<const Problem> reorder(Words words);
 
 }  // namespace cj::companions

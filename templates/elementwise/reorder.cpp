@@ -1,29 +1,23 @@
-#include "templates/elementwise/reorder.h"
-
+// A copy between layouts.
 #include "templates/blocks/copy.h"
+#include "templates/elementwise/companion.h"
 #include "templates/gpu/cost.h"
 #include "templates/plan/variant.h"
-#include "templates/problem/signature.h"
 
-namespace cj {
+namespace cj::companions {
 namespace {
-
-constexpr std::array<std::string_view, 2> passes{"forward", "backward"};
 
 struct Reorder {
   ir::Scalar scalar;
   Layout from, to;
   double accumulate;
 
+  std::pair<Tensor, Tensor> tensors(const Operands& operands) const {
+    return {{&operands.builder, operands[0].base, from}, {&operands.builder, operands[1].base, to}};
+  }
   Workload workload(const Target&) const {
     return {.least_cycles = volume(to.extents) * ir::bytes_of(scalar) / 8, .is_idle = to.span() == 0};
   }
-};
-
-struct Site {
-  Builder& builder;
-  Target target;
-  Address from, to;
 };
 
 /// With the longest rows that both layouts have.
@@ -50,26 +44,22 @@ class Copy {
   Copy(const Reorder& reorder, const Target& target, const Choice& choice)
       : reorder_(reorder), target_(target), choice_(choice) {}
 
-  Estimate estimate() const {
-    if (reorder_.to.span() == 0) return {};
-    const int bytes = ir::bytes_of(reorder_.scalar);
-    const double footprint = 2 * volume(reorder_.to.extents) * bytes;
-    const double scatter =
-        scatter_factor(run_bytes(reorder_.from, box(), bytes)) + scatter_factor(run_bytes(reorder_.to, box(), bytes));
-    return {overlapped(copy_cycles(target_, reorder_.scalar, reorder_.from, reorder_.to.extents, reorder_.to),
-                       scatter * fetch_cycles(target_, footprint / 2, footprint)) /
-            real(target_.threads)};
+  void count(const Tally& tally) const {
+    if (reorder_.to.span() == 0) return;
+    const int each = ir::bytes_of(reorder_.scalar);
+    const double bytes = volume(reorder_.to.extents) * each;
+    const Tally task = tally.times(1 / real(target_.threads));
+    count_copy(task, reorder_.scalar, reorder_.from, reorder_.to.extents, reorder_.to);
+    for (const Layout* layout : {&reorder_.from, &reorder_.to})
+      task.meanwhile().in_runs(*layout, box(), each).fetch(bytes, 2 * bytes);
   }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
-    const Tensor from{&builder, site.from, reorder_.from}, to{&builder, site.to, reorder_.to};
-    const Grid grid = grid_of(to.layout.extents, box(), target_.threads);
-    builder.stage("copy", ir::Phase::run, grid.tasks(), [&](const Index& task) {
-      grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
-        copy_box(target_, reorder_.scalar, from, Box(at[0], at[1], at[2], at[3], at[4]), to, reorder_.accumulate);
-      });
-    });
+  void build(const Operands& operands) const {
+    const auto [from, to] = reorder_.tensors(operands);
+    grid_of(to.layout.extents, box(), target_.threads)
+        .drive(operands.builder, "copy", ir::Phase::run, [&](const Grid::Spans& at) {
+          copy_box(target_, reorder_.scalar, from, Box(at), to, reorder_.accumulate);
+        });
   }
 
  private:
@@ -100,19 +90,19 @@ class ThreadedCopy {
         write_(reorder.to.fastest(reorder.to.extents)),
         squares_(reorder.to, Box().with(read_, {0, side}).with(write_, {0, side}).extents) {}
 
-  Estimate estimate() const {
-    if (!is_turned_) {
-      return {gpu::copy_cycles(gpu_, volume(reorder_.to.extents), bytes_,
-                               gpu::sector_bytes(bytes_, real(reorder_.from.step(write_)) * bytes_))};
-    }
-    if (read_ == write_) return decline("the layouts run the same way");
-    if (squares_.count() > ir::most_tasks) return decline("there are too many squares");
-    return {gpu::copy_cycles(gpu_, real(squares_.count()) * side * side, bytes_, bytes_)};
+  const char* objection() const {
+    if (is_turned_ && read_ == write_) return "the layouts run the same way";
+    return is_turned_ && squares_.count() > ir::most_tasks ? "there are too many squares" : nullptr;
+  }
+  void count(const Tally& tally) const {
+    const double sectors = gpu::sector_bytes(bytes_, real(reorder_.from.step(write_)) * bytes_);
+    tally.add(Price::cycle, is_turned_ ? gpu::copy_cycles(gpu_, real(squares_.count()) * side * side, bytes_, bytes_)
+                                       : gpu::copy_cycles(gpu_, volume(reorder_.to.extents), bytes_, sectors));
   }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
-    const Tensor from{&builder, site.from, reorder_.from}, to{&builder, site.to, reorder_.to};
+  void build(const Operands& operands) const {
+    Builder& builder = operands.builder;
+    const auto [from, to] = reorder_.tensors(operands);
     const Type one{ir::arithmetic_of(reorder_.scalar), 1};
     if (!is_turned_) {
       return gpu::for_each_vector(builder, "copy", ir::Phase::run, to.layout, 16 / bytes_, [&](const Lanes& lanes) {
@@ -154,27 +144,25 @@ class ThreadedCopy {
   gpu::Patchwork squares_;
 };
 
-constexpr auto copy = Variant<Reorder, Site>::of<Copy>("copy"),
-               threaded_copy = Variant<Reorder, Site>::of<ThreadedCopy>("copy");
+constexpr auto copy = Variant<Reorder, Operands>::of<Copy>("copy"),
+               threaded_copy = Variant<Reorder, Operands>::of<ThreadedCopy>("copy");
+
+struct ReorderProblem final : Problem {
+  explicit ReorderProblem(Signature& signature) { adopt(signature, "reorder"); }
+  double operations() const override { return 0; }
+  Plans<Operands> plans(const Target& target, const Query& query) const override {
+    return choose(reorder_of(arguments(), accumulate()), std::vector{target.is_gpu() ? &threaded_copy : &copy}, target,
+                  query);
+  }
+};
 
 }  // namespace
 
-ReorderProblem::ReorderProblem(Words words) {
+std::unique_ptr<const Problem> reorder(Words words) {
   Signature signature(words, {}, passes);
   signature.add_tensor(signature.pass == 0 ? "x" : "dy", Role::input, signature.input);
   signature.add_tensor(signature.pass == 0 ? "y" : "dx", Role::output, signature.input);
-  adopt(signature, "reorder");
+  return std::make_unique<ReorderProblem>(signature);
 }
 
-std::vector<Candidate> ReorderProblem::candidates(const Target& target, size_t limit) const {
-  return Menu<Reorder, Site>(reorder_of(arguments(), accumulate()), {target.is_gpu() ? &threaded_copy : &copy})
-      .candidates(target, limit);
-}
-
-void ReorderProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  Menu<Reorder, Site>(reorder_of(arguments(), accumulate()), {target.is_gpu() ? &threaded_copy : &copy})
-      .build({operands.builder, target, operands[arguments()[0].name].base, operands[arguments()[1].name].base},
-             schedule);
-}
-
-}  // namespace cj
+}  // namespace cj::companions

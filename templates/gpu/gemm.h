@@ -3,7 +3,7 @@
 #pragma once
 
 #include "templates/gpu/factor.h"
-#include "templates/plan/schedule.h"
+#include "templates/plan/cost.h"
 
 namespace cj::gpu {
 
@@ -40,13 +40,19 @@ class Gemm {
 
   /// In the longest running sum.
   int64_t terms() const { return part_steps_ * choice_.depth + parts_; }
-  Estimate estimate() const;
+  const char* objection() const;
+  double cycles() const;
   void build(Builder& builder) const;
 
  protected:
   int64_t tile_bytes() const { return 2 * (a_.elements() + b_.elements()) * ir::bytes_of(a_.scalar); }
   /// Sums leave through shared memory, so many rows at a time, so that threads can write whole lines.
   int64_t piece_rows() const;
+  int64_t shared_bytes() const {
+    return std::max(tile_bytes(), piece_rows() * piece_pitch() * ir::bytes_of(type_.scalar));
+  }
+  double tasks() const { return real(parts_) * real(product_.groups) * real(row_tiles_) * real(column_tiles_); }
+  int64_t registers() const;
   int64_t piece_pitch() const { return choice_.columns + (choice_.matrix ? 8 : type_.lanes); }
 
   const Product& product_;

@@ -74,40 +74,46 @@ const char* Gemm::objection(const Choice& choice, ir::Scalar scalar, const Gpu& 
                                                                       : nullptr;
 }
 
-Estimate Gemm::estimate() const {
-  const int bytes = ir::bytes_of(product_.scalar), sum_bytes = ir::bytes_of(type_.scalar);
-  const int64_t shared_bytes = std::max(tile_bytes(), piece_rows() * piece_pitch() * sum_bytes);
-  const double tasks = real(parts_) * real(product_.groups) * real(row_tiles_) * real(column_tiles_);
-  const double results = real(product_.groups) * real(product_.rows) * real(product_.columns);
-  if (shared_bytes > gpu_.task_shared_bytes) return decline("the tiles do not fit the shared memory");
-  if (tasks > ir::most_tasks) return decline("there are too many tiles");
-  if (parts_ > most_parts(product_)) return decline("the parts take too much memory");
+int64_t Gemm::registers() const {
+  const int words = ir::bytes_of(type_.scalar) / 4;
+  int64_t count = (choice_.warp_rows * choice_.warp_columns / warp_threads + 32) * words;
+  for (const Tile::Shape* tile : {&a_, &b_})
+    count += tile->vectors() * ((tile->reads_deep ? 4 : 2) + (tile->is_copied ? 0 : tile->run * words));
+  return count;
+}
 
+const char* Gemm::objection() const {
+  if (shared_bytes() > gpu_.task_shared_bytes) return "the tiles do not fit the shared memory";
+  if (tasks() > ir::most_tasks) return "there are too many tiles";
+  if (parts_ > most_parts(product_)) return "the parts take too much memory";
+  return registers() > 208 ? "the tiles on their way do not fit the registers" : nullptr;
+}
+
+double Gemm::cycles() const {
+  const int bytes = ir::bytes_of(product_.scalar), sum_bytes = ir::bytes_of(type_.scalar);
+  const double results = real(product_.groups) * real(product_.rows) * real(product_.columns);
   const int64_t sums = choice_.warp_rows * choice_.warp_columns / warp_threads;
-  int64_t registers = (sums + 32) * sum_bytes / 4;
   double moving = 10, cache_bytes = 0;
   for (const auto& [factor, tile] : {std::pair{&product_.a, &a_}, {&product_.b, &b_}}) {
     const double vectors = real(tile->vectors()), depths = tile->reads_deep ? 1 : vectors;
     moving += depths * factor->finding + vectors * (tile->is_copied ? 4 : 4 + real(tile->transposes() ? tile->run : 1));
     cache_bytes += vectors * real(tile->run) * bytes * factor->spread;
-    registers += tile->vectors() * ((tile->reads_deep ? 4 : 2) + (tile->is_copied ? 0 : tile->run * sum_bytes / 4));
   }
-  if (registers > 208) return decline("the tiles on their way do not fit the registers");
 
   // The matrix units do 8 times the products of the others in half precision, and 4 times in TF32.
   const double depth = real(choice_.depth), reading = depth * real(choice_.warp_rows + choice_.warp_columns);
   const double multiplying = choice_.matrix ? depth * real(sums) * bytes / 16 + reading * bytes / 256
                                             : depth * real(sums) * slots(gpu_, type_.scalar) + reading * sum_bytes / 48;
   const double steps = real(part_steps_), part_bytes = parts_ == 1 ? 0 : real(parts_) * results * sum_bytes;
-  const Demand demand{.threads = tasks * real(threads_),
+  const Demand demand{.threads = tasks() * real(threads_),
                       .instructions = 150 + steps * (multiplying + moving) + real(sums) * (1 + 20 / real(product_.run)),
                       .waits = 3 + steps * std::max(0.0, 1 - multiplying / 400),
                       .cache_bytes = steps * cache_bytes + real(sums) * bytes,
-                      .registers = registers,
+                      .registers = registers(),
                       .memory_bytes = product_.memory_bytes + part_bytes / 2,
                       .threads_in_task = threads_,
-                      .shared_bytes = shared_bytes};
-  return {cycles(gpu_, demand) + (parts_ == 1 ? 0 : copy_cycles(gpu_, part_bytes / 16, 8, 8))};
+                      .shared_bytes = shared_bytes()};
+  return gpu::cycles(gpu_, demand) + (parts_ == 1 ? 0 : copy_cycles(gpu_, part_bytes / 16, 8, 8));
 }
 
 }  // namespace cj::gpu

@@ -83,10 +83,15 @@ bool Problem::is_sparse(std::string_view tensor) const {
   return std::ranges::any_of(arguments_, [&](const Argument& a) { return a.is_sparse() && a.tensor_name() == tensor; });
 }
 
+std::vector<Candidate> Problem::candidates(const Target& target, size_t limit) const {
+  const Plans<Operands> best = plans(target, {limit});
+  return {best.begin(), best.end()};
+}
+
 ir::Program Problem::build(std::string_view schedule, const Target& target) const {
   Builder builder(static_cast<int>(arguments_.size()) - 1);
   const Operands operands(builder, arguments_, accumulate_);
-  write(operands, target, schedule);
+  plans(target, {.schedule = schedule}).front().write(operands);
   for (const Argument& argument : arguments_) {
     const Layout& layout = argument.layout;
     const int64_t channels = layout.extents[dim::channel];

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "templates/blocks/csr.h"
-#include "templates/plan/schedule.h"
+#include "templates/plan/plan.h"
 #include "templates/problem/argument.h"
 
 namespace cj {
@@ -18,6 +18,7 @@ class Operands {
   std::optional<Tensor> find(std::string_view name) const;
   /// Of a sparse tensor, only the layout is of use.
   const Tensor& operator[](std::string_view name) const { return tensors_.at(number_of(name)); }
+  const Tensor& operator[](int number) const { return tensors_.at(number); }
   std::optional<Csr> csr(std::string_view name) const;
 
   Builder& builder;
@@ -44,8 +45,10 @@ class Problem {
   /// Multiplications, additions and comparisons in the operator's definition, whatever the algorithm.
   virtual double operations() const = 0;
 
-  /// The best `limit` schedules by their estimates, best first. There is always at least one.
-  virtual std::vector<Candidate> candidates(const Target& target, size_t limit) const = 0;
+  /// There is always at least one. They need not clear the spare lanes of blocked outputs, nor count non-zeros.
+  virtual Plans<Operands> plans(const Target& target, const Query& query) const = 0;
+  /// The schedules of the best `limit` plans.
+  std::vector<Candidate> candidates(const Target& target, size_t limit) const;
   /// Throws if the schedule is malformed or does not suit the problem.
   ir::Program build(std::string_view schedule, const Target& target) const;
 
@@ -54,9 +57,6 @@ class Problem {
   void adopt(Signature& signature, std::string_view name, std::string_view geometry = "", std::string_view rest = "");
 
  private:
-  /// Need not clear the spare lanes of blocked outputs, nor count non-zeros.
-  virtual void write(const Operands& operands, const Target& target, std::string_view schedule) const = 0;
-
   std::string canonical_;
   std::vector<Argument> arguments_;
   double accumulate_ = 0;

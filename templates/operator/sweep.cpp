@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "templates/blocks/contraction.h"
 #include "templates/blocks/copy.h"
 #include "templates/gpu/items.h"
 
@@ -49,15 +50,6 @@ Value first_lanes(Value value, int64_t count) {
   return value.builder->shuffle(value, like(value, 0), std::move(picks));
 }
 
-Value across_lanes(Value value) {
-  for (int half = value.type.lanes / 2; half > 0; half /= 2) {
-    std::vector<int> picks(value.type.lanes);
-    for (int i = 0; i < value.type.lanes; ++i) picks[i] = i ^ half;
-    value = value + value.builder->shuffle(value, value, std::move(picks));
-  }
-  return value;
-}
-
 /// Stores vectors only at multiples of their size, and single elements before and after those.
 void copy_in_aligned_vectors(Builder& builder, Type type, const Address& from, const Address& to, int64_t count,
                              const Address& ahead) {
@@ -75,9 +67,10 @@ void copy_in_aligned_vectors(Builder& builder, Type type, const Address& from, c
 }
 
 /// A reduction in parts, which keep rounding errors small and give all tasks work. A second stage adds them in f64.
-class Sum {
+class SplitSum {
  public:
-  Sum(const Sweep& sweep, const std::string& name, const Layout& layout, const Extents& kept, const Sweep::Term& term)
+  SplitSum(const Sweep& sweep, const std::string& name, const Layout& layout, const Extents& kept,
+           const Sweep::Term& term)
       : sweep_(sweep), builder_(sweep.builder), name_(name), layout_(layout), kept_(kept), term_(term) {
     for (int d = 0; d < rank; ++d) reduced_[d] = kept[d] == 1 ? layout.extents[d] : 1;
   }
@@ -89,7 +82,7 @@ class Sum {
     }
     const bool is_gpu = sweep_.target.is_gpu();
     const int64_t parts = is_gpu ? parts_of_teams() : product(boxes());
-    const auto add_terms = [&](const Sink& sink) { is_gpu ? add_in_teams(sink) : add_in_boxes(sink); };
+    const auto add_terms = [&](const TakePart& take) { is_gpu ? add_in_teams(take) : add_in_boxes(take); };
     if (parts == 1) return add_terms([&](const Index&, Value total, const Lanes& lanes) { finish(total, lanes); });
 
     const int64_t step = product(kept_);
@@ -108,7 +101,7 @@ class Sum {
   }
 
  private:
-  using Sink = std::function<void(const Index& part, Value, const Lanes&)>;
+  using TakePart = std::function<void(const Index& part, Value, const Lanes&)>;
 
   bool reduces_vectors() const { return kept_[vector_dimension(layout_)] == 1; }
 
@@ -130,18 +123,15 @@ class Sum {
     return counts;
   }
 
-  void add_in_boxes(const Sink& sink) const {
+  void add_in_boxes(const TakePart& take) const {
     const Extents size = box(), counts = boxes();
     const Grid grid = grid_of(layout_.extents, size, sweep_.target.threads);
-    builder_.stage(name_, ir::Phase::run, grid.tasks(), [&](const Index& task) {
-      grid.for_each_box(builder_, task, [&](const Grid::Spans& at) {
-        Index part;
-        for (int d = 0; d < rank; ++d) {
-          if (counts[d] > 1) part = part * counts[d] + builder_.divide(at[d].begin, size[d]);
-        }
-        add_box(Box(at[0], at[1], at[2], at[3], at[4]),
-                [&](Value total, const Lanes& lanes) { sink(part, total, lanes); });
-      });
+    grid.drive(builder_, name_, ir::Phase::run, [&](const Grid::Spans& at) {
+      Index part;
+      for (int d = 0; d < rank; ++d) {
+        if (counts[d] > 1) part = part * counts[d] + builder_.divide(at[d].begin, size[d]);
+      }
+      add_box(Box(at), [&](Value total, const Lanes& lanes) { take(part, total, lanes); });
     });
   }
 
@@ -158,13 +148,13 @@ class Sum {
           builder_.assign(sum, sum + (reduces_vectors() ? first_lanes(term, lanes.count) : term));
         }
       });
-      if (reduces_vectors()) sums = {across_lanes(std::accumulate(sums.begin() + 1, sums.end(), sums[0]))};
+      if (reduces_vectors()) sums = {sum_of_lanes(std::accumulate(sums.begin() + 1, sums.end(), sums[0]))};
       for (size_t i = 0; const Lanes& lanes : vectors_of(distinct_part(outer, kept_), along, type))
         finish(sums[i++], lanes);
     });
   }
 
-  /// For more totals in a row than registers hold. Hardware fetches ahead only if the terms come in memory's order.
+  /// For more totals in a row than registers hold. Hardware prefetches only if the terms come in memory's order.
   void add_box_in_memory(const Box& box, const Sweep::Finish& finish) const {
     const Region region{sweep_, name_, layout_, box};
     const Box totals = distinct_part(box, kept_);
@@ -186,7 +176,7 @@ class Sum {
                     ceil_divide(terms, most_terms));
   }
 
-  void add_in_teams(const Sink& sink) const {
+  void add_in_teams(const TakePart& take) const {
     const gpu::Patchwork totals(dense_like(layout_, kept_)), terms(dense_like(layout_, reduced_));
     const int64_t parts = parts_of_teams(), members = team_shape().size,
                   rounds = ceil_divide(terms.count(), parts * members);
@@ -204,7 +194,7 @@ class Sum {
         });
       });
       team.add_up({sum});
-      team.lead([&] { sink(part, sum, {total, dim::width, 1}); });
+      team.lead([&] { take(part, sum, {total, dim::width, 1}); });
     };
     gpu::for_each_item(builder_, name_, ir::Phase::run, parts * totals.count(), team_shape(), add);
   }
@@ -227,20 +217,16 @@ void Sweep::regions(const std::string& name, const Layout& layout, std::optional
                     const std::function<void(const Region&)>& body) const {
   if (is_empty(layout.extents)) return;
   if (target.is_gpu()) return body({*this, name, layout, Box(layout.extents)});
-  constexpr int64_t least_run = 256;  // of neighbours in memory, so that the hardware fetches ahead
+  constexpr int64_t least_run = 256;  // of neighbours in memory, so that the hardware prefetches
   Extents box = compact_box(layout, one_element, std::min(elements, least_run));
   if (whole) box[*whole] = layout.extents[*whole];
   const Grid grid = grid_of(layout.extents, compact_box(layout, box, elements), target.threads);
-  builder.stage(name, ir::Phase::run, grid.tasks(), [&](const Index& task) {
-    grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
-      body({*this, name, layout, Box(at[0], at[1], at[2], at[3], at[4])});
-    });
-  });
+  grid.drive(builder, name, ir::Phase::run, [&](const Grid::Spans& at) { body({*this, name, layout, Box(at)}); });
 }
 
 void Sweep::sum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
                 const Finish& finish) const {
-  if (!is_empty(kept)) Sum(*this, name, layout, kept, term).write(finish);
+  if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term).write(finish);
 }
 
 Tensor Sweep::buffer(const std::string& name, const Layout& model, const Extents& extents) const {
@@ -277,9 +263,7 @@ void Region::each_run(const Box& part, const Prologue& prologue, const RunBody& 
 
 Tensor Region::buffer(const std::string& label, const Box& part) const {
   if (sweep.target.is_gpu()) return sweep.buffer(label, layout, part.extents).placed_at(part.origin);
-  const Layout own = dense_like(layout, part.extents);
-  return Tensor{&sweep.builder, sweep.builder.task_scratch(label, sweep.scalar, own.span()), own}.placed_at(
-      part.origin);
+  return task_buffer(sweep.builder, label, sweep.scalar, dense_like(layout, part.extents)).placed_at(part.origin);
 }
 
 void Region::write(const Tensor& output, const Tensor& source, const std::function<void(const Tensor&)>& fill) const {

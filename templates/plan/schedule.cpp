@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
+#include "templates/plan/cost.h"
+
 namespace cj {
-namespace {
-
-constexpr double fork_cycles = 5000;  // to start and join the tasks of a stage
-
-}  // namespace
 
 std::string spell_schedule(std::string_view variant, std::span<const Knob> knobs, const Settings& settings) {
   std::string text(variant);
@@ -42,32 +39,22 @@ Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs) 
   return settings;
 }
 
-std::vector<Candidate> joined_candidates(const std::vector<std::vector<Candidate>>& parts) {
-  std::vector<Candidate> joined(std::ranges::max_element(parts, {}, &std::vector<Candidate>::size)->size());
-  for (size_t i = 0; i < joined.size(); ++i) {
-    for (const std::vector<Candidate>& part : parts) {
-      const Candidate& next = part[std::min(i, part.size() - 1)];
-      joined[i].schedule += (joined[i].schedule.empty() ? "" : "/") + next.schedule;
-      joined[i].cycles += next.cycles;
-    }
-  }
-  return joined;
-}
-
 std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t count) {
-  std::vector<std::string_view> parts = split(schedule, '/');
+  std::vector<std::string_view> parts;
+  for (const std::string_view word : split(schedule, '/')) {
+    const bool continues = !parts.empty() && parts.back().find(':') == std::string_view::npos;
+    continues ? parts.back() = {parts.back().begin(), word.end()} : parts.emplace_back(word);
+  }
   if (parts.size() == 1) parts.resize(count, schedule);
   if (parts.size() != count) fail(Fault::invalid, "it has {} parts, but this problem needs {}", parts.size(), count);
   return parts;
 }
 
 std::vector<int64_t> Workload::task_counts(int64_t threads) const {
-  const double affordable = least_cycles / fork_cycles;
+  const double affordable = least_cycles / general_machine[Price::fork];
   const auto most = static_cast<int64_t>(std::min(std::max(affordable, 2.0), static_cast<double>(threads)));
   if (most > 1 && affordable < 8) return {1, most};
   return {most};
 }
-
-double Workload::forking(int64_t tasks) const { return tasks > 1 ? fork_cycles * stages : 0; }
 
 }  // namespace cj

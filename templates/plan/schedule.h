@@ -1,5 +1,5 @@
 // A schedule is a variant's name and a few named integers: `direct:columns=6,vectors=4,...`. A pass that is
-// several computations has one for each, joined by slashes.
+// several computations has one for each, joined by slashes. A solver that rewrites the problem puts its name in front.
 #pragma once
 
 #include <algorithm>
@@ -43,9 +43,7 @@ struct Candidate {
   double cycles = 0;
 };
 
-/// The best of each part together, then the second best of each, and so on.
-std::vector<Candidate> joined_candidates(const std::vector<std::vector<Candidate>>& parts);
-/// A schedule of one part serves for all.
+/// A schedule of one part serves for all. A name without knobs belongs to the part after it.
 std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t count);
 
 /// What decides how many tasks are worth their start.
@@ -56,14 +54,6 @@ struct Workload {
   bool is_idle = false;     // it writes nothing
 
   std::vector<int64_t> task_counts(int64_t threads) const;
-  double forking(int64_t tasks) const;
 };
-
-/// Expected cycles, or the reason why a variant declines.
-struct Estimate {
-  double cycles = 0;
-  const char* objection = nullptr;
-};
-constexpr Estimate decline(const char* objection) { return {0, objection}; }
 
 }  // namespace cj

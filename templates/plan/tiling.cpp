@@ -1,6 +1,7 @@
 #include "templates/plan/tiling.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace cj {
 
@@ -34,7 +35,7 @@ std::vector<int64_t> growing_sizes(int64_t first, int64_t factor, int64_t whole)
   return sizes;
 }
 
-Grid::Grid(std::initializer_list<Cut> cuts, int64_t tasks) {
+Grid::Grid(std::initializer_list<Cut> cuts, int64_t tasks, const Order& order) : order_(order) {
   std::ranges::copy(cuts, cuts_.begin());
   for (Cut& cut : cuts_) {
     cut.size = std::clamp<int64_t>(cut.extent, 1, cut.size);
@@ -52,6 +53,10 @@ double Grid::largest_share() const {
   return share + (std::min(with_full_boxes, 1.0) - share) / static_cast<double>(ceil_divide(boxes_, tasks_));
 }
 
+void Grid::drive(Builder& builder, const std::string& name, ir::Phase phase, const std::function<Body()>& open) const {
+  builder.stage(name, phase, tasks_, [&](const Index& task) { for_each_box(builder, task, open()); });
+}
+
 void Grid::for_each_box(Builder& builder, const Index& task, const Body& body) const {
   for_each_counted_box(builder, task, [&](const Spans& spans, const Index&) { body(spans); });
 }
@@ -63,7 +68,7 @@ void Grid::for_each_counted_box(Builder& builder, const Index& task,
   builder.loop(begin, end, [&](const Index& box) {
     Numbers numbers;
     Index rest = box;
-    for (size_t d = max_dimensions; d-- > 0;) {
+    for (const int d : order_ | std::views::reverse) {
       numbers[d] = builder.modulo(rest, cuts_[d].count());
       rest = builder.divide(rest, cuts_[d].count());
     }
@@ -72,15 +77,15 @@ void Grid::for_each_counted_box(Builder& builder, const Index& task,
   });
 }
 
-void Grid::choose_sizes(Builder& builder, const Numbers& numbers, Spans& spans, size_t dimension,
-                        const Body& body) const {
-  if (dimension == max_dimensions) return body(spans);
+void Grid::choose_sizes(Builder& builder, const Numbers& numbers, Spans& spans, size_t level, const Body& body) const {
+  if (level == max_dimensions) return body(spans);
+  const int dimension = order_[level];
   const Cut cut = cuts_[dimension];
   const Index& number = numbers[dimension];
   const int64_t full = cut.extent / cut.size;
   const auto proceed = [&](const Index& tile, int64_t size) {
     spans[dimension] = {tile * cut.size, size};
-    choose_sizes(builder, numbers, spans, dimension + 1, body);
+    choose_sizes(builder, numbers, spans, level + 1, body);
   };
   builder.guard(
       number, {.max = full - 1}, [&] { proceed(full == 1 ? 0 : number, cut.size); },

@@ -4,7 +4,6 @@
 #include <cfloat>
 
 #include "compiler/ir/math.h"
-#include "templates/plan/cost.h"
 
 namespace cj::pool {
 namespace {
@@ -147,7 +146,7 @@ PatchWriter::Results PatchWriter::norms(const Tensor& x, const Box& patch) const
   return results;
 }
 
-void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, const Sink& sink) const {
+void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, const Take& take) const {
   const Fold::Combine combine = pool_.kind != Kind::max ? sum : pool_.finds_places() ? marked_max : max;
   // Finding places takes so many instructions that the processor cannot look far enough ahead by itself.
   constexpr int64_t far_bytes = 2 << 20, ahead_bytes = 3 << 10;
@@ -168,7 +167,7 @@ void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, co
                      [&, mark = mark] { builder_.assign(mark, like(mark, pool_.indices == Indices::flat ? -1 : 0)); });
     }
     const Fold::Result result{value, mark};
-    team_ ? team_->lead([&] { sink(result, lanes); }) : sink(result, lanes);
+    team_ ? team_->lead([&] { take(result, lanes); }) : take(result, lanes);
   }
 }
 
@@ -215,7 +214,7 @@ PatchWriter::Results PatchWriter::sums_at_maxima(const Sources& sources, const B
   return sums;
 }
 
-void PatchWriter::gather(const Sources& sources, const Box& windows, const Box& patch, const Sink& sink) const {
+void PatchWriter::gather(const Sources& sources, const Box& windows, const Box& patch, const Take& take) const {
   const std::vector<Lanes> targets = vectors_of(patch, along_, type_);
   const auto share = [&](const Lanes& window, int64_t vector) {
     if (pool_.kind == Kind::average) return over_varying_divisors(read(sources.dy, window), windows, window.first);
@@ -231,7 +230,7 @@ void PatchWriter::gather(const Sources& sources, const Box& windows, const Box& 
       const Value x = sources.x.load(type_, targets[i]);
       dx = dx * (pool_.p == 2 ? x : signed_as(x, power_or_one(ir::abs(x), pool_.is_scaled() ? 0 : pool_.p - 1)));
     }
-    sink({dx, {}}, targets[i]);
+    take({dx, {}}, targets[i]);
   }
 }
 

@@ -10,7 +10,7 @@ namespace cj::pool {
 class PatchWriter {
  public:
   using Unrolls = std::function<bool(int d, bool toward_outputs)>;
-  using Sink = std::function<void(const Fold::Result&, const Lanes&)>;
+  using Take = std::function<void(const Fold::Result&, const Lanes&)>;
   /// What the backward pass reads.
   struct Sources {
     Tensor dy;
@@ -27,11 +27,11 @@ class PatchWriter {
   /// Comes before the patches of each box, on a CPU.
   void find_divisors(const Box& windows) const;
 
-  void pool(const Tensor& x, const Box& windows, const Box& patch, const Sink& sink) const;
+  void pool(const Tensor& x, const Box& windows, const Box& patch, const Take& take) const;
   /// Fills `sources.notes` for a patch of windows.
   void take_notes(const Tensor& x, const Sources& sources, const Box& patch) const;
   /// For a patch of inputs.
-  void gather(const Sources& sources, const Box& windows, const Box& patch, const Sink& sink) const;
+  void gather(const Sources& sources, const Box& windows, const Box& patch, const Take& take) const;
 
  private:
   using Results = std::vector<Fold::Result>;

@@ -1,7 +1,5 @@
 #include "templates/pool/pooling.h"
 
-#include "templates/plan/cost.h"
-
 namespace cj::pool {
 
 double Pooling::taps() const {
@@ -40,11 +38,11 @@ Workload Pooling::workload(const Target& target) const {
           .is_idle = inputs[dim::batch] == 0};
 }
 
-Menu<Pooling, Site> menu_for(const Pooling& pool, const Target& target) {
-  if (target.is_gpu()) return {pool, {&threaded::plain, &threaded::patches}};
-  if (pool.is_backward && pool.indices == Indices::flat) return {pool, {&scatter}};
-  if (pool.is_backward && pool.marks) return {pool, {&plain, &tiled, &scatter}};
-  return {pool, {&plain, &tiled}};
+Plans<Tensors> solve(const Pooling& pool, const Target& target, const Query& query) {
+  std::vector variants{&plain, &tiled};
+  if (pool.is_backward && pool.marks) variants.push_back(&scatter);
+  if (pool.is_backward && pool.indices == Indices::flat) variants = {&scatter};
+  return choose(pool, target.is_gpu() ? std::vector{&threaded::plain, &threaded::patches} : variants, target, query);
 }
 
 }  // namespace cj::pool

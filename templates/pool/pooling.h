@@ -1,10 +1,7 @@
 #pragma once
 
-#include <optional>
-
-#include "compiler/target/target.h"
+#include "templates/blocks/csr.h"
 #include "templates/blocks/patches.h"
-#include "templates/blocks/tensor.h"
 #include "templates/plan/variant.h"
 
 namespace cj::pool {
@@ -26,6 +23,7 @@ struct Pooling {
   Extents inputs{}, outputs{};
   Layout large, small;                   // of x and y, or in the backward pass of dx and dy
   std::optional<Layout> saved_x, marks;  // x in a backward pass that reads it, and the argument `indices`
+  bool is_x_sparse = false, is_dy_sparse = false;
 
   double taps() const;
   /// Powers above the fourth would overflow, so they are taken of inputs over the window's largest.
@@ -41,19 +39,21 @@ struct Pooling {
   Workload workload(const Target& target) const;
 };
 
-struct Site {
+struct Tensors {
   Builder& builder;
-  Target target;
   Tensor large, small;
   std::optional<Tensor> saved_x, marks;
+  std::optional<Csr> sparse_x, sparse_dy;
 };
 
-using Variant = cj::Variant<Pooling, Site>;
+using Variant = cj::Variant<Pooling, Tensors>;
 extern const Variant plain, tiled, scatter;
 namespace threaded {
 extern const Variant plain, patches;  // on a GPU
 }
 
-Menu<Pooling, Site> menu_for(const Pooling& pool, const Target& target);
+Plans<Tensors> solve(const Pooling& pool, const Target& target, const Query& query);
+/// The same where x or dy is in compressed sparse rows.
+Plans<Tensors> solve_sparse(const Pooling& pool, const Target& target, const Query& query);
 
 }  // namespace cj::pool

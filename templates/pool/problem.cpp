@@ -1,6 +1,5 @@
 #include "templates/pool/problem.h"
 
-#include "templates/plan/cost.h"
 #include "templates/problem/signature.h"
 
 namespace cj::pool {
@@ -125,24 +124,19 @@ PoolingProblem::PoolingProblem(Words words, Kind kind) {
   }
   if (pool.is_backward) pool.large = signature.add_tensor("dx", Role::output, pool.inputs);
   adopt(signature, operators[static_cast<int>(kind)], geometry, reduction);
+  pool.is_x_sparse = is_sparse("x");
+  pool.is_dy_sparse = is_sparse("dy");
 }
 
 double PoolingProblem::operations() const { return volume(pool.outputs) * pool.taps(); }
 
-std::vector<Candidate> PoolingProblem::candidates(const Target& target, size_t limit) const {
-  if (is_sparse()) return menu_for(sparse()).candidates(target, limit);
-  return menu_for(pool, target).candidates(target, limit);
-}
-
-void PoolingProblem::write(const Operands& operands, const Target& target, std::string_view schedule) const {
-  const Site site{operands.builder,
-                  target,
-                  operands[pool.is_backward ? "dx" : "x"],
-                  operands[pool.is_backward ? "dy" : "y"],
-                  pool.saved_x ? operands.find("x") : std::nullopt,
-                  operands.find("indices")};
-  if (!is_sparse()) return menu_for(pool, target).build(site, schedule);
-  menu_for(sparse()).build({site.builder, target, site, operands.csr("x"), operands.csr("dy")}, schedule);
+Plans<Operands> PoolingProblem::plans(const Target& target, const Query& query) const {
+  const auto write = [this](const Operands& operands, const Plan<Tensors>::Write& rest) {
+    rest({operands.builder, operands[pool.is_backward ? "dx" : "x"], operands[pool.is_backward ? "dy" : "y"],
+          pool.saved_x ? operands.find("x") : std::nullopt, operands.find("indices"), operands.csr("x"),
+          operands.csr("dy")});
+  };
+  return wrap<Operands>("", {}, (is_sparse() ? solve_sparse : solve)(pool, target, query), write);
 }
 
 }  // namespace cj::pool

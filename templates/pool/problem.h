@@ -1,7 +1,7 @@
 #pragma once
 
 #include "templates/operator/problem.h"
-#include "templates/pool/sparse.h"
+#include "templates/pool/pooling.h"
 
 namespace cj::pool {
 
@@ -11,13 +11,9 @@ class PoolingProblem final : public Problem {
   PoolingProblem(Words words, Kind kind);
 
   double operations() const override;
-  std::vector<Candidate> candidates(const Target& target, size_t limit) const override;
+  Plans<Operands> plans(const Target& target, const Query& query) const override;
 
   Pooling pool;
-
- private:
-  void write(const Operands& operands, const Target& target, std::string_view schedule) const override;
-  SparsePooling sparse() const { return {pool, is_sparse("x"), is_sparse("dy")}; }
 };
 
 }  // namespace cj::pool

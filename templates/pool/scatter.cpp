@@ -2,8 +2,6 @@
 // windows' size, and a flat index may name any position of its plane.
 #include "templates/blocks/contraction.h"
 #include "templates/blocks/copy.h"
-#include "templates/blocks/port.h"
-#include "templates/plan/cost.h"
 #include "templates/pool/pooling.h"
 
 namespace cj::pool {
@@ -29,41 +27,44 @@ class Scatter {
     box_[dim::channel] = std::min(choice.planes, box_[dim::channel]);
   }
 
-  Estimate estimate() const {
-    const Layout& dx = pool_.large;
-    if (!is_staged_ && (!pitch(dx) || pool_.accumulate != 0 || pool_.working_scalar(target_) != pool_.scalar))
-      return decline("these sums have to be staged");
+  const char* objection() const {
+    if (!is_staged_ && (!pitch(pool_.large) || pool_.accumulate != 0 || pool_.working_scalar(target_) != pool_.scalar))
+      return "these sums have to be staged";
     if (is_compact() && std::max(pool_.taps(), real(plane())) > 0x1p20)
-      return decline("the positions are too large to work out in f32");
-    const int bytes = ir::bytes_of(pool_.scalar);
-    const double box_bytes = touched_bytes(dx, box_, bytes),
-                 windows = volume(pool_.outputs) / real(pool_.outputs[dim::channel]);
-    const double writing = overlapped(copy_cycles(target_, pool_.scalar, is_staged_ ? sums_layout() : dx, box_, dx),
-                                      0.5 * fetch_cycles(target_, box_bytes, volume(pool_.inputs) * bytes));
-    const double each_box =
-        20 + (is_staged_ ? writing + fetch_cycles(target_, 3 * volume(box_) * bytes, 2 * box_bytes) + volume(box_) / 16
-                         : 0.6 * writing);
-    const double lines_in_use = dx.step(dim::channel) == 1 ? 0 : 3 * real(box_[dim::channel]);
-    const double each_window = (is_compact() ? 4.5 : 3.5) + (is_compact() ? 60 : 2) / real(box_[dim::channel]) +
-                               fetch_cycles(target_, cache_line_bytes, box_bytes) / 2 +
-                               fetch_cycles(target_, cache_line_bytes, lines_in_use * cache_line_bytes);
-    return {
-        (windows * real(pool_.outputs[dim::channel]) * each_window + volume(pool_.inputs) / volume(box_) * each_box) /
-        real(target_.threads)};
+      return "the positions are too large to work out in f32";
+    return nullptr;
   }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
-    const Tensor marks = site.marks.value_or(Tensor{});
-    const Grid grid = grid_of(pool_.inputs, box_, target_.threads);
+  void count(const Tally& tally) const {
+    const Layout& dx = pool_.large;
+    const int bytes = ir::bytes_of(pool_.scalar);
+    const double box_bytes = touched_bytes(dx, box_, bytes), planes = real(box_[dim::channel]);
+    const Tally box = tally.times(volume(pool_.inputs) / volume(box_) / real(target_.threads));
+    box.add(Price::block);
+    if (is_staged_) box.fetch(3 * volume(box_) * bytes, 2 * box_bytes);
+    if (is_staged_) box.add(Price::pool_cleared, volume(box_));
+    const Tally writing = (is_staged_ ? box : box.times(Price::pool_in_place)).step("sink");
+    count_copy(writing, pool_.scalar, is_staged_ ? sums_layout() : dx, box_, dx);
+    writing.meanwhile().times(Price::pool_write).fetch(box_bytes, volume(pool_.inputs) * bytes);
+    const Tally output = tally.times(volume(pool_.outputs) / real(target_.threads));
+    output.add(is_compact() ? Price::compact_index : Price::flat_index);
+    output.add(is_compact() ? Price::compact_window : Price::flat_window, 1 / planes);
+    output.times(Price::pool_scattered_write).fetch(cache_line_bytes, box_bytes);
+    if (dx.step(dim::channel) != 1) output.add(Price::scatter_plane, planes);
+    if (dx.step(dim::channel) != 1) output.fetch(cache_line_bytes, 3 * planes * cache_line_bytes);
+  }
+
+  void build(const Tensors& tensors) const {
+    Builder& builder = tensors.builder;
+    const Tensor marks = tensors.marks.value_or(Tensor{});
     const Type type{pool_.working_scalar(target_), 1};
-    builder.stage("scatter", ir::Phase::run, grid.tasks(), [&](const Index& task) {
-      const Tensor buffer = is_staged_ ? Port::buffer(builder, type.scalar, sums_layout()) : Tensor{};
+    grid_of(pool_.inputs, box_, target_.threads).drive(builder, "scatter", ir::Phase::run, [&] {
+      const Tensor buffer = is_staged_ ? task_buffer(builder, "sums", type.scalar, sums_layout()) : Tensor{};
       const Address decoded =
           builder.task_scratch("positions", type.scalar, round_up(box_[dim::channel], ir::max_lanes));
-      grid.for_each_box(builder, task, [&](const Grid::Spans& at) {
-        const Box box(at[0], at[1], at[2], at[3], at[4]);
-        const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : site.large;
+      return [&, buffer, decoded](const Grid::Spans& at) {
+        const Box box(at);
+        const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : tensors.large;
         clear(sums, box);
         const Box windows = Box(pool_.outputs).with(dim::batch, at[0]).with(dim::channel, at[1]);
         for_each_patch(builder, windows, dim::channel, 1, 1, at[1].size, [&](const Box& window) {
@@ -74,13 +75,13 @@ class Scatter {
             builder.guard(position, {0, plane() - 1}, [&] {
               const Address sum =
                   sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
-              const Value dy = builder.load(type, site.small.at(output));
+              const Value dy = builder.load(type, tensors.small.at(output));
               builder.store(dy + builder.load(type, sum), sum);
             });
           });
         });
-        if (is_staged_) copy_box(target_, type.scalar, sums, box, site.large, pool_.accumulate);
-      });
+        if (is_staged_) copy_box(target_, type.scalar, sums, box, tensors.large, pool_.accumulate);
+      };
     });
   }
 

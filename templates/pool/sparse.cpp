@@ -1,6 +1,5 @@
-#include "templates/pool/sparse.h"
-
-#include "templates/plan/cost.h"
+// Pooling of operands in compressed sparse rows. A few planes at a time are expanded, and meet the dense kernel.
+#include "templates/pool/pooling.h"
 
 namespace cj::pool {
 namespace {
@@ -11,36 +10,37 @@ class Planes {
   struct Choice {
     int64_t piece;  // in bytes
   };
-  static std::vector<Choice> propose(const SparsePooling&, const Target& target) { return {{target.l2_bytes / 2}}; }
+  static std::vector<Choice> propose(const Pooling&, const Target& target) { return {{target.l2_bytes / 2}}; }
 
-  Planes(const SparsePooling& sparse, const Target& target, const Choice& choice)
-      : sparse_(sparse), pool_(sparse.pool), target_(target), alone_(target), choice_(choice) {
-    alone_.threads = 1;
+  Planes(const Pooling& pool, const Target& target, const Choice& choice)
+      : pool_(pool), target_(target), choice_(choice) {}
+
+  void count(const Tally& tally) const {
+    for (const Outline& part : parts()) {
+      const auto [images, channels] = size();
+      tally.times(part.repeats).include(part.cost);
+      count_expansion(tally.times(part.repeats).step("source"), plane_elements() * real(images) * real(channels), 0.5);
+    }
   }
-
-  Estimate estimate() const {
+  std::vector<Outline> parts() const {
     if (pool_.inputs[dim::batch] == 0) return {};
     const auto [images, channels] = size();
-    const double pieces =
-        real(pool_.inputs[dim::batch]) / real(images) * real(pool_.inputs[dim::channel]) / real(channels);
-    const double elements = plane_elements() * real(images) * real(channels);
-    return {(best(piece(images, channels)).cycles + expansion_cycles(elements, elements / 2)) * pieces *
-            grid().largest_share()};
+    Outline part = best(piece(images, channels));
+    part.repeats = real(pool_.inputs[dim::batch]) / real(images) * real(pool_.inputs[dim::channel]) / real(channels) *
+                   grid().largest_share();
+    return {part};
   }
 
-  void build(const SparseSite& site) const {
-    Builder& builder = site.builder;
-    const Grid pieces = grid();
-    builder.stage("pieces", ir::Phase::run, pieces.tasks(), [&](const Index& task) {
-      builder.within_task(
-          [&] { pieces.for_each_box(builder, task, [&](const Grid::Spans& at) { write_piece(site, at[0], at[1]); }); });
+  void build(const Tensors& tensors) const {
+    grid().drive(tensors.builder, "pieces", ir::Phase::run, [&](const Grid::Spans& at) {
+      tensors.builder.within_task([&] { write_piece(tensors, at[0], at[1]); });
     });
   }
 
  private:
   double plane_elements() const {
     const double elements =
-        (sparse_.is_x_sparse ? volume(pool_.inputs) : 0) + (sparse_.is_dy_sparse ? volume(pool_.outputs) : 0);
+        (pool_.is_x_sparse ? volume(pool_.inputs) : 0) + (pool_.is_dy_sparse ? volume(pool_.outputs) : 0);
     return elements / real(pool_.inputs[dim::batch]) / real(pool_.inputs[dim::channel]);
   }
 
@@ -68,41 +68,41 @@ class Planes {
       layout.extents[dim::channel] = channels;
       if (is_sparse) layout = dense_layout(layout.extents, channels_first);
     };
-    narrow(part.large, sparse_.is_x_sparse && !pool_.is_backward);
-    narrow(part.small, sparse_.is_dy_sparse);
-    if (part.saved_x) narrow(*part.saved_x, sparse_.is_x_sparse);
+    narrow(part.large, pool_.is_x_sparse && !pool_.is_backward);
+    narrow(part.small, pool_.is_dy_sparse);
+    if (part.saved_x) narrow(*part.saved_x, pool_.is_x_sparse);
     if (part.marks) narrow(*part.marks, false);
     part.inputs = part.large.extents;
     part.outputs = part.small.extents;
     return part;
   }
-  Candidate best(const Pooling& part) const { return menu_for(part, alone_).candidates(alone_, 1).front(); }
+  Plan<Tensors> best(const Pooling& part) const { return solve(part, target_.with_threads(1), {}).front(); }
 
-  void write_piece(const SparseSite& site, const Span& images, const Span& channels) const {
+  void write_piece(const Tensors& tensors, const Span& images, const Span& channels) const {
     const Pooling part = piece(images.size, channels.size);
     const auto narrowed = [&](const Tensor& tensor, const Layout& layout, const std::optional<Csr>& csr) {
       const Box box = Box(layout.extents).with(dim::batch, images).with(dim::channel, channels);
-      return Tensor{&site.builder, csr ? csr->expanded(target_, pool_.scalar, box) : tensor.at(box.origin), layout};
+      return Tensor{&tensors.builder, csr ? csr->expanded(target_, pool_.scalar, box) : tensor.at(box.origin), layout};
     };
-    const Site& all = site.dense;
-    Site own{site.builder, alone_, narrowed(all.large, part.large, pool_.is_backward ? std::nullopt : site.x),
-             narrowed(all.small, part.small, site.dy)};
-    if (all.saved_x && part.saved_x) own.saved_x = narrowed(*all.saved_x, *part.saved_x, site.x);
-    if (all.marks && part.marks) own.marks = narrowed(*all.marks, *part.marks, std::nullopt);
-    menu_for(part, alone_).build(own, best(part).schedule);
+    Tensors own{tensors.builder,
+                narrowed(tensors.large, part.large, pool_.is_backward ? std::nullopt : tensors.sparse_x),
+                narrowed(tensors.small, part.small, tensors.sparse_dy)};
+    if (tensors.saved_x && part.saved_x) own.saved_x = narrowed(*tensors.saved_x, *part.saved_x, tensors.sparse_x);
+    if (tensors.marks && part.marks) own.marks = narrowed(*tensors.marks, *part.marks, std::nullopt);
+    best(part).write(own);
   }
 
-  const SparsePooling& sparse_;
   const Pooling& pool_;
   const Target& target_;
-  Target alone_;
   Choice choice_;
 };
 
-constexpr auto planes = cj::Variant<SparsePooling, SparseSite>::of<Planes>("sparse");
+constexpr auto planes = cj::Variant<Pooling, Tensors>::of<Planes>("sparse");
 
 }  // namespace
 
-Menu<SparsePooling, SparseSite> menu_for(const SparsePooling& sparse) { return {sparse, {&planes}}; }
+Plans<Tensors> solve_sparse(const Pooling& pool, const Target& target, const Query& query) {
+  return choose(pool, std::vector{&planes}, target, query);
+}
 
 }  // namespace cj::pool

@@ -44,43 +44,47 @@ class Patches {
         is_plain_(is_plain),
         type_{pool.working_scalar(target), static_cast<int>(choice.lanes)} {}
 
-  Estimate estimate() const {
+  const char* objection() const {
     if (std::gcd<int64_t>(pool_.inputs[dim::channel], 16 / ir::bytes_of(pool_.scalar)) % choice_.lanes != 0)
-      return decline("the lanes do not divide the channels");
-    if (!is_power_of_two(choice_.team)) return decline("a team is a power of two");
-    if (choice_.team > 1 && pool_.is_backward && !pool_.saved_x) return decline("this pass reads no window of x");
+      return "the lanes do not divide the channels";
+    if (!is_power_of_two(choice_.team)) return "a team is a power of two";
+    if (choice_.team > 1 && pool_.is_backward && !pool_.saved_x) return "this pass reads no window of x";
     for (const auto& [d, size] : {std::pair{dim::height, choice_.lines}, {dim::width, choice_.tile}}) {
       if (size > 1 && (!unrolls(d, pool_.is_backward) || (choice_.team > 1 && !pool_.is_backward)))
-        return decline("these windows cannot share a patch");
+        return "these windows cannot share a patch";
     }
     if (choice_.lanes * choice_.lines * choice_.tile * ir::bytes_of(type_.scalar) > 128)
-      return decline("the patch does not fit the registers");
-    if (!pool_.is_backward) return {cycles(false, choice_.lines, choice_.tile, choice_.team)};
-    return {cycles(true, choice_.lines, choice_.tile, 1) + (pool_.saved_x ? cycles(false, 1, 1, choice_.team) : 0)};
+      return "the patch does not fit the registers";
+    return nullptr;
+  }
+  void count(const Tally& tally) const {
+    tally.add(Price::cycle,
+              cycles(pool_.is_backward, choice_.lines, choice_.tile, pool_.is_backward ? 1 : choice_.team));
+    if (pool_.saved_x) tally.add(Price::cycle, cycles(false, 1, 1, choice_.team));
   }
 
-  void build(const Site& site) const {
+  void build(const Tensors& tensors) const {
     const Extents patch{1, choice_.lanes, 1, choice_.lines, choice_.tile};
     if (!pool_.is_backward) {
-      return sweep(site, "pool", pool_.small, patch, choice_.team, [&](const PatchWriter& writer, const Box& box) {
-        writer.pool(site.large, box, box, [&](const Fold::Result& result, const Lanes& lanes) {
-          site.small.update(result.value, lanes, pool_.accumulate);
-          if (site.marks) site.marks->store(result.mark, lanes);
+      return sweep(tensors, "pool", pool_.small, patch, choice_.team, [&](const PatchWriter& writer, const Box& box) {
+        writer.pool(tensors.large, box, box, [&](const Fold::Result& result, const Lanes& lanes) {
+          tensors.small.update(result.value, lanes, pool_.accumulate);
+          if (tensors.marks) tensors.marks->store(result.mark, lanes);
         });
       });
     }
-    PatchWriter::Sources sources{site.small, site.marks.value_or(Tensor{}), site.saved_x.value_or(Tensor{})};
-    if (site.saved_x) {
+    PatchWriter::Sources sources{tensors.small, tensors.marks.value_or(Tensor{}), tensors.saved_x.value_or(Tensor{})};
+    if (tensors.saved_x) {
       const Layout layout =
           dense_layout(pool_.outputs, pool_.large.step(dim::channel) == 1 ? channels_last : channels_first);
       const ir::Scalar scalar = pool_.kind == Kind::max && pool_.taps() <= 256 ? ir::Scalar::u8 : type_.scalar;
-      sources.notes = {&site.builder, site.builder.scratch("notes", scalar, layout.span()), layout};
-      sweep(site, "take_notes", layout, {1, choice_.lanes, 1, 1, 1}, choice_.team,
+      sources.notes = {&tensors.builder, tensors.builder.scratch("notes", scalar, layout.span()), layout};
+      sweep(tensors, "take_notes", layout, {1, choice_.lanes, 1, 1, 1}, choice_.team,
             [&](const PatchWriter& writer, const Box& box) { writer.take_notes(sources.x, sources, box); });
     }
-    sweep(site, "gather", pool_.large, patch, 1, [&](const PatchWriter& writer, const Box& box) {
+    sweep(tensors, "gather", pool_.large, patch, 1, [&](const PatchWriter& writer, const Box& box) {
       writer.gather(sources, box, box, [&](const Fold::Result& result, const Lanes& lanes) {
-        site.large.update(result.value, lanes, pool_.accumulate);
+        tensors.large.update(result.value, lanes, pool_.accumulate);
       });
     });
   }
@@ -96,15 +100,15 @@ class Patches {
                           : choice_.team == 1;
   }
 
-  void sweep(const Site& site, const char* name, const Layout& written, const Extents& patch, int64_t members,
+  void sweep(const Tensors& tensors, const char* name, const Layout& written, const Extents& patch, int64_t members,
              const std::function<void(const PatchWriter&, const Box&)>& body) const {
     const gpu::Patchwork patches(written, patch);
-    gpu::for_each_item(site.builder, name, ir::Phase::run, patches.count(), {members, is_planar()},
+    gpu::for_each_item(tensors.builder, name, ir::Phase::run, patches.count(), {members, is_planar()},
                        [&](const Index& item, const gpu::Team& team) {
                          const PatchWriter writer(pool_, team, type_, [&](int d, bool toward_outputs) {
                            return unrolls(d, toward_outputs);
                          });
-                         patches.visit(site.builder, item, [&](const Box& box) { body(writer, box); });
+                         patches.visit(tensors.builder, item, [&](const Box& box) { body(writer, box); });
                        });
   }
 

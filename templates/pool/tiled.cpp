@@ -1,6 +1,5 @@
 #include "templates/pool/tiled.h"
 
-#include "templates/plan/cost.h"
 #include "templates/pool/patch.h"
 
 namespace cj::pool {
@@ -8,26 +7,30 @@ namespace {
 
 class Writer : Tiled {
  public:
-  Writer(const Tiled& plan, const Site& site) : Tiled(plan), site_(site), builder_(site.builder) {}
+  Writer(const Tiled& plan, const Tensors& tensors) : Tiled(plan), tensors_(tensors), builder_(tensors.builder) {}
 
   void write() const {
-    builder_.stage(is_plain_ ? "plain" : "tiled", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
+    grid_.drive(builder_, is_plain_ ? "plain" : "tiled", ir::Phase::run, [&] {
       const PatchWriter patches(pool_, builder_, type_, along_, windows_,
                                 [&](int d, bool toward_outputs) { return unrolls(d, toward_outputs); });
-      const auto sweep = pool_.is_backward ? backward(patches) : forward(patches);
-      grid_.for_each_box(builder_, task, [&](const Grid::Spans& at) { sweep(Box(at[0], at[1], at[2], at[3], at[4])); });
+      return
+          [sweep = pool_.is_backward ? backward(patches) : forward(patches)](const Grid::Spans& at) { sweep(Box(at)); };
     });
   }
 
  private:
   using Sweep = std::function<void(const Box&)>;
 
-  Port port(const Tensor& tensor, ir::Scalar scalar, const Extents& box, double accumulate = 0) const {
-    return {site_.target,          tensor,    ir::arithmetic_of(scalar), Port::buffer_layout(along_, type_, box),
-            stages(tensor.layout), accumulate};
+  /// Null without a tensor. A buffer holds elements of type `scalar`.
+  Source::Read source(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box) const {
+    if (!tensor) return nullptr;
+    return Source(tensor->layout, {ir::arithmetic_of(scalar), type_.lanes}, along_, box, stages(tensor->layout))
+        .open(target_, *tensor);
   }
-  std::optional<Port> port(const std::optional<Tensor>& tensor, ir::Scalar scalar, const Extents& box) const {
-    return tensor ? std::optional(port(*tensor, scalar, box)) : std::nullopt;
+  Sink::Writer sink(const std::optional<Tensor>& tensor, ir::Scalar scalar, double accumulate) const {
+    if (!tensor) return {};
+    return Sink{{ir::arithmetic_of(scalar), type_.lanes}, along_, box_, stages(tensor->layout)}.open(
+        target_, {*tensor, Epilogue().accumulate(accumulate)});
   }
 
   void for_each_patch(const Box& box, int64_t lines, int64_t tile, const Sweep& body) const {
@@ -42,49 +45,50 @@ class Writer : Tiled {
   }
 
   Sweep forward(const PatchWriter& patches) const {
-    return [&, x = port(site_.large, pool_.scalar, read_), y = port(site_.small, pool_.scalar, box_, pool_.accumulate),
-            marks = port(site_.marks, type_.scalar, box_)](const Box& box) {
-      const Tensor inputs = x.read(mapped(builder_, pool_.bins, box, &Bins::input_span));
+    return [this, patches, x = source(tensors_.large, pool_.scalar, read_),
+            y = sink(tensors_.small, pool_.scalar, pool_.accumulate),
+            marks = sink(tensors_.marks, type_.scalar, 0)](const Box& box) {
+      const Tensor inputs = x(mapped(builder_, pool_.bins, box, &Bins::input_span));
       patches.find_divisors(box);
       for_each_patch(box, choice_.lines, choice_.tile, [&](const Box& patch) {
         patches.pool(inputs, box, patch, [&](const Fold::Result& result, const Lanes& lanes) {
-          y.write(box, result.value, lanes);
-          if (marks) marks->write(box, result.mark, lanes);
+          y.put(box, {{result.value, lanes}}, 0);
+          if (marks.put) marks.put(box, {{result.mark, lanes}}, 0);
         });
       });
       y.flush(box);
-      if (marks) marks->flush(box);
+      if (marks.flush) marks.flush(box);
     };
   }
 
   Sweep backward(const PatchWriter& patches) const {
-    const auto notes =
-        has_first_sweep()
-            ? std::optional(Port::buffer(builder_, type_.scalar, Port::buffer_layout(along_, type_, windows_)))
-            : std::nullopt;
-    return [&, notes, x = port(site_.saved_x, pool_.scalar, read_),
-            own_x = port(pool_.kind == Kind::norm ? site_.saved_x : std::nullopt, pool_.scalar, box_),
-            dy = port(site_.small, pool_.scalar, windows_), marks = port(site_.marks, type_.scalar, windows_),
-            dx = port(site_.large, pool_.scalar, box_, pool_.accumulate)](const Box& box) {
+    const Tensor notes = has_first_sweep()
+                             ? task_buffer(builder_, "notes", type_.scalar, buffer_layout(type_, along_, windows_))
+                             : Tensor();
+    return [this, patches, notes, x = source(tensors_.saved_x, pool_.scalar, read_),
+            own_x = source(pool_.kind == Kind::norm ? tensors_.saved_x : std::nullopt, pool_.scalar, box_),
+            dy = source(tensors_.small, pool_.scalar, windows_), marks = source(tensors_.marks, type_.scalar, windows_),
+            dx = sink(tensors_.large, pool_.scalar, pool_.accumulate)](const Box& box) {
       const Box windows = mapped(builder_, pool_.bins, box, &Bins::output_span);
-      PatchWriter::Sources sources{.dy = dy.read(windows)};
-      if (marks) sources.notes = marks->read(windows);
-      if (notes && x) {
-        sources.notes = notes->placed_at(windows.origin);
-        const Tensor inputs = x->read(mapped(builder_, pool_.bins, windows, &Bins::input_span));
+      PatchWriter::Sources sources{.dy = dy(windows)};
+      if (marks) sources.notes = marks(windows);
+      if (has_first_sweep()) {
+        sources.notes = notes.placed_at(windows.origin);
+        const Tensor inputs = x(mapped(builder_, pool_.bins, windows, &Bins::input_span));
         for_each_patch(windows, 1, 1, [&](const Box& patch) { patches.take_notes(inputs, sources, patch); });
       }
-      if (own_x) sources.x = own_x->read(box);
+      if (own_x) sources.x = own_x(box);
       patches.find_divisors(windows);
       for_each_patch(box, choice_.lines, choice_.tile, [&](const Box& patch) {
-        patches.gather(sources, windows, patch,
-                       [&](const Fold::Result& result, const Lanes& lanes) { dx.write(box, result.value, lanes); });
+        patches.gather(sources, windows, patch, [&](const Fold::Result& result, const Lanes& lanes) {
+          dx.put(box, {{result.value, lanes}}, 0);
+        });
       });
       dx.flush(box);
     };
   }
 
-  const Site& site_;
+  const Tensors& tensors_;
   Builder& builder_;
 };
 
@@ -101,8 +105,7 @@ Extents reach_of(const Pooling& pool, Extents box, int64_t (Bins::*reach)(int64_
   return box;
 }
 
-class Plain {
- public:
+struct Plain : Tiled {
   static constexpr std::array knobs{Knob{"columns"}};
   struct Choice {
     int64_t columns;  // in a box
@@ -110,15 +113,14 @@ class Plain {
   static std::vector<Choice> propose(const Pooling&, const Target&) { return {{4096}}; }
 
   Plain(const Pooling& pool, const Target& target, const Choice& choice)
-      : cycles_((8 * volume(pool.outputs) * pool.taps() + 8 * volume(pool.inputs)) / real(target.threads)),
-        plan_(pool, target, {0, 1, 1, 1, 1, 1, 1, choice.columns}, true) {}
+      : Tiled(pool, target, {0, 1, 1, 1, 1, 1, 1, choice.columns}, true) {}
 
-  Estimate estimate() const { return {cycles_}; }
-  void build(const Site& site) const { plan_.build(site); }
-
- private:
-  double cycles_;
-  Tiled plan_;
+  static const char* objection() { return nullptr; }
+  void count(const Tally& tally) const {
+    // Each box finds again the maxima or the norms of all its windows.
+    const double windows = has_first_sweep() ? real(grid_.boxes()) * volume(windows_) : volume(pool_.outputs);
+    tally.add(Price::pool_scalar, (windows * pool_.taps() + volume(pool_.inputs)) / real(target_.threads));
+  }
 };
 
 }  // namespace
@@ -135,7 +137,7 @@ Tiled::Tiled(const Pooling& pool, const Target& target, const Choice& choice, bo
       read_(reach_of(pool, windows_, &Bins::input_reach)),
       grid_(grid_of(pool.is_backward ? pool.inputs : pool.outputs, box_, target.threads)) {}
 
-void Tiled::build(const Site& site) const { Writer(*this, site).write(); }
+void Tiled::build(const Tensors& tensors) const { Writer(*this, tensors).write(); }
 
 constinit const Variant plain = Variant::of<Plain>("plain");
 constinit const Variant tiled = Variant::of<Tiled>("tiled");

@@ -1,8 +1,8 @@
 // Pooling on vectors of channels or images. The backward pass gathers, so it writes each element once.
 #pragma once
 
-#include "templates/blocks/copy.h"
-#include "templates/blocks/port.h"
+#include "templates/blocks/sink.h"
+#include "templates/blocks/source.h"
 #include "templates/pool/pooling.h"
 
 namespace cj::pool {
@@ -23,8 +23,9 @@ class Tiled {
   Tiled(const Pooling& pool, const Target& target, const Choice& choice, bool is_plain = false);
 
   static std::vector<Choice> propose(const Pooling& pool, const Target& target);
-  Estimate estimate() const;
-  void build(const Site& site) const;
+  const char* objection() const;
+  void count(const Tally& tally) const;
+  void build(const Tensors& tensors) const;
 
  protected:
   bool stages(const Layout& layout) const { return !is_plain_ && !layout.is_contiguous(along_); }

@@ -1,5 +1,4 @@
 // The schedules of tiled pooling that are worth a look, and what each should cost.
-#include "templates/plan/cost.h"
 #include "templates/pool/tiled.h"
 
 namespace cj::pool {
@@ -44,61 +43,65 @@ bool suits_images(const Pooling& pool, int64_t line) {
 /// Whether each input comes from memory, and is read once. If a pixel then takes several passes, short ones are faster
 /// than long bursts. The effect has been measured only where a vector is a whole line.
 bool is_streamed(const Pooling& pool, const Target& target) {
+  constexpr double least_bytes = 10 << 20;
   return target.vector_bytes == cache_line_bytes && !pool.is_backward &&
-         volume(pool.inputs) * ir::bytes_of(pool.scalar) > 10 << 20 && pool.bins[dim::height].overlap() == 1 &&
+         volume(pool.inputs) * ir::bytes_of(pool.scalar) > least_bytes && pool.bins[dim::height].overlap() == 1 &&
          pool.taps() <= 16;
 }
 
 class Model : Tiled {
  public:
-  explicit Model(const Tiled& plan) : Tiled(plan) {}
+  explicit Model(const Tiled& leaf) : Tiled(leaf) {}
 
-  double cycles() const {
-    const int bytes = ir::bytes_of(pool_.scalar);
-    const double all_bytes = (volume(pool_.inputs) + volume(pool_.outputs)) * bytes / real(grid_.tasks());
-    const double box_bytes = (volume(pool_.is_backward ? box_ : read_) + volume(windows_)) * bytes;
-    double alone = 0, meanwhile = 0;
-    const auto move = [&](const Layout& layout, const Extents& box, bool is_written) {
-      Extents run = box;
-      if (!stages(layout)) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
-      const double waiting = 0.29 * fetch_cycles(target_, touched_bytes(layout, box, bytes), all_bytes) *
-                             scatter_factor(run_bytes(layout, run, bytes)) * crowding(layout, box);
-      const Layout buffer = Port::buffer_layout(along_, type_, box);
-      const double copying =
-          copy_cycles(target_, pool_.scalar, is_written ? buffer : layout, box, is_written ? layout : buffer);
-      // A buffer that outgrows the nearest cache costs far less where a vector is a whole line.
-      const double passes = target_.vector_bytes < cache_line_bytes ? 4.4 : 2;
-      (stages(layout) ? alone : meanwhile) +=
-          stages(layout)
-              ? overlapped(1.1 * copying + fetch_cycles(target_, passes * volume(box) * bytes, 2 * box_bytes), waiting)
-              : waiting;
-    };
-    if (pool_.saved_x) move(*pool_.saved_x, read_, false);
-    move(pool_.small, windows_, !pool_.is_backward);
-    move(pool_.large, pool_.is_backward ? box_ : read_, pool_.is_backward);
-
-    const double computing = sweep_cycles(box_, pool_.is_backward, choice_.lines, choice_.tile) +
-                             (has_first_sweep() ? sweep_cycles(windows_, false, 1, 1) : 0);
-    const double boxes =
-        0.7 * volume(pool_.is_backward ? pool_.inputs : pool_.outputs) / volume(box_) + 0.3 * real(grid_.boxes());
-    return boxes * grid_.largest_share() * (36.0 + alone + overlapped(computing, meanwhile));
+  void count_all(const Tally& tally) const {
+    const double exact = volume(pool_.is_backward ? pool_.inputs : pool_.outputs) / volume(box_);
+    const Tally box =
+        tally.times((exact + tally[Price::pool_short_block] * (real(grid_.boxes()) - exact)) * grid_.largest_share());
+    box.step("driver").add(Price::pool_block);
+    const Tally computing = box.step("patches");
+    if (pool_.saved_x) count_transfer(computing, *pool_.saved_x, read_, false);
+    count_transfer(computing, pool_.small, windows_, !pool_.is_backward);
+    count_transfer(computing, pool_.large, pool_.is_backward ? box_ : read_, pool_.is_backward);
+    count_sweep(computing, box_, pool_.is_backward, choice_.lines, choice_.tile);
+    if (has_first_sweep()) count_sweep(computing, windows_, false, 1, 1);
   }
 
  private:
-  /// Each plane of a box that ends within its planes is a stream, and hardware follows only so many.
-  double crowding(const Layout& layout, const Extents& box) const {
-    // In place, so is each row that a patch reads.
+  /// A box of a tensor on its way from memory or to it: beside the arithmetic, or in a step of its own if it is staged.
+  void count_transfer(const Tally& computing, const Layout& layout, const Extents& box, bool is_written) const {
+    const int bytes = ir::bytes_of(pool_.scalar);
+    const Tally core = stages(layout) ? computing.step(is_written ? "sink" : "source") : computing;
+    Extents run = box;
+    if (!stages(layout)) run[along_] = std::min(box[along_], choice_.vectors * type_.lanes);
+    const auto fetch = [&](const Tally& tally) {
+      tally.fetch(touched_bytes(layout, box, bytes),
+                  (volume(pool_.inputs) + volume(pool_.outputs)) * bytes / real(grid_.tasks()));
+    };
+    const Tally memory = core.meanwhile()
+                             .times(is_written && !stages(layout) ? Price::pool_unstaged_write : Price::pool_transfer)
+                             .in_runs(layout, run, bytes);
+    // Hardware follows only so many streams, and one in each page. In place, each row that a patch reads is a stream.
+    const int64_t plane_bytes = layout.step(along_) * bytes;
+    const bool has_short_planes =
+        stages(layout) && !pool_.is_backward && 4 * cache_line_bytes < plane_bytes && plane_bytes < page_bytes;
+    fetch(has_short_planes ? memory.times(Price::pool_short_planes) : memory);
     if (!stages(layout) && &layout == &pool_.large && !pool_.is_backward)
-      return 1 + 0.34 * real(std::max<int64_t>(pool_.bins[dim::height].input_reach(choice_.lines) - 7, 0));
-    // It follows one in each page, so short planes side by side get in each other's way.
-    const int64_t plane_bytes = layout.step(along_) * ir::bytes_of(pool_.scalar);
-    if (stages(layout) && !pool_.is_backward && 4 * cache_line_bytes < plane_bytes && plane_bytes < 4096) return 4;
-    const bool is_whole =
-        std::ranges::equal(std::span(box).subspan(first_axis), std::span(layout.extents).subspan(first_axis));
-    return stages(layout) && !is_whole ? 1 + 0.0083 * real(std::min<int64_t>(box[along_], 64)) : 1;
+      fetch(memory.times(Price::pool_row_stream)
+                .times(std::max(real(pool_.bins[dim::height].input_reach(choice_.lines)) - core[Price::pool_streams],
+                                0.0)));
+    if (!stages(layout)) return;
+    // Staged, so is each plane of a box that ends within its planes.
+    if (!has_short_planes &&
+        !std::ranges::equal(std::span(box).subspan(first_axis), std::span(layout.extents).subspan(first_axis)))
+      fetch(memory.times(Price::pool_plane_stream).times(real(std::min<int64_t>(box[along_], 64))));
+    const Layout buffer = buffer_layout(type_, along_, box);
+    count_copy(core.times(Price::pool_staging), pool_.scalar, is_written ? buffer : layout, box,
+               is_written ? layout : buffer);
+    core.times(target_.vector_bytes < cache_line_bytes ? Price::pool_narrow_buffer : Price::pool_buffer)
+        .fetch(volume(box) * bytes, 2 * (volume(pool_.is_backward ? box_ : read_) + volume(windows_)) * bytes);
   }
 
-  double sweep_cycles(const Extents& box, bool toward_outputs, int64_t lines, int64_t tile) const {
+  void count_sweep(const Tally& tally, const Extents& box, bool toward_outputs, int64_t lines, int64_t tile) const {
     // Along an axis: what a patch reads, and how often it combines that.
     const auto walk = [&](int d, int64_t size) {
       const Axis& axis = pool_.bins[d].axis;
@@ -113,29 +116,36 @@ class Model : Tiled {
     const auto [columns, column_uses] = walk(dim::width, tile);
     const double loads = planes * rows * columns;
     const bool is_flat = pool_.kind == Kind::max && toward_outputs;
-    const double combining = pool_.kind != Kind::max ? 1 : pool_.finds_places() ? 4.5 : target_.masks_lanes ? 2 : 3;
+    const double combining = pool_.kind != Kind::max ? 1
+                             : pool_.finds_places()  ? tally[Price::pool_marking]
+                             : target_.masks_lanes   ? 2
+                                                     : 3;
     const double arithmetic =
         planes * combining * (is_flat ? row_uses * column_uses : rows * column_uses + row_uses * real(tile)) +
         (is_flat ? 5 * loads : 0);
     // A wide patch of one vector has few chains of operations to overlap, and in place it uses half of each line.
-    const double stalls =
-        (pool_.kind == Kind::max || !stages(pool_.large)) && choice_.vectors == 1 && tile > (is_flat ? 2 : 1) ? 1.13
-                                                                                                              : 1;
-    const double vectors = real(ceil_divide(box[along_], type_.lanes)),
-                 passes = real(ceil_divide(box[along_], choice_.vectors * type_.lanes));
-    const double patches =
-        real(box[dim::depth] * ceil_divide(box[dim::height], lines)) * real(ceil_divide(box[dim::width], tile));
-    const double overhead = 3.4 + planes * rows * (unrolls_columns() ? 2 : looped_ ? 6 + 1.3 * columns : 0.48);
-    const double rereading =
-        fetch_cycles(target_, loads * type_.lanes * ir::bytes_of(pool_.scalar),
-                     (rows + real(lines)) * volume(read_) / real(read_[dim::height] * read_[dim::depth]) *
-                         ir::bytes_of(pool_.scalar));
-    return patches *
-           (vectors * overlapped(issue_cycles(stalls * arithmetic, loads, real(lines * tile)), 0.18 * rereading) +
-            passes * overhead);
-  }
+    const bool stalls =
+        (pool_.kind == Kind::max || !stages(pool_.large)) && choice_.vectors == 1 && tile > (is_flat ? 2 : 1);
+    const Tally patch = tally.times(real(box[dim::depth] * ceil_divide(box[dim::height], lines)) *
+                                    real(ceil_divide(box[dim::width], tile)));
+    const Tally vector = patch.times(real(ceil_divide(box[along_], type_.lanes))),
+                pass = patch.times(real(ceil_divide(box[along_], choice_.vectors * type_.lanes)));
+    vector.issue(arithmetic * (stalls ? tally[Price::pool_lone_chain] : 1), loads, real(lines * tile));
 
-  const bool looped_ = !unrolls(dim::width, pool_.is_backward);
+    const int bytes = ir::bytes_of(pool_.scalar);
+    vector.meanwhile()
+        .meanwhile()
+        .times(Price::pool_reread)
+        .fetch(loads * type_.lanes * bytes,
+               (rows + real(lines)) * volume(read_) / real(read_[dim::height] * read_[dim::depth]) * bytes);
+    const bool is_looped = !unrolls_columns() && !unrolls(dim::width, pool_.is_backward);
+    pass.add(Price::pool_patch);
+    pass.add(unrolls_columns() ? Price::pool_unrolled_row
+             : is_looped       ? Price::pool_looped_row
+                               : Price::pool_row,
+             planes * rows);
+    if (is_looped) pass.add(Price::pool_looped_column, loads);
+  }
 };
 
 }  // namespace
@@ -175,19 +185,19 @@ std::vector<Choice> Tiled::propose(const Pooling& pool, const Target& target) {
   return choices;
 }
 
-Estimate Tiled::estimate() const {
+const char* Tiled::objection() const {
   for (const auto& [d, size] : {std::pair{dim::height, choice_.lines}, {dim::width, choice_.tile}}) {
-    if (size > 1 && (!unrolls(d, pool_.is_backward) || pool_.is_scaled()))
-      return decline("these windows cannot share a patch");
+    if (size > 1 && (!unrolls(d, pool_.is_backward) || pool_.is_scaled())) return "these windows cannot share a patch";
   }
   const bool is_least = choice_.vectors == 1 && choice_.lines == patch_sizes(pool_, dim::height)[0] &&
                         choice_.tile == patch_sizes(pool_, dim::width)[0];
-  if (!is_least && registers(pool_, choice_) > target_.vector_registers)
-    return decline("the patch does not fit the registers");
+  if (!is_least && registers(pool_, choice_) > target_.vector_registers) return "the patch does not fit the registers";
   if (std::max(volume(read_), std::max(volume(box_), volume(windows_))) > most_box_elements &&
       (has_first_sweep() || stages(pool_.large) || stages(pool_.small)))
-    return decline("a box is too large");
-  return {Model(*this).cycles()};
+    return "a box is too large";
+  return nullptr;
 }
+
+void Tiled::count(const Tally& tally) const { Model(*this).count_all(tally); }
 
 }  // namespace cj::pool

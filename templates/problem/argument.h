@@ -27,6 +27,7 @@ struct Argument {
   int64_t index_bound = 0;  // of indices: those that mean something lie below it
   bool is_opaque = false;   // callers see only unaligned bytes
   int64_t opaque_bytes = 0;
+  std::vector<int64_t> strides{};  // as cj_argument_strides gives them
 
   bool is_tensor() const { return role != Role::packed && role != Role::scratch; }
   bool is_filter() const { return name == "w" || name == "dw"; }

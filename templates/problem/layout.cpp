@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace cj {
 namespace {
@@ -115,6 +116,20 @@ Layout dense_layout(const Extents& extents, const Order& order, int64_t block) {
     stride = checked_multiply(stride, count);
   }
   return layout;
+}
+
+Extents natural_strides(const Layout& layout) {
+  const bool is_channels_last = layout.block == 1 && layout.strides[dim::channel] == 1 &&
+                                *std::max_element(layout.strides.begin() + first_axis, layout.strides.end()) > 1;
+  Extents strides = layout.strides;
+  int64_t step = layout.block;
+  for (const int d : (is_channels_last ? channels_last : channels_first) | std::views::reverse) {
+    const int64_t count = ceil_divide(layout.extents[d], d == dim::channel ? layout.block : 1);
+    if (count <= 1) strides[d] = step;
+    if (layout.span() > 0)
+      step = std::max(step, strides[d] * std::max<int64_t>(count - 1, 0) + std::min(strides[d], step));
+  }
+  return strides;
 }
 
 Extents compact_box(const Layout& layout, Extents box, int64_t elements) {

@@ -49,6 +49,9 @@ struct Layout {
 
 Layout dense_layout(const Extents& extents, const Order& order, int64_t block = 1);
 
+/// The strides, with those of NCHW or NHWC in place of the zeros where there is no second index.
+Extents natural_strides(const Layout& layout);
+
 /// Grows a box along the layout's fastest dimensions, until it has about this many elements.
 Extents compact_box(const Layout& layout, Extents box, int64_t elements);
 

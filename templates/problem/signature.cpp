@@ -129,6 +129,10 @@ std::vector<Argument> Signature::finish() {
   if (std::ranges::count(arguments_, Role::constant, &Argument::role) > 0)
     add({.name = "packed", .role = Role::packed});
   add({.name = "scratch", .role = Role::scratch});
+  for (Argument& argument : arguments_) {
+    const bool has_axes = !argument.is_opaque && argument.shape.size() > 1;
+    argument.strides = has_axes ? with_given_axes(natural_strides(argument.layout), axes) : std::vector<int64_t>{1};
+  }
   return arguments_;
 }
 

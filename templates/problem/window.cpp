@@ -121,13 +121,18 @@ int64_t Axis::end_pad() const {
 }
 
 double Axis::density() const {
-  // At each edge, the taps in the padding form a triangle.
-  const auto lost = [&](int64_t padding) {
-    const auto depth = static_cast<double>(std::max<int64_t>(padding, 0));
-    return std::ceil(depth / static_cast<double>(dilation)) * (std::ceil(depth / static_cast<double>(stride)) + 1) / 2;
+  // At each edge, the taps in the padding form a triangle, whose corners may lie past the last tap or the last output.
+  const auto step = static_cast<double>(stride), gap = static_cast<double>(dilation), all = static_cast<double>(output);
+  const auto triangle = [&](double depth) {
+    const double taps = std::clamp(std::ceil(depth / gap), 0.0, static_cast<double>(kernel));
+    return taps * (std::ceil(depth / step) + std::ceil((depth - (taps - 1) * gap) / step)) / 2;
   };
-  const double taps = static_cast<double>(output) * static_cast<double>(kernel);
-  return std::max(1 - (lost(pad) + lost(reach(output) - input - pad)) / taps, 1.0 / 3);
+  const auto lost = [&](int64_t padding) {
+    return triangle(static_cast<double>(padding)) - triangle(static_cast<double>(padding) - all * step);
+  };
+  if (!is_padded()) return 1;
+  const double taps = all * static_cast<double>(kernel);
+  return std::max(taps - lost(pad) - lost(reach(output) - input - pad), 1.0) / taps;
 }
 
 Window parse_window(const Fields& fields, const Extents& input, int axes, WindowUse use) {

@@ -20,6 +20,10 @@ struct Axis {
 
   /// The input positions that this many consecutive windows span.
   int64_t reach(int64_t outputs) const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
+  /// Roughly how many of those they read, without the gaps between taps and most of the padding.
+  int64_t inputs_read(int64_t outputs) const {
+    return std::min({reach(outputs), outputs * kernel, input + kernel - 1});
+  }
   ir::Index position(const ir::Index& output_index, const ir::Index& tap) const {
     return output_index * stride + tap * dilation - pad;
   }
@@ -37,6 +41,13 @@ struct Axis {
 
 /// Indexed by dimension. Those that are not spatial have extent 1.
 using Window = std::array<Axis, rank>;
+
+/// One tap, for each position of a tensor with these extents.
+inline Window pointwise_window(const Extents& extents) {
+  Window window;
+  for (int d = first_axis; d < rank; ++d) window[d] = {.input = extents[d], .output = extents[d]};
+  return window;
+}
 
 /// A transposed window is that of the convolution whose output is the problem's input.
 enum class WindowUse { convolution, transposed, pooling, padded_average };

@@ -32,7 +32,7 @@ void problem(std::string_view text) {
   const auto parsed = parse_problem(lines.front());
   require_fixed_spelling(*parsed);
   const Options options = parse_options_offline(lines.size() > 1 ? lines[1] : "");
-  const Plan plan = plan_for(*parsed, options);
+  const Scheduled plan = plan_for(*parsed, options);
   if (options.backend == Backend::x86) x86::compile(plan.program, options.target);
 }
 

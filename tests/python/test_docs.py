@@ -57,7 +57,8 @@ def run_compiled(compiler, file, block):
     flags = f"-Werror -I'{ROOT}/runtime/include' -L'{BUILD}' -Wl,-rpath,'{BUILD}' -lconvjit"
     if block.startswith('#include "templates/'):
         Path("example.h").write_text(block)
-        file, flags = CONTEXT / "operator.cpp", f"{flags} -I. -I'{ROOT}' '{BUILD}/libconvjit_core.a' -lfmt -fopenmp"
+        file = CONTEXT / ("solver.cpp" if "solvers.h" in block else "operator.cpp")
+        flags += f" -I. -I'{ROOT}' '{BUILD}/libconvjit_core.a' -lfmt -fopenmp"
     elif "net_" in block:
         Path(file).write_text(as_program(block if "net.h" in block else '#include "net.h"\n' + block))
         flags += " -Igenerated generated/libnet.a"

@@ -42,7 +42,9 @@ def test_it_shares_pytorchs_openmp_even_if_it_comes_first():
 
 @pytest.mark.skipif(not IS_FULL, reason="each builds the library again")
 @pytest.mark.parametrize("way", ["folder", "wheel", "git"])
-def test_pip_installs_it_in_a_clean_environment(way, tmp_path):
+def test_pip_installs_it_in_a_clean_environment(way, tmp_path, monkeypatch):
+    if way != "wheel":  # optimizing takes half the time, and once is enough
+        monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")
     run(sys.executable, "-m", "venv", "clean")
     source = f"git+file://{ROOT}" if way == "git" else ROOT
     if way == "wheel":

@@ -42,6 +42,27 @@ TEST(CApi, DescribesArguments) {
   EXPECT_EQ(cj_argument_count(nullptr), 0);
 }
 
+TEST(CApi, GivesTheStridesOfEveryArgument) {
+  using ::testing::ElementsAre;
+  const convjit::Kernel last(
+      "conv input=1x3x6x7 filters=5 kernel=1x3 layout=nhwc w.layout=hwio bias=1 x.strides=0x1x40x4");
+  EXPECT_THAT(last.strides("y"), ElementsAre(150, 1, 25, 5));
+  EXPECT_THAT(last.strides("x").subspan(1), ElementsAre(1, 40, 4));
+  EXPECT_THAT(last.strides("w"), ElementsAre(1, 5, ::testing::Gt(0), 15));
+  EXPECT_THAT(last.strides("bias"), ElementsAre(1));
+  EXPECT_THAT(last.strides("scratch"), ElementsAre(1));
+  EXPECT_EQ(cj_argument_block(last.handle(), 0), 1);
+
+  const convjit::Kernel blocked("maxpool input=2x11x6 kernel=2 layout=nchw8c indices=compact");
+  EXPECT_THAT(blocked.strides("y"), ElementsAre(48, 24, 8));
+  EXPECT_EQ(cj_argument_block(blocked.handle(), 1), 8);
+  EXPECT_THAT(blocked.strides("indices"), ElementsAre(1));
+  EXPECT_EQ(cj_argument_block(blocked.handle(), 2), 1);
+  EXPECT_THAT(convjit::Kernel("reorder input=1x3x1x4").strides("y"), ElementsAre(12, 4, 4, 1));
+  EXPECT_EQ(convjit::Kernel("reorder input=0x2x3 x.strides=0x9223372036854775807x1").strides("x").size(), 3U);
+  EXPECT_EQ(cj_argument_strides(blocked.handle(), 9), nullptr);
+}
+
 TEST(CApi, StatusTellsTheKindOfFailure) {
   const auto compile = [](const char* problem, const char* options) {
     auto* kernel = reinterpret_cast<cj_kernel*>(&problem);

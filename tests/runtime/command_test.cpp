@@ -46,6 +46,30 @@ TEST_F(Command, TheScheduleThatShowPrintsCanBeForced) {
   EXPECT_EQ(forced.output, convjit("show --as ir" + problem).output);
 }
 
+TEST_F(Command, ShowsThePlanAsATreeWhoseEstimatesAddUp) {
+  const std::string show =
+      "show --as plan --schedule plain:terms=8,tasks=1 conv input=1x4x12 filters=4 kernel=4 stride=2 "
+      "pass=backward_data";
+  EXPECT_THAT(convjit(show).output,
+              ::testing::ContainsRegex(
+                  "[0-9]  phases\n +[0-9]+    2 times: plain:terms=8,tasks=1  on x=1x4x1x1x5 w=4x4x1x1x2"));
+  const std::function<void(const nlohmann::json&)> check = [&](const nlohmann::json& node) {
+    double sum = 0;
+    for (const nlohmann::json& part : node.at("parts")) {
+      sum += part.at("cycles").get<double>() * part.at("repeats").get<double>();
+      check(part);
+    }
+    EXPECT_GT(node.at("cycles"), 0);
+    EXPECT_NEAR(node.at("parts").empty() ? node.at("cycles").get<double>() : sum, node.at("cycles"), 1)
+        << node.at("title");
+  };
+  for (const std::string problem : {"conv input=1x3x64x64 filters=32 kernel=7 stride=2 pass=backward_data",
+                                    "conv input=1x32x28x28 filters=32 kernel=3 x.format=csr",
+                                    "conv input=1x32x28x28 filters=32 kernel=3 pass=backward_filter bias=1",
+                                    "maxpool input=1x8x9x9 kernel=2 x.format=csr", "lrn input=1x8x9 size=3"})
+    check(nlohmann::json::parse(convjit("show --json --as plan " + problem).output).at("plan"));
+}
+
 TEST_F(Command, AFailedWriteKeepsTheOldFileBehindALink) {
   write_file(path("old.npy"), "old");
   std::filesystem::create_symlink("old.npy", path("link.npy"));

@@ -6,10 +6,12 @@
 #include "compiler/target/cpu.h"
 #include "runtime/host/files.h"
 #include "runtime/jit/specializer.h"
+#include "runtime/options/families.h"
 #include "runtime/tools/lists/problem_list.h"
 #include "templates/operators.h"
 #include "tests/compiler/spills.h"
 #include "tests/support.h"
+#include "tests/templates/counts.h"
 
 namespace cj::test {
 namespace {
@@ -30,7 +32,7 @@ TEST(GeneratedCode, MatchesTheGoldenFiles) {
   EXPECT_GE(files, 3);
 }
 
-TEST(GeneratedCode, DepthwiseFilterGradientsFetchAheadOnlyWhenFar) {
+TEST(GeneratedCode, DepthwiseFilterGradientsPrefetchOnlyWhenFar) {
   const Target target = avx512_target();
   for (const char* window : {"kernel=3 pad=1", "kernel=3 stride=2", "kernel=5 pad=2", "kernel=7 stride=2 pad=3"}) {
     for (const int batch : {1, 24}) {
@@ -47,7 +49,7 @@ std::string default_ir(const std::string& text, const Target& target) {
   return ir::to_string(lowered_program(*problem, problem->candidates(target, 1).front().schedule, target));
 }
 
-TEST(GeneratedCode, FarDepthwiseLayersKeepTheirChannelsTogetherToFetchAhead) {
+TEST(GeneratedCode, FarDepthwiseLayersKeepTheirChannelsTogetherToPrefetch) {
   for (const Cpu& cpu : known_cpus()) {
     const auto fetches = [&](int batch) {
       const std::string text = "conv filters=640 groups=640 kernel=3 pad=1 layout=nhwc input={}x640x13x13";
@@ -60,36 +62,20 @@ TEST(GeneratedCode, FarDepthwiseLayersKeepTheirChannelsTogetherToFetchAhead) {
   }
 }
 
-TEST(GeneratedCode, FilterGradientsDoNotPickElementsFromManyPagesBeyondADistantCache) {
-  const auto problem = parse_problem("conv input=6x512x48x48 filters=64 kernel=1 layout=nhwc pass=backward_filter");
-  for (const Cpu& cpu : known_cpus()) {
-    if (!cpu.has_distant_l3) continue;
-    const std::string schedule = problem->candidates(target_for(Isa::avx512, cpu), 1).front().schedule;
-    EXPECT_THAT(schedule, ::testing::ContainsRegex("swapped=1|x_staged=1|columns=..,")) << cpu.name;
-  }
-}
-
-TEST(GeneratedCode, StridedPlanesBeyondADistantCacheAreStaged) {
-  const auto problem = parse_problem("conv input=6x256x60x60 filters=480 kernel=1 stride=2 layout=nchw");
-  for (const Cpu& cpu : known_cpus()) {
-    if (!cpu.has_distant_l3) continue;
-    EXPECT_THAT(problem->candidates(target_for(Isa::avx512, cpu), 1).front().schedule, HasSubstr("staged=1"))
-        << cpu.name;
-  }
-}
-
-TEST(GeneratedCode, ManyPlanesBeyondADistantCacheAreStagedInLongRuns) {
-  for (const Cpu& cpu : known_cpus()) {
-    if (!cpu.runs(Isa::avx512)) continue;
-    const auto stages_long_runs = [&](int batch) {
-      const auto problem = parse_problem(fmt::format("conv input={}x120x48x48 filters=20 kernel=1 layout=nchw", batch));
-      const std::string schedule = problem->candidates(target_for(Isa::avx512, cpu), 1).front().schedule;
-      const std::string knob = "columns=";
-      return schedule.find("staged=1") != std::string::npos &&
-             std::stoi(schedule.substr(schedule.find(knob) + knob.size())) >= 256;
-    };
-    EXPECT_FALSE(stages_long_runs(1)) << cpu.name;
-    for (const int batch : {3, 16}) EXPECT_EQ(stages_long_runs(batch), cpu.has_distant_l3) << cpu.name;
+// Intel's servers keep up with memory only in the few streams that their prefetcher follows.
+TEST(GeneratedCode, BeyondADistantCacheTheDefaultReadsOnlyWhatThePrefetcherForesees) {
+  const auto outruns = [](const Outline& plan) {
+    return amount_of(Price::unforeseen_read, plan) + amount_of(Price::gradient_unforeseen_read, plan) > 0;
+  };
+  for (const char* keys :
+       {"input=6x512x48x48 filters=64 layout=nhwc pass=backward_filter", "input=6x256x60x60 filters=480 stride=2",
+        "input=3x120x48x48 filters=20", "input=16x120x48x48 filters=20"}) {
+    const auto problem = parse_problem(fmt::format("conv kernel=1 {}", keys));
+    for (const Cpu& cpu : known_cpus()) {
+      const Plans<Operands> plans = problem->plans(priced_target(Isa::avx512, cpu), {1000});
+      EXPECT_EQ(std::ranges::any_of(plans, outruns), cpu.has_distant_l3) << keys << " on " << cpu.name;
+      EXPECT_FALSE(outruns(plans.front())) << keys << " on " << cpu.name;
+    }
   }
 }
 
@@ -108,11 +94,12 @@ void for_each_layer(const std::function<void(const Problem&, const ir::Program&,
     if (entry.path().stem() == "pooling" || entry.path().stem() == "companions") continue;
     for (const std::string layout : {" layout=nhwc", " layout=nchw"}) {
       for (const ListedProblem& listed : parse_problem_list(read_file(entry.path()), "list", keys + layout)) {
-        for (const Target& target : {avx2_target(), avx512_target()}) {
-          const std::string schedule = listed.problem->candidates(target, 1).front().schedule;
+        for (const Target& target : {priced_target(Isa::avx2, cpu_named("zen3")), avx512_target()}) {
+          const Outline plan = listed.problem->plans(target, {}).front();
+          const std::string& schedule = plan.schedule;
           SCOPED_TRACE(
               fmt::format("{}  {}  {} registers", listed.problem->canonical(), schedule, target.vector_registers));
-          EXPECT_THAT(schedule, ::testing::Not(::testing::StartsWith("plain")));
+          EXPECT_EQ(amount_of(Price::scalar_product, plan), 0);
           check(*listed.problem, lowered_program(*listed.problem, schedule, target), target);
         }
       }

@@ -53,14 +53,13 @@ TEST(Interpreted, PhasesOfTheStrideShareLaunches) {
       "pack gemm add_parts ");
 }
 
-TEST(GpuChoices, LargeLayersAndStridesKeepTheMatrixProduct) {
+TEST(GpuChoices, LargeLayersAndStridesKeepTheirTilesInSharedMemory) {
   for (const char* problem : {"conv input=32x1024x64x64 filters=1024 kernel=3 pad=1 layout=nhwc type=f16",
                               "conv input=256x1024x28x28 filters=1024 kernel=3 pad=1 layout=nhwc",
                               "conv input=256x512x56x56 filters=512 kernel=3 pad=1 type=f16 pass=backward_filter",
                               "conv_transpose input=8x256x32x32 filters=256 kernel=16 stride=16 layout=nhwc"}) {
-    EXPECT_THAT(default_schedule(*parse_problem(problem), parse_options_offline("backend=cuda")),
-                ::testing::StartsWith("gemm"))
-        << problem;
+    const ir::Program program = plan_for(*parse_problem(problem), parse_options_offline("backend=cuda")).program;
+    EXPECT_GE(ir::argument_bytes(program, ir::shared_memory), 4096) << problem;
   }
 }
 

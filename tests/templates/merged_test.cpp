@@ -1,8 +1,7 @@
 // Strided gradients and transposed convolutions into few channels, with their phases merged.
-#include "templates/conv/merged.h"
-
 #include <set>
 
+#include "runtime/options/families.h"
 #include "templates/operators.h"
 #include "tests/templates/checker.h"
 #include "tests/templates/random_problem.h"
@@ -11,7 +10,7 @@ namespace cj::test {
 namespace {
 
 std::vector<Candidate> merged_among(std::vector<Candidate> candidates) {
-  std::erase_if(candidates, [](const Candidate& one) { return !one.schedule.starts_with(conv::merged_prefix); });
+  std::erase_if(candidates, [](const Candidate& one) { return !one.schedule.starts_with("merged/"); });
   return candidates;
 }
 
@@ -56,11 +55,13 @@ TEST(MergedPhases, AreNotOfferedWhereTheirSumsWouldTakeMuchScratch) {
   EXPECT_FALSE(offers("f64"));
 }
 
-TEST(MergedPhases, AreTheDefaultForALargeWindowOnFewChannels) {
+TEST(MergedPhases, AreAmongTheBestForALargeWindowOnFewChannels) {
   const auto problem = parse_problem("conv input=2x3x150x150 filters=48 kernel=5 stride=2 pass=backward_data");
   for (const Cpu& cpu : known_cpus()) {
-    if (!cpu.runs(Isa::avx2)) continue;
-    EXPECT_EQ(merged_among(problem->candidates(target_for(Isa::avx2, cpu), 1)).size(), 1) << cpu.name;
+    const Target target = priced_target(Isa::avx2, cpu);
+    const std::vector<Candidate> all = problem->candidates(target, 100000), merged = merged_among(all);
+    ASSERT_FALSE(merged.empty());
+    EXPECT_LE(merged.front().cycles, 1.1 * all.front().cycles) << cpu.name;
   }
 }
 

@@ -75,7 +75,7 @@ TEST(LongSums, StayAccurate) {
   }
 }
 
-// Random problems are too small to fetch ahead.
+// Random problems are too small to prefetch.
 TEST(FarTensors, DepthwiseLayersMatchTheReference) {
   for (const char* keys :
        {"layout=nhwc pass=forward", "layout=nhwc pass=backward_data stride=2", "layout=nhwc pass=backward_filter",

@@ -14,7 +14,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::StartsWith;
 
-Plan plan_with(const std::string& text, std::vector<std::string>* notes = nullptr) {
+Scheduled plan_with(const std::string& text, std::vector<std::string>* notes = nullptr) {
   const auto records = std::make_shared<Records>();
   records->add(text, "db");
   Options options = parse_options("threads=1");
@@ -76,7 +76,7 @@ TEST(Records, TheLatestThatBuildsWinsInAnyOrder) {
   std::vector lines{made_up_record().spell(), later.spell(), stale.spell()};
   std::ranges::sort(lines);
   do {
-    const Plan plan = plan_with(fmt::to_string(fmt::join(lines, "\n")));
+    const Scheduled plan = plan_with(fmt::to_string(fmt::join(lines, "\n")));
     EXPECT_EQ(plan.schedule, later.tuned.schedule);
     EXPECT_THAT(plan.note, HasSubstr("no longer builds (schedule=gone:knob=1: unknown variant"));
   } while (std::ranges::next_permutation(lines).found);

@@ -84,6 +84,11 @@ int cj_argument_rank(const cj_kernel* kernel, int index);
 /* The logical extents, whatever the layout. An argument of bytes has one: its size. The columns and the values of
    a sparse tensor have the tensor's, and no bytes. */
 const int64_t* cj_argument_shape(const cj_kernel* kernel, int index);
+/* The distance in elements between neighbours along each of those dimensions. For blocked channels it is the distance
+   from block to block. Along an extent of 1 it has no effect, and is what NCHW or NHWC would have there. */
+const int64_t* cj_argument_strides(const cj_kernel* kernel, int index);
+/* The channels in a block, which lie side by side: 8 or 16 in a blocked layout, and else 1. */
+int cj_argument_block(const cj_kernel* kernel, int index);
 
 typedef void (*cj_task)(void* closure, int64_t index);
 /* Calls task(closure, i) once for each i from 0 to count - 1, in any order and on any threads, and

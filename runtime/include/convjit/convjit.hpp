@@ -69,6 +69,9 @@ class Kernel {
     const int number = index(argument);
     return {cj_argument_shape(handle(), number), static_cast<std::size_t>(cj_argument_rank(handle(), number))};
   }
+  std::span<const std::int64_t> strides(const char* argument) const {
+    return {cj_argument_strides(handle(), index(argument)), shape(argument).size()};
+  }
 
   /// Returns `packed`, for a kernel whose filter is constant.
   Buffer prepare(Arguments arguments, const cj_execution* how = nullptr) const {

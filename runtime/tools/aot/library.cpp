@@ -59,7 +59,7 @@ Member compile(Unit& unit, const Targets& targets) {
   if (unit.problem->is_sparse())
     fail(Fault::unsupported, "format=csr is not supported ahead of time, since the library checks each pattern");
   for (const Options& options : targets.options) {
-    Plan plan = plan_for(*unit.problem, options);
+    Scheduled plan = plan_for(*unit.problem, options);
     unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program)});
     make_room(unit.arguments, unit.variants.back().program, unit.variants.back().options);
   }

@@ -10,7 +10,7 @@ namespace cj::aot {
 struct Unit {
   struct Variant {
     Options options;
-    std::string schedule, origin, note;  // as in its Plan
+    std::string schedule, origin, note;  // as in its Scheduled
     ir::Program program;
   };
 

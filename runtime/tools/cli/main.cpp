@@ -89,7 +89,7 @@ class CommandLine {
   void add_show() {
     CLI::App& parser = add_compiling("show", "Print what a problem compiles to", show, "PROBLEM");
     parser.add_option("--as", request_.form, "What to print")
-        ->check(CLI::IsMember({"schedule", "ir", "asm", "cuda", "ptx", "llvm"}))
+        ->check(CLI::IsMember({"schedule", "plan", "ir", "asm", "cuda", "ptx", "llvm"}))
         ->capture_default_str();
     parser.add_flag("--passes", request_.every_pass, "Print the IR after each pass");
   }

@@ -8,6 +8,7 @@
 #include "compiler/x86/x86.h"
 #include "runtime/jit/specializer.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/outline.h"
 #include "runtime/tools/cli/report.h"
 #include "runtime/tools/lists/problem_list.h"
 #include "templates/operators.h"
@@ -75,7 +76,7 @@ std::string code_of(const std::string& form, const ir::Program& program, const O
 }
 
 /// As comments, so that the first line alone is the schedule.
-std::string reasons_for(const Plan& plan, const Problem& problem, const Options& options, Json& report) {
+std::string reasons_for(const Scheduled& plan, const Problem& problem, const Options& options, Json& report) {
   constexpr size_t shown = 6;
   std::string text =
       options.schedule.empty() ? "# by the cost model, with no record that serves these options\n" : "# as given\n";
@@ -102,7 +103,7 @@ int show(const Request& request) {
   const std::unique_ptr<const Problem> problem = parse_problem(with_keys(request.subject, ""));
   const Options options = with_records(options_of(request), request);
   std::string passes;
-  const Plan plan = plan_for(*problem, options, [&](std::string_view pass, const ir::Program& result) {
+  const Scheduled plan = plan_for(*problem, options, [&](std::string_view pass, const ir::Program& result) {
     if (request.every_pass) passes += fmt::format("# after {}\n{}\n", pass, ir::to_string(result));
   });
   print_note(plan.note);
@@ -113,7 +114,10 @@ int show(const Request& request) {
       plan.schedule + '\n' + (request.form == "schedule" ? reasons_for(plan, *problem, options, report) : "");
   if (request.form == "ir" || request.every_pass)
     report["ir"] = text = request.every_pass ? passes : ir::to_string(program);
-  if (request.form != "schedule" && request.form != "ir") {
+  if (request.form == "plan") {
+    report["plan"] = outline_of(*problem, plan.schedule, options.target);
+    text = passes + as_tree(report["plan"]);
+  } else if (request.form != "schedule" && request.form != "ir") {
     const std::string code = code_of(request.form, program, options, report);
     report[request.form] = code;
     text = passes + code;

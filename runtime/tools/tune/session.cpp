@@ -86,7 +86,7 @@ class Session {
     if (records_.of(problem.canonical()).empty()) return {};
     Options options = settings_.options;
     options.records = {std::shared_ptr<void>(), &records_};
-    const Plan plan = plan_for(problem, options);
+    const Scheduled plan = plan_for(problem, options);
     if (!plan.note.empty() && noted_.insert(plan.note).second) observer_.note(plan.note);
     return {plan.record, is_settled(plan, problem, options)};
   } catch (const Error&) {

@@ -1,7 +1,6 @@
 // y straight from memory, for depthwise layers and others with too few channels or filters to fill a tile.
 #include "templates/blocks/contraction.h"
 #include "templates/conv/gpu/patch.h"
-#include "templates/conv/output.h"
 
 namespace cj::conv {
 namespace {
@@ -29,10 +28,14 @@ class Direct {
         patch_(conv, choice.lanes, choice.pixels),
         patches_(conv.y, Box().with(dim::channel, {0, choice.lanes}).with(patch_.shared, {0, patch_.pixels}).extents) {}
 
-  Estimate estimate() const {
-    if (const char* reason = patch_.objection()) return decline(reason);
-    if (conv_.is_filter_constant && !is_packed_) return decline("a constant filter is packed");
-    if (!conv_.is_accurate(conv_.channels() * conv_.taps())) return decline("a sum is too long to be accurate");
+  const char* objection() const {
+    if (const char* reason = patch_.objection()) return reason;
+    if (conv_.is_filter_constant && !is_packed_) return "a constant filter is packed";
+    if (!conv_.is_accurate(conv_.channels() * conv_.taps())) return "a sum is too long to be accurate";
+    return nullptr;
+  }
+
+  void count(const Tally& tally) const {
     const int64_t lanes = patch_.type.lanes, kernel = conv_.window[patch_.shared].kernel;
     const double weights = real(conv_.channels()) * real(conv_.taps()),
                  inputs = weights / real(kernel) * patch_.inputs(kernel);
@@ -54,25 +57,26 @@ class Direct {
         .registers = 32 + 3 * lanes * patch_.pixels,
         .memory_bytes = conv_.bytes()};
     const bool packs_now = is_packed_ && !conv_.is_filter_constant;
-    return {gpu::cycles(gpu_, demand) +
-            (packs_now ? gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32) : 0)};
+    tally.add(Price::cycle,
+              gpu::cycles(gpu_, demand) +
+                  (packs_now ? gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32) : 0));
   }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
+  void build(const Context& context) const {
+    Builder& builder = context.builder;
     const std::optional<Tensor> packed =
-        is_packed_ ? std::optional(site.copy_of_filter({1, 2, 3, 4, 0})) : std::nullopt;
+        is_packed_ ? std::optional(context.copy_of_filter({1, 2, 3, 4, 0})) : std::nullopt;
     gpu::for_each_item(
         builder, "direct", ir::Phase::run, patches_.count(), {}, [&](const Index& item, const gpu::Team&) {
           patches_.visit(builder, item, [&](const Box& box) {
             std::vector<Value> sums(box.extents[patch_.shared]);
             for (Value& sum : sums) sum = builder.constant(patch_.type, 0);
             const Tensor w =
-                packed ? *packed : site.filters_of(builder.divide(box.origin[dim::channel], conv_.filters()));
+                packed ? *packed : context.filters_of(builder.divide(box.origin[dim::channel], conv_.filters()));
             for_each_taps(sums, box.origin[dim::channel],
-                          [&](const Point& first, int64_t taps) { add_products(site, w, box, first, taps, sums); });
+                          [&](const Point& first, int64_t taps) { add_products(context, w, box, first, taps, sums); });
             for (int64_t i = 0; i < std::ssize(sums); ++i)
-              finish(site, sums[i], {moved(box.origin, patch_.shared, i), dim::channel, patch_.type.lanes});
+              context.result.finish(sums[i], {moved(box.origin, patch_.shared, i), dim::channel, patch_.type.lanes});
           });
         });
   }
@@ -106,7 +110,7 @@ class Direct {
     });
   }
 
-  void add_products(const Site& site, const Tensor& w, const Box& box, const Point& first, int64_t taps,
+  void add_products(const Context& context, const Tensor& w, const Box& box, const Point& first, int64_t taps,
                     const std::vector<Value>& sums) const {
     std::vector<Value> weights(taps);
     for (int64_t i = 0; i < taps; ++i) {
@@ -114,8 +118,8 @@ class Direct {
       for (int d = first_axis; d < rank; ++d) point[d] = conv_.tap(d, point[d]);
       weights[i] = w.load(patch_.type, {point, dim::batch, patch_.type.lanes});
     }
-    patch_.for_each_input(site, box, first, taps, [&](Value x, const SharedInput::Use& use) {
-      site.builder.accumulate(sums[use.output], x, weights[use.tap]);
+    patch_.for_each_input(context, box, first, taps, [&](Value x, const SharedInput::Use& use) {
+      context.builder.accumulate(sums[use.output], x, weights[use.tap]);
     });
   }
 

@@ -3,7 +3,6 @@
 
 #include "templates/blocks/contraction.h"
 #include "templates/conv/gpu/matrices.h"
-#include "templates/conv/output.h"
 #include "templates/gpu/cost.h"
 #include "templates/gpu/gemm.h"
 
@@ -41,45 +40,47 @@ class Implicit {
   Implicit(const Convolution& conv, const Target& target, const Choice& choice)
       : conv_(conv), gpu_(target.gpu), choice_(choice) {}
 
-  Estimate estimate() const {
-    if (const char* reason = Gemm::objection(choice_.tiles, conv_.stored, gpu_)) return decline(reason);
+  const char* objection() const {
+    if (const char* reason = Gemm::objection(choice_.tiles, conv_.stored, gpu_)) return reason;
     if (choice_.tiles.matrix && !admits_matrix_units(conv_))
-      return decline(conv_.math == Math::tf32 ? "TF32 would not be accurate enough"
-                                              : "in f32 the matrix units need math=tf32");
-    if (choice_.packed ? conv_.writes_filter : conv_.is_filter_constant)
-      return decline("a constant filter is packed, and a gradient is not");
-    const Matrices all = matrices(nullptr);
-    const gpu::Product shapes =
-        product(all, choice_.packed ? gpu::packed_shape(all.filters(), conv_.stored, choice_.tiles) : all.filters());
+      return conv_.math == Math::tf32 ? "TF32 would not be accurate enough" : "in f32 the matrix units need math=tf32";
+    if (choice_.packed ? conv_.result == Result::w : conv_.is_filter_constant)
+      return "a constant filter is packed, and a gradient is not";
+    const gpu::Product shapes = planned_product();
     const Gemm gemm(shapes, gpu_, choice_.tiles);
-    const bool drifts = !conv_.writes_filter && gemm.terms() > roundings();
-    if (drifts || !conv_.is_accurate(gemm.terms())) return decline("a sum is too long to be accurate");
-    Estimate estimate = gemm.estimate();
-    if (choice_.packed && !conv_.is_filter_constant)
-      estimate.cycles += gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32);
-    return estimate;
+    const bool drifts = conv_.result != Result::w && gemm.terms() > roundings();
+    if (drifts || !conv_.is_accurate(gemm.terms())) return "a sum is too long to be accurate";
+    return gemm.objection();
   }
 
-  void build(const Site& site) const {
-    const Matrices all = matrices(&site);
+  void count(const Tally& tally) const {
+    tally.add(Price::cycle, Gemm(planned_product(), gpu_, choice_.tiles).cycles());
+    if (choice_.packed && !conv_.is_filter_constant)
+      tally.add(Price::cycle, gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32));
+  }
+
+  void build(const Context& context) const {
+    const Matrices all = matrices(&context);
     Factor filters = all.filters();
     if (choice_.packed) {
-      filters = gpu::pack(
-          site.builder, site.filter_phase(), filters, conv_.stored, conv_.groups, choice_.tiles, [&](int64_t elements) {
-            return site.filter_memory(elements,
-                                      fmt::format("gemm {} {} {}", choice_.tiles.matrix, choice_.tiles.depth, chunk()));
-          });
+      filters = gpu::pack(context.builder, context.filter_phase(), filters, conv_.stored, conv_.groups, choice_.tiles,
+                          [&](int64_t elements) {
+                            return context.filter_memory(elements, fmt::format("gemm {} {} {}", choice_.tiles.matrix,
+                                                                               choice_.tiles.depth, chunk()));
+                          });
     }
     gpu::Product whole = product(all, filters);
     whole.finish = [&, is_deep = result(all).is_deep](Value sum, const Index& group, const Index& row,
                                                       const Index& column) {
       const Index &first = is_deep ? row : column, &second = is_deep ? column : row;
-      if (!conv_.writes_filter)
-        return finish(site, sum, {all.in_y(group, first, second), is_deep ? dim::channel : dim::width, sum.type.lanes});
-      site.w.update(sum, {all.in_w(group, first, second), is_deep ? dim::channel : dim::batch, sum.type.lanes},
-                    conv_.accumulate);
+      const bool is_filter = conv_.result == Result::w;
+      context.result.finish(sum, {is_filter ? all.in_w(group, first, second) : all.in_y(group, first, second),
+                                  is_deep     ? dim::channel
+                                  : is_filter ? dim::batch
+                                              : dim::width,
+                                  sum.type.lanes});
     };
-    Gemm(whole, gpu_, choice_.tiles).build(site.builder);
+    Gemm(whole, gpu_, choice_.tiles).build(context.builder);
   }
 
  private:
@@ -90,18 +91,22 @@ class Implicit {
   int64_t chunk() const {
     const int64_t channels = conv_.channels();
     if (conv_.taps() == 1) return channels;
-    if (!conv_.writes_filter && channels % choice_.tiles.depth == 0) return choice_.tiles.depth;
+    if (conv_.result != Result::w && channels % choice_.tiles.depth == 0) return choice_.tiles.depth;
     return conv_.x.step(dim::channel) == 1 ? channels : 1;
   }
-  Matrices matrices(const Site* site) const { return {conv_, chunk(), site}; }
-  Factor result(const Matrices& all) const { return conv_.writes_filter ? all.filters() : all.outputs(); }
+  Matrices matrices(const Context* context) const { return {conv_, chunk(), context}; }
+  Factor result(const Matrices& all) const { return conv_.result == Result::w ? all.filters() : all.outputs(); }
 
+  gpu::Product planned_product() const {
+    const Matrices all = matrices(nullptr);
+    return product(all, choice_.packed ? gpu::packed_shape(all.filters(), conv_.stored, choice_.tiles) : all.filters());
+  }
   /// Its columns are neighbours in the result's memory.
   gpu::Product product(const Matrices& all, const Factor& filters) const {
     const Factor written = result(all);
     gpu::Product product{conv_.stored, conv_.groups,  all.patches(), filters,
                          written.rows, written.depth, written.run,   conv_.bytes()};
-    if (conv_.writes_filter) {
+    if (conv_.result == Result::w) {
       product.b = product.a.transposed();
       product.a = all.outputs().transposed();
     } else {

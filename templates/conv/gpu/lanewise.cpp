@@ -52,16 +52,17 @@ class Lanewise {
         pixels_(pixel_layout(conv), Box().with(patch_.shared, {0, patch_.pixels}).extents),
         rounds_(ceil_divide(pixels_.count(), choice.parts * choice.team)) {}
 
-  Estimate estimate() const {
-    if (const char* reason = patch_.objection()) return decline(reason);
-    const int64_t taps = choice_.down * choice_.across, words = choice_.lanes * ir::bytes_of(patch_.type.scalar) / 4;
-    if (!is_power_of_two(choice_.team)) return decline("a team is a power of two");
-    if (words * (taps + patch_.pixels) > 128) return decline("the sums do not fit the registers");
-    if (!conv_.is_accurate(rounds_ * patch_.pixels + choice_.parts)) return decline("a sum is too long to be accurate");
-    const double part_bytes =
-        choice_.parts == 1 ? 0 : real(choice_.parts) * volume(conv_.w.extents) * ir::bytes_of(patch_.type.scalar);
-    if (part_bytes > 0x1p29) return decline("the parts take too much memory");
+  const char* objection() const {
+    if (const char* reason = patch_.objection()) return reason;
+    if (!is_power_of_two(choice_.team)) return "a team is a power of two";
+    if (registers() > 128) return "the sums do not fit the registers";
+    if (!conv_.is_accurate(rounds_ * patch_.pixels + choice_.parts)) return "a sum is too long to be accurate";
+    if (part_bytes() > 0x1p29) return "the parts take too much memory";
+    return nullptr;
+  }
 
+  void count(const Tally& tally) const {
+    const int64_t taps = choice_.down * choice_.across;
     const int64_t shared_taps = patch_.shared == dim::width ? choice_.across : choice_.down;
     const double inputs = real(taps / shared_taps) * patch_.inputs(shared_taps), pixels = real(patch_.pixels);
     const auto [x_loads, x_bytes] = patch_.x_access();
@@ -73,17 +74,18 @@ class Lanewise {
         .instructions = 60 + real(rounds_) * round + real(taps) * (10 + 3 * std::log2(real(choice_.team))),
         .waits = 1 + real(rounds_),
         .cache_bytes = real(rounds_) * (inputs * x_bytes / 2 + pixels * y_bytes),
-        .registers = 40 + words * (taps + patch_.pixels),
-        .memory_bytes = conv_.bytes() + part_bytes};
-    return {gpu::cycles(gpu_, demand) + (choice_.parts == 1 ? 0 : gpu::copy_cycles(gpu_, part_bytes / 16, 8, 8))};
+        .registers = 40 + registers(),
+        .memory_bytes = conv_.bytes() + part_bytes()};
+    tally.add(Price::cycle,
+              gpu::cycles(gpu_, demand) + (choice_.parts == 1 ? 0 : gpu::copy_cycles(gpu_, part_bytes() / 16, 8, 8)));
   }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
+  void build(const Context& context) const {
+    Builder& builder = context.builder;
     const int64_t parts = choice_.parts, part_step = layout_.span();
     const Tensor partial{
         &builder, parts == 1 ? Address{} : builder.scratch("parts", patch_.type.scalar, parts * part_step), layout_};
-    const auto finish = [&](Value sum, const Lanes& lanes) { site.w.update(sum, lanes, conv_.accumulate); };
+    const auto finish = [&](Value sum, const Lanes& lanes) { context.result.finish(sum, lanes); };
     const gpu::Team::Shape shape{choice_.team, patch_.fastest != dim::channel};
     gpu::for_each_item(builder, "lanewise", ir::Phase::run, parts * tiles_.count(), shape,
                        [&](const Index& item, const gpu::Team& team) {
@@ -91,7 +93,7 @@ class Lanewise {
                          // Every tile is whole, so that all teams take one path to the barriers. Taps past the last are
                          // dropped.
                          const Point first = tiles_.origin(builder, place[1]);
-                         const std::vector<Value> sums = sum_part(site, first, place[0], team.member);
+                         const std::vector<Value> sums = sum_part(context, first, place[0], team.member);
                          team.add_up(sums);
                          team.lead([&] {
                            for (int64_t i = 0; i < std::ssize(sums); ++i) {
@@ -114,33 +116,40 @@ class Lanewise {
     layout.extents[dim::channel] = 1;
     return layout;
   }
+  int64_t registers() const {
+    return choice_.lanes * ir::bytes_of(patch_.type.scalar) / 4 * (choice_.down * choice_.across + patch_.pixels);
+  }
+  double part_bytes() const {
+    return choice_.parts == 1 ? 0 : real(choice_.parts) * volume(conv_.w.extents) * ir::bytes_of(patch_.type.scalar);
+  }
   double teams() const { return real(choice_.parts) * real(tiles_.count()); }
 
-  std::vector<Value> sum_part(const Site& site, const Point& first, const Index& part, const Index& member) const {
-    Builder& builder = site.builder;
+  std::vector<Value> sum_part(const Context& context, const Point& first, const Index& part,
+                              const Index& member) const {
+    Builder& builder = context.builder;
     std::vector<Value> sums(choice_.down * choice_.across);
     for (Value& sum : sums) sum = builder.constant(patch_.type, 0);
     builder.loop(rounds_, [&](const Index& round) {
       const Index number = (part * rounds_ + round) * choice_.team + member;
       builder.guard(number, {.max = pixels_.count() - 1}, [&] {
         pixels_.visit(builder, builder.min(number, pixels_.count() - 1), [&](const Box& box) {
-          add_products(site, first, box.with(dim::channel, {first[dim::batch], choice_.lanes}), sums);
+          add_products(context, first, box.with(dim::channel, {first[dim::batch], choice_.lanes}), sums);
         });
       });
     });
     return sums;
   }
 
-  void add_products(const Site& site, const Point& first, const Box& box, const std::vector<Value>& sums) const {
+  void add_products(const Context& context, const Point& first, const Box& box, const std::vector<Value>& sums) const {
     std::vector<Value> y(box.extents[patch_.shared]);
     for (int64_t i = 0; i < std::ssize(y); ++i)
-      y[i] = site.y.load(patch_.type, {moved(box.origin, patch_.shared, i), dim::channel, choice_.lanes});
+      y[i] = context.y.load(patch_.type, {moved(box.origin, patch_.shared, i), dim::channel, choice_.lanes});
     const bool shares_rows = patch_.shared == dim::width;
     for (int64_t fixed = 0; fixed < (shares_rows ? choice_.down : choice_.across); ++fixed) {
       patch_.for_each_input(
-          site, box, moved(first, patch_.other, fixed), shares_rows ? choice_.across : choice_.down,
+          context, box, moved(first, patch_.other, fixed), shares_rows ? choice_.across : choice_.down,
           [&](Value x, const SharedInput::Use& use) {
-            site.builder.accumulate(
+            context.builder.accumulate(
                 sums[shares_rows ? fixed * choice_.across + use.tap : use.tap * choice_.across + fixed], x,
                 y[use.output]);
           });

@@ -26,14 +26,14 @@ Factor Matrices::lying(int64_t rows, int64_t depth, const Layout& layout, std::p
 Point Matrices::feature_of(const Index& number) const {
   const Extents& w = conv_.w.extents;
   const auto [chunk, depth, row, column, channel] =
-      gpu::digits_of(site_->builder, number, Extents{conv_.channels() / chunk_, w[2], w[3], w[4], chunk_});
+      gpu::digits_of(context_->builder, number, Extents{conv_.channels() / chunk_, w[2], w[3], w[4], chunk_});
   return {0, chunk * chunk_ + channel, depth, row, column};
 }
 
 Point Matrices::in_y(const Index& group, const Index& pixel, const Index& filter) const {
   Extents radices = conv_.y.extents;
   radices[dim::channel] = 1;
-  return moved(gpu::digits_of(site_->builder, pixel, radices), dim::channel, group * conv_.filters() + filter);
+  return moved(gpu::digits_of(context_->builder, pixel, radices), dim::channel, group * conv_.filters() + filter);
 }
 
 Point Matrices::in_w(const Index& group, const Index& filter, const Index& feature) const {
@@ -49,7 +49,7 @@ Factor Matrices::patches() const {
                         {dim::width, conv_.window[dim::width].is_pointwise() ? conv_.y.extents[dim::width] : 1},
                         {dim::channel, chunk_});
   factor.finding = conv_.taps() == 1 ? 2 : chunk_ % 8 == 0 ? 4 : 16;
-  if (!site_) return factor;
+  if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& pixel, const Index& feature) {
     Point point = in_y(0, pixel, 0);
     const Point tap = feature_of(feature);
@@ -59,7 +59,7 @@ Factor Matrices::patches() const {
       point[d] = conv_.window[d].position(point[d], tap[d]);
       if (conv_.window[d].is_padded()) is_inside.push_back({point[d], conv_.window[d].inside()});
     }
-    return Factor::Element{site_->x.at(point), is_inside};
+    return Factor::Element{context_->x.at(point), is_inside};
   };
   return factor;
 }
@@ -69,9 +69,9 @@ Factor Matrices::filters() const {
                         {dim::channel, chunk_});
   if (chunk_ == 1 && conv_.w.step(dim::width) == 1) factor = {factor.rows, factor.depth};
   factor.finding = conv_.taps() == 1 ? 1 : 8;
-  if (!site_) return factor;
+  if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& filter, const Index& feature) {
-    return Factor::Element{site_->filters_of(group).at(in_w(group, filter, feature))};
+    return Factor::Element{context_->filters_of(group).at(in_w(group, filter, feature))};
   };
   return factor;
 }
@@ -80,9 +80,9 @@ Factor Matrices::outputs() const {
   Factor factor = lying(conv_.pixels(), conv_.filters(), conv_.y, {dim::width, conv_.y.extents[dim::width]},
                         {dim::channel, conv_.filters()});
   factor.finding = 4;
-  if (!site_) return factor;
+  if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& pixel, const Index& filter) {
-    return Factor::Element{site_->y.at(in_y(group, pixel, filter))};
+    return Factor::Element{context_->y.at(in_y(group, pixel, filter))};
   };
   return factor;
 }

@@ -1,7 +1,7 @@
 // A convolution's tensors as matrices: y is patches of x times the filters. The patches are never stored.
 #pragma once
 
-#include "templates/conv/variant.h"
+#include "templates/conv/context.h"
 #include "templates/gpu/factor.h"
 
 namespace cj::conv {
@@ -9,8 +9,9 @@ namespace cj::conv {
 /// A feature is a channel and a tap. They are numbered by chunk of channels, by tap, then by channel.
 class Matrices {
  public:
-  /// `chunk` divides the channels. Without a site, the factors cannot find their elements.
-  Matrices(const Convolution& conv, int64_t chunk, const Site* site) : conv_(conv), chunk_(chunk), site_(site) {}
+  /// `chunk` divides the channels. Without a context, the factors cannot find their elements.
+  Matrices(const Convolution& conv, int64_t chunk, const Context* context)
+      : conv_(conv), chunk_(chunk), context_(context) {}
 
   gpu::Factor patches() const;  // pixels by features
   gpu::Factor filters() const;  // filters by features
@@ -29,7 +30,7 @@ class Matrices {
 
   const Convolution& conv_;
   int64_t chunk_;
-  const Site* site_;
+  const Context* context_;
 };
 
 }  // namespace cj::conv

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "templates/conv/variant.h"
+#include "templates/conv/context.h"
 #include "templates/gpu/cost.h"
 
 namespace cj::conv {
@@ -18,24 +18,23 @@ struct ThreadPatch {
         other(dim::height + dim::width - shared),
         pixels(std::min(pixels, conv.y.extents[shared])) {}
 
-  static bool is_depthwise(const Convolution& conv) { return conv.channels() == 1 && conv.filters() == 1; }
   /// Lanes are groups, or else filters of one group.
   static int64_t most_lanes(const Convolution& conv) {
-    return std::gcd<int64_t>(is_depthwise(conv) ? conv.groups : conv.filters(), 16 / conv.stored_bytes());
+    return std::gcd<int64_t>(conv.is_depthwise() ? conv.groups : conv.filters(), 16 / conv.stored_bytes());
   }
   const char* objection() const {
     return most_lanes(conv) % type.lanes == 0 ? nullptr : "the lanes do not divide the filters";
   }
 
   /// The inputs that `taps` taps from `tap` on read along the shared axis, each with its uses.
-  void for_each_input(const Site& site, const Box& patch, const Point& tap, int64_t taps,
+  void for_each_input(const Context& context, const Box& patch, const Point& tap, int64_t taps,
                       const std::function<void(Value, const SharedInput::Use&)>& use) const {
-    const Index group = site.builder.divide(patch.origin[dim::channel], conv.filters());
+    const Index group = context.builder.divide(patch.origin[dim::channel], conv.filters());
     Point start{patch.origin[dim::batch], group * conv.channels() + tap[dim::channel]};
     for (int d = first_axis; d < rank; ++d) start[d] = conv.window[d].position(patch.origin[d], tap[d]);
     for (const SharedInput& input : shared_inputs(conv.window[shared], patch.extents[shared], taps)) {
-      const Value x = site.x.load_or(
-          0, type, {moved(start, shared, input.offset), dim::channel, is_depthwise(conv) ? type.lanes : 1});
+      const Value x = context.x.load_or(
+          0, type, {moved(start, shared, input.offset), dim::channel, conv.is_depthwise() ? type.lanes : 1});
       for (const SharedInput::Use& one : input.uses) use(x, one);
     }
   }
@@ -51,7 +50,7 @@ struct ThreadPatch {
     return {2 + pieces, pieces * gpu::sector_bytes(real(lanes) / pieces * bytes, distance)};
   }
   std::pair<double, double> x_access() const {
-    return access(conv.x, is_depthwise(conv) ? type.lanes : 1, conv.window[fastest].stride);
+    return access(conv.x, conv.is_depthwise() ? type.lanes : 1, conv.window[fastest].stride);
   }
 
   const Convolution& conv;

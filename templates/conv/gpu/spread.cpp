@@ -2,7 +2,6 @@
 #include "templates/blocks/contraction.h"
 #include "templates/blocks/patches.h"
 #include "templates/conv/gpu/patch.h"
-#include "templates/conv/output.h"
 
 namespace cj::conv {
 namespace {
@@ -23,32 +22,36 @@ class Spread {
         vector_(conv, choice.lanes, 1),
         patches_(conv.x, {1, choice.lanes, 1, stride(dim::height), stride(dim::width)}) {}
 
-  Estimate estimate() const {
+  const char* objection() const {
     const auto unrolls = [&](int d) { return Bins{conv_.window[d]}.unrolls(true); };
-    const int64_t lanes = vector_.type.lanes, phases = stride(dim::height) * stride(dim::width);
-    if (!ThreadPatch::is_depthwise(conv_) || !unrolls(dim::height) || !unrolls(dim::width) || phases == 1 ||
+    if (!conv_.is_depthwise() || !unrolls(dim::height) || !unrolls(dim::width) || phases_ == 1 ||
         !conv_.is_accurate(conv_.taps()) || conv_.taps() > most_roundings(conv_.stored))
-      return decline("it needs one channel and one filter in each group, and a small strided window");
-    if (const char* reason = vector_.objection()) return decline(reason);
-    if (lanes * phases > 32) return decline("the patch does not fit the registers");
-    const auto [y_loads, y_bytes] = vector_.access(conv_.y, lanes);
-    const auto [x_stores, x_bytes] = vector_.access(conv_.x, lanes, stride(dim::width));
+      return "it needs one channel and one filter in each group, and a small strided window";
+    if (const char* reason = vector_.objection()) return reason;
+    if (vector_.type.lanes * phases_ > 32) return "the patch does not fit the registers";
+    return nullptr;
+  }
+
+  void count(const Tally& tally) const {
+    const auto [y_loads, y_bytes] = vector_.access(conv_.y, vector_.type.lanes);
+    const auto [x_stores, x_bytes] = vector_.access(conv_.x, vector_.type.lanes, stride(dim::width));
     const double taps = real(conv_.taps());
     const gpu::Demand demand{
         .threads = real(patches_.count()),
-        .instructions = 40 + taps * (1 + y_loads / 2 + real(lanes) * gpu::slots(gpu_, vector_.type.scalar)) +
-                        real(phases) * x_stores,
-        .cache_bytes = taps * y_bytes / 2 + real(phases) * x_bytes,
+        .instructions = 40 +
+                        taps * (1 + y_loads / 2 + real(vector_.type.lanes) * gpu::slots(gpu_, vector_.type.scalar)) +
+                        real(phases_) * x_stores,
+        .cache_bytes = taps * y_bytes / 2 + real(phases_) * x_bytes,
         .memory_bytes = conv_.bytes()};
-    return {gpu::cycles(gpu_, demand) +
-            (conv_.is_filter_constant ? 0 : gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32))};
+    tally.add(
+        Price::cycle,
+        gpu::cycles(gpu_, demand) +
+            (conv_.is_filter_constant ? 0 : gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32)));
   }
 
-  void build(const Site& site) const {
-    Builder& builder = site.builder;
-    const Tensor w = site.copy_of_filter({1, 2, 3, 4, 0});
-    Site output = site;
-    output.y = site.x;
+  void build(const Context& context) const {
+    Builder& builder = context.builder;
+    const Tensor w = context.copy_of_filter({1, 2, 3, 4, 0});
     AllBins bins;
     for (int d = first_axis; d < rank; ++d) bins[d] = {.axis = conv_.window[d], .overhangs = true};
     gpu::for_each_item(
@@ -58,13 +61,13 @@ class Spread {
             std::vector<Value> sums(targets.size());
             for (Value& sum : sums) sum = builder.constant(vector_.type, 0);
             const auto add_window = [&](const Box& window, const std::vector<Walk::Use>& uses) {
-              const Value y = site.y.load_or(0, vector_.type, {window.origin, dim::channel, vector_.type.lanes});
+              const Value y = context.y.load_or(0, vector_.type, {window.origin, dim::channel, vector_.type.lanes});
               for (const auto& [target, tap] : uses)
                 builder.accumulate(sums[target], y,
                                    builder.load(vector_.type, w.at({patch.origin[dim::channel]}) + tap * conv_.groups));
             };
             for_each_covering_window(builder, bins, patch, [](int d) { return d != dim::depth; }, add_window);
-            for (size_t i = 0; i < sums.size(); ++i) finish(output, sums[i], targets[i]);
+            for (size_t i = 0; i < sums.size(); ++i) context.result.finish(sums[i], targets[i]);
           });
         });
   }
@@ -76,6 +79,7 @@ class Spread {
   const Gpu& gpu_;
   ThreadPatch vector_;
   gpu::Patchwork patches_;
+  int64_t phases_ = stride(dim::height) * stride(dim::width);
 };
 
 }  // namespace

@@ -1,12 +1,11 @@
 // Outer products of pixels of x and y: vectors from one of them, times broadcasts from the other.
 #pragma once
 
-#include "templates/blocks/copy.h"
-#include "templates/conv/gradient/reduction.h"
+#include "templates/conv/gradient/leaf.h"
 
 namespace cj::conv::gradient {
 
-class Direct {
+class Direct : public ProductLeaf {
  public:
   static constexpr std::array knobs{Knob{"swapped", 0, 1}, Knob{"tile", 1, 30},    Knob{"vectors", 1, 8},
                                     Knob{"taps", 1, 16},   Knob{"filters"},        Knob{"channels"},
@@ -21,23 +20,16 @@ class Direct {
     int64_t x_staged, y_staged;
   };
 
-  Direct(const Convolution& conv, const Target& target, const Choice& choice)
-      : conv_(conv),
-        target_(target),
-        choice_(choice),
-        along_(choice.swapped ? dim::channel : dim::batch),
-        type_(vector_for(target, conv.scalar, choice.swapped ? conv.channels() : conv.filters())),
-        inputs_(box_extents(conv, std::min(choice.channels, conv.channels()), choice.box)),
-        outputs_(box_extents(conv, std::min(choice.filters, conv.filters()), choice.box)),
-        reduction_(conv, target, {1, outputs_[dim::channel], inputs_[dim::channel], choice.box, choice.parts}) {}
+  Direct(const Convolution& conv, const Target& target, const Choice& choice);
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target);
-  Estimate estimate() const;
-  void build(const Site& site) const;
+  const char* objection() const;
+  void count(const Tally& tally) const;
+  std::function<void(const Block&)> open_finish(const Context& context) const override;
 
  protected:
   /// Of the largest block, in an odd number of vectors.
-  Layout sums_layout() const {
+  Layout sums_layout() const override {
     Extents block = conv_.w.extents;
     block[dim::batch] = outputs_[dim::channel];
     block[dim::channel] = inputs_[dim::channel];
@@ -51,13 +43,16 @@ class Direct {
     return choice_.taps == 1 && across.is_padded() && (!choice_.x_staged || across.density() < 0.96);
   }
 
-  const Convolution& conv_;
-  const Target& target_;
+  void sweep(const Pass& pass) const override;
+  Address operand(const Pass& pass, const Box& tile, Point pixel, bool of_x, int64_t tap, int64_t channel) const;
+  std::vector<Lookahead> next_planes(const Pass& pass, const Box& tile, const Point& first) const;
+  void for_each_pixel(const Pass& pass, const Box& tile, int64_t sums,
+                      const std::function<void(const Point&)>& body) const;
+  void compute_tile(const Pass& pass, const Box& tile) const;
+
   Choice choice_;
   int along_;  // the dimension of w that vectors hold
   Type type_;
-  Extents inputs_, outputs_;  // of the largest box, with a block's channels and filters
-  Reduction reduction_;
 };
 
 }  // namespace cj::conv::gradient

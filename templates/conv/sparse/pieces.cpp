@@ -1,7 +1,5 @@
 #include "templates/conv/sparse/pieces.h"
 
-#include "templates/plan/cost.h"
-
 namespace cj::conv {
 namespace {
 
@@ -44,7 +42,8 @@ int64_t Pieces::channels_for(int64_t bytes, int64_t tasks) const {
   const double share = std::min(real(bytes) / volume(conv.w.extents) / conv.element_bytes(), 1 / real(tasks));
   constexpr int64_t whole_blocks = 16;
   if (conv.groups == 1) return part_of(all, share, whole_blocks);
-  const bool is_blocked = conv.x.block > 1 || conv.y.block > 1 || (conv.residual && conv.residual->block > 1);
+  const bool is_blocked = conv.x.block > 1 || conv.y.block > 1 ||
+                          std::ranges::any_of(conv.epilogue.operands, [](const Layout& one) { return one.block > 1; });
   return part_of(conv.groups, share, is_blocked ? whole_blocks : 1) * (all / conv.groups);
 }
 
@@ -68,7 +67,7 @@ Piece Pieces::at(const Grid::Spans& spans) const {
   narrow(piece.conv.x, piece.x, sparse_.is_x_sparse);
   narrow(piece.conv.w, piece.w, sparse_.is_w_sparse);
   narrow(piece.conv.y, piece.y, sparse_.is_y_sparse);
-  if (piece.conv.residual) narrow(*piece.conv.residual, piece.y, false);
+  for (Layout& operand : piece.conv.epilogue.operands) narrow(operand, piece.y, false);
   return piece;
 }
 

@@ -1,9 +1,7 @@
-#include "templates/conv/sparse/scatter.h"
-
+// The route whose work follows the entries of the source. Each meets, for each tap, a row of the filter and a pixel of
+// the anchor, and adds its product with one to the other.
 #include "templates/blocks/contraction.h"
-#include "templates/blocks/copy.h"
-#include "templates/conv/output.h"
-#include "templates/plan/cost.h"
+#include "templates/conv/sparse/route.h"
 
 namespace cj::conv {
 namespace {
@@ -15,28 +13,27 @@ int64_t terms_of(const SparseConvolution& sparse, const Convolution& conv) {
 
 /// Entries come in no order that would allow parts, so long sums are kept in f64.
 ir::Scalar scalar_of_sums(const SparseConvolution& sparse, const Convolution& conv) {
-  const bool is_long = sparse.result != Result::w && terms_of(sparse, conv) > most_roundings(conv.scalar);
+  const bool is_long = sparse.conv.result != Result::w && terms_of(sparse, conv) > most_roundings(conv.scalar);
   return is_long ? ir::Scalar::f64 : conv.scalar;
 }
 
 class Scatter {
  public:
-  Scatter(const SparseConvolution& sparse, const Site& site)
-      : site_(site),
-        builder_(site.builder),
-        conv_(site.conv),
+  Scatter(const SparseConvolution& sparse, const Context& context)
+      : context_(context),
+        builder_(context.builder),
+        conv_(context.conv),
         into_y_(sparse.is_anchored_in_y()),
-        into_filter_(sparse.result == Result::w),
-        anchor_(into_y_ ? site.y : site.x),
+        into_filter_(sparse.conv.result == Result::w),
+        anchor_(into_y_ ? context.y : context.x),
         met_(into_y_ ? conv_.filters() : conv_.channels()),
-        type_(vector_for(site.target, scalar_of_sums(sparse, conv_), met_)),
-        filter_(into_filter_ ? site.w : site.copy_of_filter(sparse.filter_order())) {
-    const Layout layout = dense_layout(anchor_.layout.extents, channels_last);
-    pixels_ = {&builder_, builder_.task_scratch("pixels", type_.scalar, layout.span()), layout};
+        type_(vector_for(context.target, scalar_of_sums(sparse, conv_), met_)),
+        filter_(into_filter_ ? context.w : context.copy_of_filter(sparse.filter_order())) {
+    pixels_ = task_buffer(builder_, "pixels", type_.scalar, dense_layout(anchor_.layout.extents, channels_last));
   }
 
   void write(const Csr& source, const Box& box) const {
-    const Target& target = site_.target;
+    const Target& target = context_.target;
     const Box all(pixels_.layout.extents);
     const Tensor& sums = into_filter_ ? filter_ : pixels_;
     clear_box(target, type_.scalar, sums, Box(sums.layout.extents));
@@ -51,13 +48,7 @@ class Scatter {
       }
       add_entry(entry, builder_.broadcast(type_, value));
     });
-    if (into_filter_) return;
-    Box whole = all;
-    whole.extents = joined_rows(
-        all.extents, {&pixels_.layout, &anchor_.layout, conv_.residual ? &*conv_.residual : &anchor_.layout});
-    read_box(target, type_.scalar, pixels_, whole, anchor_.layout, [&](Value sum, const Lanes& lanes) {
-      into_y_ ? finish(site_, sum, lanes) : anchor_.update(sum, lanes, conv_.accumulate);
-    });
+    if (!into_filter_) context_.result.finish(target, type_.scalar, pixels_, all);
   }
 
  private:
@@ -100,7 +91,7 @@ class Scatter {
     });
   }
 
-  const Site& site_;
+  const Context& context_;
   Builder& builder_;
   const Convolution& conv_;
   bool into_y_, into_filter_;
@@ -112,31 +103,30 @@ class Scatter {
 
 }  // namespace
 
-std::optional<ScatterCycles> scatter_cycles(const SparseConvolution& sparse, const Target& target, const Piece& piece) {
-  const Convolution& conv = piece.conv;
-  const bool into_y = sparse.is_anchored_in_y();
-  const int64_t terms = terms_of(sparse, conv);
-  if (sparse.result != Result::w && conv.scalar == ir::Scalar::f64 && terms > most_roundings(conv.scalar))
-    return std::nullopt;
-  if (!conv.is_accurate(sparse.result == Result::w ? conv.pixels() : terms)) return std::nullopt;
-
-  constexpr double entry_cycles = 40, tap_cycles = 2.5, vector_cycles = 1.3;
-  const Layout& anchor = into_y ? conv.y : conv.x;
-  const int64_t met = into_y ? conv.filters() : conv.channels();
-  const double bytes = volume(anchor.extents) * conv.element_bytes();
-  const double filter_bytes = volume(conv.w.extents) * conv.element_bytes();
-  const double row =
-      vector_cycles * real(ceil_divide(met, vector_for(target, scalar_of_sums(sparse, conv), met).lanes)) +
-      fetch_cycles(target, 2 * real(met) * conv.element_bytes(), bytes + filter_bytes);
-  const double rows = conv.products() / real(met) / volume((into_y ? conv.x : conv.y).extents);  // for an entry
-  return ScatterCycles{.fixed = bytes / target.vector_bytes + fetch_cycles(target, bytes, sparse.conv.bytes()) +
-                                2 * copy_cycles(target, conv.scalar, dense_layout(anchor.extents, channels_last),
-                                                anchor.extents, anchor),
-                       .per_entry = entry_cycles + tap_cycles * real(conv.taps()) + rows * row};
+bool can_scatter(const SparseConvolution& sparse, const Convolution& piece) {
+  if (piece.result == Result::w) return piece.is_accurate(piece.pixels());
+  const int64_t terms = terms_of(sparse, piece);
+  return (piece.scalar != ir::Scalar::f64 || terms <= most_roundings(piece.scalar)) && piece.is_accurate(terms);
 }
 
-void scatter(const SparseConvolution& sparse, const Site& site, const Csr& source, const Box& box) {
-  Scatter(sparse, site).write(source, box);
+void count_scatter(const Tally& tally, const SparseConvolution& sparse, const Convolution& piece, double entries) {
+  const bool into_y = sparse.is_anchored_in_y();
+  const Layout& anchor = into_y ? piece.y : piece.x;
+  const int64_t met = into_y ? piece.filters() : piece.channels();
+  const double bytes = volume(anchor.extents) * piece.element_bytes();
+  tally.issue(0, 0, bytes / tally.target().vector_bytes);
+  tally.fetch(bytes, sparse.conv.bytes());
+  count_copy(tally.times(2), piece.scalar, dense_layout(anchor.extents, channels_last), anchor.extents, anchor);
+  tally.add(Price::scattered_entry, entries);
+  tally.add(Price::scattered_tap, entries * real(piece.taps()));
+  const Tally row = tally.times(entries * piece.products() / real(met) / volume((into_y ? piece.x : piece.y).extents));
+  row.add(Price::scattered_vector,
+          real(ceil_divide(met, vector_for(tally.target(), scalar_of_sums(sparse, piece), met).lanes)));
+  row.fetch(2 * real(met) * piece.element_bytes(), bytes + volume(piece.w.extents) * piece.element_bytes());
+}
+
+void scatter(const SparseConvolution& sparse, const Context& context, const Csr& source, const Box& box) {
+  Scatter(sparse, context).write(source, box);
 }
 
 }  // namespace cj::conv

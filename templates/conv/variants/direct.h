@@ -1,14 +1,13 @@
 // Vectors of filters times broadcast pixels, for a tile of neighbouring columns.
 #pragma once
 
-#include "templates/blocks/copy.h"
-#include "templates/conv/boxes.h"
+#include "templates/blocks/contraction.h"
+#include "templates/conv/leaf.h"
 #include "templates/conv/panels.h"
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 
-class Direct {
+class Direct : public Leaf {
  public:
   static constexpr std::array knobs{
       Knob{"tile", 1, 32}, Knob{"vectors", 1, 8}, Knob{"chunk"},        Knob{"panels", 1, 1 << 30},
@@ -24,21 +23,20 @@ class Direct {
     int64_t fetch_x, fetch_w;  // whether tiles prefetch them
   };
 
-  Direct(const Convolution& conv, const Target& target, const Choice& choice)
-      : conv_(conv),
-        target_(target),
-        choice_(choice),
-        type_(vector_for(target, conv.scalar, conv.filters())),
-        shape_{conv.groups, conv.filters(), choice.vectors * type_.lanes, std::min(choice.chunk, conv.channels())},
-        chunks_(ceil_divide(conv.channels(), shape_.chunk)),
-        filters_(std::min(choice.panels * shape_.width, conv.filters())),
-        grid_(box_grid(conv, target, 1, filters_, choice.box, Outer(choice.order))),
-        inputs_(box_extents(conv, conv.channels(), choice.box)),
-        outputs_(box_extents(conv, std::min(shape_.width, filters_), choice.box)) {}
+  Direct(const Convolution& conv, const Target& target, const Choice& choice);
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target);
-  Estimate estimate() const;
-  void build(const Site& site) const;
+  const char* objection() const;
+  void count(const Tally& tally) const;
+  Packed pack(const Context& context) const override { return {panels_.pack(context)}; }
+  Compute open(const Task& task) const override {
+    return [=, this](const Span& group, const Box& box) { compute(task, group.begin, box); };
+  }
+
+  /// Decides at run time whether a tile is computed.
+  using IfWanted = std::function<void(const Box& tile, const Builder::Body& compute)>;
+  /// If the task has no packed filter, each part of it is packed when it is needed.
+  void compute(const Task& task, const Index& group, const Box& box, const IfWanted& if_wanted = {}) const;
 
  protected:
   /// A staged box has its padding, but it still pays to skip it where no test is left for run time.
@@ -51,14 +49,23 @@ class Direct {
   }
   Choice with_usual_prefetches() const;
 
-  const Convolution& conv_;
-  const Target& target_;
+  /// One chunk of one panel, over one box.
+  struct Pass {
+    Tensor x, w;
+    Address next_part;
+    Index panel;  // within the box
+    Span channels;
+    Box box;
+  };
+  std::vector<Sum> compute_tile(const Pass& pass, const Box& tile) const;
+  std::vector<Lookahead> lookaheads(const Pass& pass, const Box& tile, const Index& tap) const;
+  Lookahead next_inputs(const Pass& pass, const Box& tile) const;
+
   Choice choice_;
   Type type_;
-  Panels::Shape shape_;
+  Panels panels_;
   int64_t chunks_;
-  int64_t filters_;  // in a box
-  Grid grid_;
+  int64_t filters_;           // in a box
   Extents inputs_, outputs_;  // of the largest box: with all channels, and with one panel's filters
 };
 

@@ -1,9 +1,5 @@
 // The schedules of the direct variant that are worth a look, and what each should cost.
-#include "templates/blocks/contraction.h"
-#include "templates/conv/output.h"
-#include "templates/conv/stager.h"
 #include "templates/conv/variants/direct.h"
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {
@@ -34,7 +30,7 @@ std::vector<int64_t> panel_counts(const Target& target, int64_t all, int64_t pan
 }
 
 std::vector<int64_t> chunk_sizes(const Convolution& conv, const Target& target, int64_t channel_bytes, bool is_reused) {
-  const int64_t line = cache_line_bytes / conv.element_bytes();
+  const int64_t line = line_elements(conv.scalar);
   const auto chunk_of = [&](int64_t bytes) {
     const int64_t channels = std::clamp<int64_t>(bytes / channel_bytes, 1, conv.channels());
     return std::min(balanced_size(conv.channels(), channels, channels < line ? 1 : line), conv.channels());
@@ -47,103 +43,101 @@ std::vector<int64_t> chunk_sizes(const Convolution& conv, const Target& target, 
 
 class Model : Direct {
  public:
-  explicit Model(const Direct& plan) : Direct(plan) {}
+  explicit Model(const Direct& leaf) : Direct(leaf) {}
 
-  double cycles() const {
-    const double boxes = real(conv_.groups * conv_.pixels()) * real(outputs_[dim::channel]) /
-                         volume(outputs_);  // for a block of filters
-    return boxes * grid_.largest_share() * box_cycles() + Panels::cycles(conv_, target_, shape_);
+  /// A block counts with all of a group's filters.
+  void count_all(const Tally& tally) const {
+    panels_.count(tally, conv_);
+    const BlockTally block =
+        count_blocks(tally, real(conv_.groups * conv_.pixels()) * real(outputs_[dim::channel]) / volume(outputs_));
+    count_tiles(block.computing);
+    count_rereads(block.fetching);
+    if (choice_.staged) {
+      source_.count_staging(block.staging.times(blocks_));
+      block.staging.times(blocks_).times(Price::staged_write).fetch(2 * x_bytes_, block_bytes_);
+    }
+    count_reading(block.reading.times(blocks_), choice_.fetch_x ? Price::direct_prefetched_read : Price::direct_read);
+    count_finishing(block.finishing.times(real(conv_.filters()) / real(outputs_[dim::channel])));
+    Extents written = outputs_;
+    if (4 * y_bytes_ * all_panels_ < real(target_.l1_bytes)) written[dim::channel] = filters_;  // as good as one stream
+    count_writing(block.writing.times(Price::direct_write).times(real(conv_.filters()) / real(written[dim::channel])),
+                  written);
   }
 
  private:
-  /// More than 1 if the lines of x that a tile reads compete for a few sets of the nearest cache.
-  double tile_crowding(const Extents& tile) const {
-    const int bytes = conv_.element_bytes();
+  /// More than 1 if the lines of x that a tile reads compete for a few sets of L1.
+  double conflicts(const Tally& tally, const Extents& tile) const {
+    if (choice_.staged) return 1;
     if (!conv_.x.is_contiguous(dim::channel))
-      return 1 / std::sqrt(usable_sets(target_, conv_.x.strides[dim::channel] * bytes));
-    const double sets = usable_sets(target_, conv_.x.strides[dim::width] * conv_.window[dim::width].stride * bytes);
-    const double lines = sets * real(target_.l1_bytes / cache_line_bytes);
-    return real(std::min(choice_.tile, tile[dim::width])) > 0.75 * lines ? 8 : 1;
+      return 1 / std::sqrt(usable_sets(target_, conv_.x.strides[dim::channel] * bytes_));
+    const double lines = tally[Price::conflict_share] *
+                         usable_lines(target_, conv_.x.strides[dim::width] * conv_.window[dim::width].stride * bytes_);
+    return real(std::min(choice_.tile, tile[dim::width])) > lines ? tally[Price::conflict_misses] : 1;
   }
 
-  /// For one box of pixels and all of a group's filters.
-  double box_cycles() const {
-    const double all_bytes = conv_.bytes() / real(grid_.tasks());
-    Extents written = outputs_;
-    if (4 * y_bytes_ * panels_ < real(target_.l1_bytes))
-      written[dim::channel] = filters_;  // soon enough to count as one stream
-    const double filters = real(conv_.filters());
-    const BoxCycles parts{
-        .computing = computing(),
-        .fetching = fetching(all_bytes),
-        .staging = choice_.staged ? blocks_ * (Stager::cycles(conv_, target_, dim::channel, inputs_) +
-                                               fetch_cycles(target_, 2 * x_bytes_, block_bytes_))
-                                  : 0,
-        .reading = blocks_ * read_box_cycles(conv_, target_, conv_.reach(inputs_), all_bytes, choice_.staged,
-                                             choice_.fetch_x ? 0.6 : 2.1),
-        .finishing =
-            filters / real(outputs_[dim::channel]) * Output::cycles(conv_, target_, type_, dim::channel, outputs_),
-        .writing = filters / real(written[dim::channel]) * write_box_cycles(conv_, target_, written, all_bytes)};
-    return parts.total(Output::is_buffered(conv_, dim::channel));
-  }
-
-  double computing() const {
+  void count_tiles(const Tally& tally) const {
     const Axis& across = conv_.window[dim::width];
-    const double steps =
-        real(conv_.channels() * conv_.taps()) * conv_.density() / (skips_columns() ? 1 : across.density());
-    double step = contraction_cycles(inputs_[dim::width], choice_.tile, vectors_, choice_.vectors) * runs_;
-    if (choice_.tile * choice_.vectors == light_tile_sums && is_shallow(target_, shape_.chunk * conv_.taps()) &&
-        chunks_ == 1)
-      step *= issue_cycles(light_tile_sums, loads_) / step_cycles(light_tile_sums, loads_);
-    if (!choice_.staged && conv_.converts()) step += conversion_cycles * runs_ * real(inputs_[dim::width]) * panels_;
-    if (!choice_.staged && !conv_.x.is_contiguous(dim::channel)) {  // each step goes to another line
-      step += tiles_ * panels_ * (0.27 + page_cycles(shape_.chunk, conv_.x.strides[dim::channel] * bytes_));
+    const bool is_light = choice_.tile * choice_.vectors == light_tile_sums && chunks_ == 1 &&
+                          is_shallow(target_, panels_.chunk * conv_.taps());
+    const auto count_steps = [&](const Tally& step) {
+      step.times(runs_).contraction(inputs_[dim::width], choice_.tile, vectors_, choice_.vectors, is_light);
+      if (choice_.staged) return;
+      if (conv_.converts()) step.add(Price::conversion, runs_ * real(inputs_[dim::width]) * all_panels_);
+      if (conv_.x.is_contiguous(dim::channel)) return;
+      step.add(Price::direct_plane, tiles_ * all_panels_);
+      step.times(tiles_ * all_panels_).translate(panels_.chunk, conv_.x.strides[dim::channel] * bytes_);
+    };
+    const Tally steps =
+        tally.times(real(conv_.channels() * conv_.taps()) * conv_.density() / (skips_columns() ? 1 : across.density()));
+    count_steps(steps);
+    if (!choice_.staged && across.is_padded() && inputs_[dim::width] < across.output)
+      count_steps(steps.times(Price::direct_edge).times(std::min(2 * runs_ / tiles_, 1.0)));
+    // The passes peel only a few tiles and taps at an edge. The others test each column in each step.
+    if (constexpr int64_t peeled = 4; skips_columns() && across.widest_pad() > peeled) {
+      const double edges =
+          std::min(2 * real(ceil_divide(across.widest_pad(), across.stride) + choice_.tile) / real(across.output), 1.0);
+      steps.add(Price::direct_guard, edges / across.density() * runs_ * real(inputs_[dim::width]) * all_panels_);
     }
-    if (!choice_.staged && across.is_padded() &&
-        inputs_[dim::width] < across.output) {  // outer tiles keep their guards
-      step *= 1 + 0.24 * std::min(2 * runs_ / tiles_, 1.0);
-    }
-    const double sums = runs_ * real(inputs_[dim::width] * vectors_);
-    const double overhead =
-        tiles_ * panels_ * (1.5 * tile_cycles + real(conv_.taps())) + sums * (chunks_ > 1 ? 3.8 : 0.2);
-    return steps * step + real(chunks_) * overhead;
+    const Tally chunk = tally.times(real(chunks_));
+    chunk.add(Price::direct_tile, tiles_ * all_panels_);
+    if (choice_.vectors == 1) steps.add(Price::lone_broadcast, runs_ * real(inputs_[dim::width]) * all_panels_);
+    chunk.add(Price::direct_tap, tiles_ * all_panels_ * real(conv_.taps()));
+    chunk.add(chunks_ > 1 ? Price::chunk_sum : Price::tile_sum, runs_ * real(inputs_[dim::width] * vectors_));
   }
 
   /// Each operand comes from wherever it can stay until its next use.
-  double fetching(double all_bytes) const {
-    const Extents tile = conv_.reach({1, shape_.chunk, 1, 1, std::min(choice_.tile, inputs_[dim::width])});
+  void count_rereads(const Tally& tally) const {
+    Extents tile{1, panels_.chunk, 1, 1, std::min(choice_.tile, inputs_[dim::width])};
+    for (int d = first_axis; d < rank; ++d) tile[d] = conv_.window[d].inputs_read(tile[d]);
     const double tile_bytes = choice_.staged ? volume(tile) * bytes_ : touched_bytes(conv_.x, tile, bytes_);
-    const double crowding = choice_.staged ? 1 : tile_crowding(tile);
-    const double part_bytes = real(shape_.chunk * conv_.taps() * shape_.width) * bytes_;
+    const double crowding = conflicts(tally, tile), chunks = real(chunks_);
+    const double part_bytes = real(panels_.chunk * conv_.taps() * panels_.width) * bytes_;
     const double own_share = std::min(1.0, blocks_ * real(conv_.groups) / real(grid_.tasks()));
     const double boxes = std::max(1.0, real(conv_.pixels()) * real(conv_.channels()) / volume(inputs_) * own_share);
-    const double chunks = real(chunks_);
-
-    const double w_once = 1.4 * fetch_cycles(target_, w_bytes_ / boxes, all_bytes);
-    const double w_each_box = fetch_cycles(target_, w_bytes_, block_bytes_);
-    const double w_each_tile = stream_cycles(target_, w_bytes_ * (tiles_ - 1), part_bytes + 2 * tile_bytes);
-    const double x_each_panel =
-        1.2 * fetch_cycles(target_, x_bytes_ * (panels_ - blocks_), w_bytes_ / panels_ + x_bytes_ + y_bytes_);
-    const double x_each_tile = fetch_cycles(target_, tile_bytes * tiles_ * chunks * panels_ * crowding,
-                                            part_bytes + tile_bytes * crowding * crowding);
-    const double sums_each_chunk =
-        fetch_cycles(target_, 2 * y_bytes_ * panels_ * (chunks - 1), part_bytes + x_bytes_ / chunks + y_bytes_);
-    return w_once + w_each_box + w_each_tile + x_each_panel + x_each_tile + sums_each_chunk;
+    // The filter once, for each box, and for each tile.
+    tally.times(Price::direct_filter_read).fetch(w_bytes_ / boxes, footprint());
+    tally.fetch(w_bytes_, block_bytes_);
+    tally.stream(w_bytes_ * (tiles_ - 1), part_bytes + 2 * tile_bytes);
+    // x for each panel and for each tile, and the sums for each chunk.
+    tally.times(Price::direct_reread)
+        .fetch(x_bytes_ * (all_panels_ - blocks_), w_bytes_ / all_panels_ + x_bytes_ + y_bytes_);
+    tally.times(Price::direct_tile_reread)
+        .fetch(tile_bytes * tiles_ * chunks * all_panels_ * crowding, part_bytes + tile_bytes * crowding * crowding);
+    tally.fetch(2 * y_bytes_ * all_panels_ * (chunks - 1), part_bytes + x_bytes_ / chunks + y_bytes_);
   }
 
   const int bytes_ = conv_.element_bytes();
-  const double loads_ = real(choice_.tile + choice_.vectors);  // in a step
   // Of a box.
   const double runs_ = real(inputs_[dim::depth] * inputs_[dim::height]);
   const double tiles_ = runs_ * real(ceil_divide(inputs_[dim::width], choice_.tile));
-  const double x_bytes_ = Stager::bytes(conv_, inputs_);
+  const double x_bytes_ = source_.bytes();
   const double y_bytes_ = volume(outputs_) * bytes_;  // for one panel
   // Of a group's filters.
   const int64_t vectors_ = ceil_divide(conv_.filters(), type_.lanes);
-  const double panels_ = real(ceil_divide(conv_.filters(), shape_.width));
+  const double all_panels_ = real(ceil_divide(conv_.filters(), panels_.width));
   const double blocks_ = real(ceil_divide(conv_.filters(), filters_));
   const double w_bytes_ = real(conv_.channels() * conv_.taps()) * real(vectors_ * type_.lanes) * bytes_;
-  const double block_bytes_ = (w_bytes_ + y_bytes_ * panels_) / blocks_ + x_bytes_;
+  const double block_bytes_ = (w_bytes_ + y_bytes_ * all_panels_) / blocks_ + x_bytes_;
 };
 
 }  // namespace
@@ -169,8 +163,8 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
     const int64_t all_panels = ceil_divide(all_vectors, vectors);
     const int64_t channel_bytes = conv.taps() * vectors * lanes * conv.element_bytes();  // in a panel
     for (const int64_t panels : panel_counts(target, all_panels, channel_bytes * conv.channels())) {
-      const int64_t sharing = ceil_divide(all_panels, panels) * conv.groups % target.threads == 0 ? 1 : target.threads;
-      for (const Pixels& box : pixel_boxes(conv, {1, 1, tile}, 4, 1024, sharing)) {
+      const int64_t blocks = ceil_divide(all_panels, panels) * conv.groups;
+      for (const Pixels& box : pixel_boxes(conv, {1, 1, tile}, 4, 1024, target.threads, blocks)) {
         for (const int64_t chunk : chunk_sizes(conv, target, channel_bytes, box != Pixels{1, 1, tile})) {
           choices.push_back({tile, vectors, chunk, panels, box, 0});
           if (!is_native || (conv.window[dim::width].is_padded() && box.columns < width))
@@ -183,15 +177,16 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
   return choices;
 }
 
-Estimate Direct::estimate() const {
-  if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return decline("the tile does not fit the registers");
-  const int64_t terms = shape_.chunk * conv_.taps();
+const char* Direct::objection() const {
+  if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return "the tile does not fit the registers";
+  const int64_t terms = panels_.chunk * conv_.taps();
   const bool drifts = std::min(terms, most_terms_in_part(conv_.scalar)) + chunks_ > most_roundings(conv_.scalar);
-  if (drifts || !conv_.is_accurate(terms + chunks_)) return decline("a sum is too long to be accurate");
-  if (!choice_.staged && conv_.x.block > 1) return decline("a blocked input has to be staged");
-  if (const char* objection = choice_.staged ? Stager::objection(conv_, inputs_) : nullptr) return decline(objection);
-  if (choice_.fetch_x && !can_fetch_inputs()) return decline("only a row of dense pixels can be prefetched");
-  return {Model(*this).cycles()};
+  if (drifts || !conv_.is_accurate(terms + chunks_)) return "a sum is too long to be accurate";
+  if (!choice_.staged && conv_.x.block > 1) return "a blocked input has to be staged";
+  if (choice_.fetch_x && !can_fetch_inputs()) return "only a row of dense pixels can be prefetched";
+  return source_.objection();
 }
+
+void Direct::count(const Tally& tally) const { Model(*this).count_all(tally); }
 
 }  // namespace cj::conv

@@ -1,7 +1,7 @@
 // A convolution of no channels: a phase of a gradient that no tap reaches.
-#include "templates/blocks/copy.h"
-#include "templates/conv/output.h"
+#include "templates/conv/context.h"
 #include "templates/gpu/cost.h"
+#include "templates/operator/sweep.h"
 
 namespace cj::conv {
 namespace {
@@ -17,26 +17,16 @@ class Fill {
   Fill(const Convolution& conv, const Target& target, const Choice& choice)
       : conv_(conv), target_(target), choice_(choice) {}
 
-  Estimate estimate() const {
-    if (target_.is_gpu()) return {gpu::copy_cycles(target_.gpu, volume(conv_.y.extents), conv_.stored_bytes(), 0)};
-    return {copy_cycles(target_, conv_.scalar, conv_.y, conv_.y.extents, conv_.y) / real(target_.threads)};
+  void count(const Tally& tally) const {
+    target_.is_gpu()
+        ? tally.add(Price::cycle, gpu::copy_cycles(target_.gpu, volume(conv_.y.extents), conv_.stored_bytes(), 0))
+        : count_copy(tally.times(1 / real(target_.threads)), conv_.scalar, conv_.y, conv_.y.extents, conv_.y);
   }
 
-  void build(const Site& site) const {
-    if (target_.is_gpu()) {
-      return gpu::for_each_vector(
-          site.builder, "fill", ir::Phase::run, conv_.y, 16 / conv_.stored_bytes(), [&](const Lanes& lanes) {
-            finish(site, site.builder.constant({conv_.scalar, static_cast<int>(lanes.count)}, 0), lanes);
-          });
-    }
-    const Grid grid =
-        grid_of(conv_.y.extents, compact_box(conv_.y, {1, 1, 1, 1, 1}, choice_.elements), target_.threads);
-    site.builder.stage("fill", ir::Phase::run, grid.tasks(), [&](const Index& task) {
-      grid.for_each_box(site.builder, task, [&](const Grid::Spans& at) {
-        for_each_vector(site.builder, target_, conv_.scalar, conv_.y, Box(at[0], at[1], at[2], at[3], at[4]),
-                        [&](Type type, const Lanes& lanes) { finish(site, site.builder.constant(type, 0), lanes); });
-      });
-    });
+  void build(const Context& context) const {
+    Sweep{context.builder, target_, conv_.scalar, choice_.elements}.map(
+        "fill", conv_.y,
+        [&](Type type, const Lanes& lanes) { context.result.finish(context.builder.constant(type, 0), lanes); });
   }
 
  private:

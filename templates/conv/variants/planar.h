@@ -1,14 +1,13 @@
 // Vectors of pixels times broadcast weights: for planes in memory, and for few filters or channels in a group.
 #pragma once
 
-#include "templates/blocks/copy.h"
-#include "templates/conv/boxes.h"
+#include "templates/blocks/contraction.h"
+#include "templates/conv/leaf.h"
 #include "templates/conv/panels.h"
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 
-class Planar {
+class Planar : public Leaf {
  public:
   static constexpr std::array knobs{
       Knob{"filters", 1, 30},     Knob{"lines", 1, 30}, Knob{"vectors", 1, 30}, Knob{"groups"},
@@ -23,31 +22,20 @@ class Planar {
     int64_t fetch_x, fetch_y;  // whether tiles prefetch them
   };
 
-  Planar(const Convolution& conv, const Target& target, const Choice& choice)
-      : conv_(conv),
-        target_(target),
-        choice_(choice),
-        type_(vector_for(target, conv.scalar, conv.y.extents[dim::width])),
-        shape_{conv.groups, conv.filters(), choice.filters, conv.channels()},
-        groups_(std::min(choice.groups, conv.groups)),
-        filters_(std::min(choice.panels * choice.filters, conv.filters())),
-        grid_(box_grid(conv, target, groups_, filters_, choice.box, Outer(choice.order))),
-        inputs_(in_whole_vectors(box_extents(conv, groups_ * conv.channels(), choice.box))),
-        outputs_(box_extents(conv, groups_ * filters_, choice.box)) {}
+  Planar(const Convolution& conv, const Target& target, const Choice& choice);
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target);
-  Estimate estimate() const;
-  void build(const Site& site) const;
+  const char* objection() const;
+  void count(const Tally& tally) const;
+  Packed pack(const Context& context) const override { return {panels_.pack(context)}; }
+  Compute open(const Task& task) const override {
+    return [=, this](const Span& groups, const Box& box) { compute(task, groups, box); };
+  }
 
  protected:
   static bool can_read_in_place(const Convolution& conv) {
     return conv.x.block == 1 && conv.x.is_contiguous(dim::width) && conv.window[dim::width].stride == 1 &&
            std::ranges::none_of(conv.window, &Axis::is_padded);
-  }
-
-  Extents in_whole_vectors(Extents box) const {
-    box[dim::width] = round_up(box[dim::width], type_.lanes);
-    return box;
   }
 
   /// Whether each channel of a box is one tile's piece of a row.
@@ -58,14 +46,26 @@ class Planar {
   bool can_fetch_outputs() const { return conv_.y.block == 1 && conv_.y.strides[dim::width] == 1; }
   Choice with_usual_prefetches() const;
 
-  const Convolution& conv_;
-  const Target& target_;
+  /// One panel over one box.
+  struct Pass {
+    const Tensor &x, &y;
+    Tensor w;
+    Index first_channel;
+    std::optional<Address> ahead;  // this panel's share of the next box, in x's first channel
+  };
+  void compute(const Task& task, const Span& groups, const Box& box) const;
+  Value load_pixels(const Pass& pass, const Box& tile, Point point, int64_t vector, const Index& kw) const;
+  std::vector<Sum> compute_tile(const Pass& pass, const Box& tile) const;
+  Point row_for(const Pass& pass, const Box& tile, const Point& weight) const;
+  void add_tap(const Pass& pass, const Box& tile, const RegisterTile& sums, const Point& tap) const;
+  void add_column(const Pass& pass, const Box& tile, const RegisterTile& sums, const Point& top) const;
+  int64_t prefetch_share() const { return ceil_divide(inputs_[dim::width], ceil_divide(filters_, choice_.filters)); }
+
   Choice choice_;
   Type type_;
-  Panels::Shape shape_;
+  Panels panels_;
   int64_t groups_, filters_;  // in a box
-  Grid grid_;
-  Extents inputs_, outputs_;  // of the largest box, with the channels of x and of y
+  Extents inputs_, outputs_;  // of the largest box: in whole vectors with the channels of x, and with those of y
 };
 
 }  // namespace cj::conv

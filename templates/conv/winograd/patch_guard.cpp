@@ -2,9 +2,7 @@
 
 #include "compiler/ir/math.h"
 #include "templates/blocks/contraction.h"
-#include "templates/blocks/copy.h"
 #include "templates/conv/winograd/safe_range.h"
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {
@@ -21,30 +19,34 @@ double widest_ratio(const Convolution& conv) {
 
 }  // namespace
 
-double PatchGuard::cycles(const Convolution& conv, const Target& target, const Patches& patches, const Extents& box) {
-  const double pixels = volume(conv.reach(box)) / real(box[dim::channel]);
-  const double vectors = real(ceil_divide(conv.channels(), vector_for(target, conv.scalar, conv.channels()).lanes));
-  const double for_pixel = InputTransform::is_staged(conv.x) ? 1.5 * vectors : 0.5 * vectors + 2;
-  return pixels * for_pixel + 15 * real(patches.count(box));
+void PatchGuard::count(const Tally& tally, const Source& source, const Patches& patches, const Extents& box) {
+  const Convolution& conv = *patches.conv;
+  const Tally pixel = tally.times(volume(conv.reach(box)) / real(box[dim::channel]));
+  const double vectors =
+      real(ceil_divide(conv.channels(), vector_for(tally.target(), conv.scalar, conv.channels()).lanes));
+  pixel.add(source.is_staged() ? Price::guard_staged_vector : Price::guard_vector, vectors);
+  if (!source.is_staged()) pixel.add(Price::guard_pixel);
+  tally.add(Price::guard_patch, real(patches.count(box)));
 }
 
-PatchGuard::PatchGuard(const Site& site, const Patches& patches, const Extents& largest_box)
-    : site_(site),
-      builder_(site.builder),
+PatchGuard::PatchGuard(const Context& context, const Patches& patches, const Extents& largest_box)
+    : context_(context),
+      builder_(context.builder),
       patches_(patches),
-      reach_(site.conv.reach(largest_box)),
-      channels_(vector_for(site.target, site.conv.scalar, largest_box[dim::channel])),
-      row_(vector_for(site.target, site.conv.scalar, reach_[dim::width])),
-      one_{site.conv.scalar, 1},
+      reach_(context.conv.reach(largest_box)),
+      channels_(vector_for(context.target, context.conv.scalar, largest_box[dim::channel])),
+      row_(vector_for(context.target, context.conv.scalar, reach_[dim::width])),
+      one_{context.conv.scalar, 1},
       pitch_(round_up(reach_[dim::width], std::max(channels_.lanes, row_.lanes))) {
   // The last vector of the last row is read from each tap of the window on.
   const int64_t squares = reach_[dim::depth] * reach_[dim::height] * pitch_ + round_up(reach_[dim::width], row_.lanes);
   pixels_ = builder_.task_scratch(
-      "guard", one_.scalar, channels_.lanes * channels_.lanes + 2 * pitch_ + squares + patches.count(largest_box) + 1);
+      "guard", one_.scalar, channels_.lanes * channels_.lanes + 2 * pitch_ + squares + patches.count(largest_box) + 2);
   columns_ = pixels_ + channels_.lanes * channels_.lanes;
   windows_ = columns_ + pitch_;
   squares_ = windows_ + pitch_;
-  counts_ = squares_ + squares;
+  poison_ = squares_ + squares;
+  counts_ = poison_ + 1;
   tiles(builder_, {0, squares}, row_.lanes,
         [&](const Span& part) { builder_.store(builder_.constant(row_, 0), squares_ + part.begin, part.size); });
   builder_.store(builder_.constant(one_, 0), counts_);
@@ -63,6 +65,7 @@ Index PatchGuard::suspects(const Index& first, const Index& last) const {
 }
 
 void PatchGuard::suspect_all(const Box& box) const {
+  builder_.store(builder_.constant(one_, 0), poison_);
   builder_.loop(1, patches_.count(box.extents) + 1,
                 [&](const Index& patch) { builder_.store(builder_.number(one_, patch), counts_ + patch); });
 }
@@ -70,22 +73,25 @@ void PatchGuard::suspect_all(const Box& box) const {
 void PatchGuard::judge(const InputTransform& transform, const Box& box) const {
   const int64_t rows = ceil_divide(box.extents[dim::height], patches_.down),
                 columns = ceil_divide(box.extents[dim::width], patches_.across);
-  transform(box, [&](const Tensor& x, const Box& part) { add_squares(x, part); });
-  const Value count = builder_.constant(one_, 0);
+  transform(box, [&](const Tensor& x, const Box& part) { add_squares(x, part, transform.source.is_staged()); });
+  const Value count = builder_.constant(one_, 0), finite = builder_.constant(one_, 0);
   builder_.loop(box.extents[dim::depth], [&](const Index& plane) {
     builder_.loop(rows, [&](const Index& row) {
       sum_windows(box, plane, row);
       builder_.loop(columns, [&](const Index& column) {
         const Index patch = (plane * rows + row) * columns + column;
-        const Value own = verdict(box, column);
+        Value own, norm;
+        std::tie(own, norm) = verdict(box, column);
         builder_.store(own, counts_ + patch + 1);
         builder_.guard(builder_.fetch_trusted(counts_ + patch + 1, {sound, perhaps_zeros}), {.min = perhaps_zeros},
                        [&] { builder_.assign(own, is_nonzero(transform.spectrum, patch)); });
+        builder_.assign(finite, select_less(norm, like(norm, INFINITY), finite + own, finite));
         builder_.assign(count, count + own);
         builder_.store(count, counts_ + patch + 1);
       });
     });
   });
+  builder_.store(select_equal(finite, like(finite, 0), like(finite, NAN), like(finite, 0)), poison_);
   // For the next box.
   builder_.loop(box.extents[dim::depth] * reach_[dim::height] * pitch_ / row_.lanes,
                 [&](const Index& i) { builder_.store(builder_.constant(row_, 0), squares_ + i * row_.lanes); });
@@ -103,11 +109,10 @@ Value PatchGuard::squares_of_pixel(const Address& pixel, int64_t channels) const
   return sum;
 }
 
-void PatchGuard::add_squares(const Tensor& x, const Box& part) const {
-  const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
-  const Extents reach = site_.conv.reach(part.extents);
+void PatchGuard::add_squares(const Tensor& x, const Box& part, bool has_padding) const {
+  const Axis &down = context_.conv.window[dim::height], &across = context_.conv.window[dim::width];
+  const Extents reach = context_.conv.reach(part.extents);
   const int64_t channels = part.extents[dim::channel];
-  const bool has_padding = InputTransform::is_staged(site_.conv.x);
   builder_.loop(reach[dim::depth], [&](const Index& plane) {
     builder_.loop(reach[dim::height], [&](const Index& row) {
       Point first = moved(part.origin, dim::depth, plane);
@@ -122,7 +127,7 @@ void PatchGuard::add_squares(const Tensor& x, const Box& part) const {
               [&] { builder_.store(squares_of_pixel(x.at(pixel(i)), channels), own); },
               [&] { builder_.store(builder_.constant(channels_, 0), own); });
         });
-        const Value sums = sums_of_lanes(site_.target, channels_, columns.size, [&](int64_t i) {
+        const Value sums = sums_of_lanes(context_.target, channels_, columns.size, [&](int64_t i) {
           if (!has_padding) return builder_.load(channels_, pixels_ + i * channels_.lanes);
           const Value one_vector = builder_.load(channels_, x.at(pixel(i)), channels);
           return one_vector * one_vector;
@@ -137,7 +142,7 @@ void PatchGuard::add_squares(const Tensor& x, const Box& part) const {
 }
 
 void PatchGuard::sum_windows(const Box& box, const Index& plane, const Index& patch_row) const {
-  const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
+  const Axis &down = context_.conv.window[dim::height], &across = context_.conv.window[dim::width];
   const auto first_tap = [](const Axis& axis) -> int64_t { return axis.has_filler && axis.kernel > 1 ? 1 : 0; };
   const int64_t width = across.reach(round_up(box.extents[dim::width], patches_.across));
   builder_.loop(ceil_divide(width, row_.lanes), [&](const Index& vector) {
@@ -155,7 +160,7 @@ void PatchGuard::sum_windows(const Box& box, const Index& plane, const Index& pa
           for (int64_t shift = first_tap(across); shift < across.kernel; ++shift)
             builder_.assign(window, window + load(tap + output * down.stride, shift));
         });
-        const Value allowed = window * (widest_ratio(site_.conv) / patches_.vertical().output_gains[output]);
+        const Value allowed = window * (widest_ratio(context_.conv) / patches_.vertical().output_gains[output]);
         builder_.assign(least, builder_.compute(ir::Op::min, least, allowed));
       });
     }
@@ -164,8 +169,8 @@ void PatchGuard::sum_windows(const Box& box, const Index& plane, const Index& pa
   });
 }
 
-Value PatchGuard::verdict(const Box& box, const Index& patch_column) const {
-  const Axis& across = site_.conv.window[dim::width];
+std::pair<Value, Value> PatchGuard::verdict(const Box& box, const Index& patch_column) const {
+  const Axis& across = context_.conv.window[dim::width];
   const Index first = patch_column * (patches_.across * across.stride);
   const Algorithm& algorithm = patches_.horizontal();
   const SafeRange range(one_.scalar);
@@ -180,7 +185,7 @@ Value PatchGuard::verdict(const Box& box, const Index& patch_column) const {
   }
   // Each comparison fails for a NaN.
   const Value in_range = select_less(all, most, like(all, sound), like(all, suspect));
-  return select_less(all, like(all, range.least_patch_squares), like(all, perhaps_zeros), in_range);
+  return {select_less(all, like(all, range.least_patch_squares), like(all, perhaps_zeros), in_range), all};
 }
 
 /// Squares cannot tell zeros from numbers so small that they underflow.

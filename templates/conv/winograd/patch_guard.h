@@ -11,9 +11,9 @@ namespace cj::conv {
 class PatchGuard {
  public:
   /// `box` has all channels, and is in whole patches.
-  static double cycles(const Convolution& conv, const Target& target, const Patches& patches, const Extents& box);
+  static void count(const Tally& tally, const Source& source, const Patches& patches, const Extents& box);
 
-  PatchGuard(const Site& site, const Patches& patches, const Extents& largest_box);
+  PatchGuard(const Context& context, const Patches& patches, const Extents& largest_box);
 
   /// Transforms the inputs of a box, and judges its patches.
   void judge(const InputTransform& transform, const Box& box) const;
@@ -21,16 +21,19 @@ class PatchGuard {
   void suspect_all(const Box& box) const;
   /// Among the box's patches from number `first` to `last`.
   Index suspects(const Index& first, const Index& last) const;
+  /// An element that is NaN if no suspect has a finite norm, and else 0.
+  const Address& poison() const { return poison_; }
 
  private:
-  void add_squares(const Tensor& x, const Box& part) const;
+  void add_squares(const Tensor& x, const Box& part, bool has_padding) const;
   Value squares_of_pixel(const Address& pixel, int64_t channels) const;
   void sum_windows(const Box& box, const Index& plane, const Index& patch_row) const;
-  Value verdict(const Box& box, const Index& patch_column) const;
+  /// With the patch's weighted squares.
+  std::pair<Value, Value> verdict(const Box& box, const Index& patch_column) const;
   Value is_nonzero(const Spectrum& spectrum, const Index& patch) const;
   Address squares_at(const Index& plane, const Index& row, const Index& column) const;
 
-  const Site& site_;
+  const Context& context_;
   Builder& builder_;
   Patches patches_;
   Extents reach_;              // of the largest box
@@ -39,7 +42,8 @@ class PatchGuard {
   Address squares_;            // the sum over the channels, for each pixel that the box reads
   Address pixels_;             // a vector for each of a few pixels, whose lanes are still to be added
   Address columns_,
-      windows_;     // for a row of patches: the sum down each column, and the most that a window there allows
+      windows_;  // for a row of patches: the sum down each column, and the most that a window there allows
+  Address poison_;
   Address counts_;  // of the suspects before each patch
 };
 

@@ -3,9 +3,7 @@
 #include <numbers>
 
 #include "templates/blocks/contraction.h"
-#include "templates/blocks/copy.h"
 #include "templates/conv/winograd/safe_range.h"
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {
@@ -18,7 +16,8 @@ Value is_nonzero(Value value) { return select_equal(value, like(value, 0), like(
 
 class Screen {
  public:
-  explicit Screen(const Site& site) : site_(site), builder_(site.builder), w_(site.w), one_{site.conv.scalar, 1} {
+  explicit Screen(const Context& context)
+      : context_(context), builder_(context.builder), w_(context.w), one_{context.conv.scalar, 1} {
     // The totals do not care for the order of the weights, so contiguous dimensions become one.
     int64_t run = 1;
     for (int i = 0; i < rank * rank; ++i) {
@@ -28,7 +27,7 @@ class Screen {
       along_ = d;
     }
     if (run > 1) w_.layout.extents[along_] = run, w_.layout.strides[along_] = 1;
-    type_ = vector_for(site.target, one_.scalar, run);
+    type_ = vector_for(context.target, one_.scalar, run);
   }
 
   Address write() const {
@@ -37,14 +36,12 @@ class Screen {
     const int cut = static_cast<int>(std::ranges::max_element(extents) - extents.begin());
     const auto wanted = static_cast<int64_t>(std::clamp(volume(extents) / least_weights, 1.0, real(most_parts)));
     const int64_t size = round_up(ceil_divide(extents[cut], wanted), type_.lanes);
-    const Grid parts({{extents[cut], size}}, site_.target.threads);
-    const Address verdict = site_.filter_memory(1 + parts.boxes() * total_count, "screen"), totals = verdict + 1;
-    builder_.stage("screen", site_.filter_phase(), parts.tasks(), [&](const Index& task) {
-      parts.for_each_box(builder_, task, [&](const Grid::Spans& at) {
-        add_up(Box(extents).with(cut, at[0]), totals + builder_.divide(at[0].begin, size) * total_count);
-      });
+    const Grid parts({{extents[cut], size}}, context_.target.threads);
+    const Address verdict = context_.filter_memory(1 + parts.boxes() * total_count, "screen"), totals = verdict + 1;
+    parts.drive(builder_, "screen", context_.filter_phase(), [&](const Grid::Spans& at) {
+      add_up(Box(extents).with(cut, at[0]), totals + builder_.divide(at[0].begin, size) * total_count);
     });
-    builder_.stage("verdict", site_.filter_phase(), 1, [&](const Index&) {
+    builder_.stage("verdict", context_.filter_phase(), 1, [&](const Index&) {
       builder_.store(verdict_from(totals, parts.boxes()), verdict);
       builder_.guard(builder_.fetch(verdict, {0, 1}), {0, 0}, [&] {
         const Value masked = zero_taps(verdict);
@@ -89,7 +86,7 @@ class Screen {
 
   /// The search for a tap's first weight that is not zero ends with the first filter, unless the tap is masked.
   Value zero_taps(const Address& is_zero) const {
-    const Tensor& w = site_.w;
+    const Tensor& w = context_.w;
     const Extents& all = w.layout.extents;
     const Value masked = builder_.constant(one_, 0);
     for_each_tap([&](const Point& tap) {
@@ -115,7 +112,7 @@ class Screen {
   /// the guard allows for. A sample of each line tells.
   Value repetitive_lines(int along) const {
     constexpr int64_t samples = 8, least_equal_pairs = 4;
-    const Convolution& conv = site_.conv;
+    const Convolution& conv = context_.conv;
     const int64_t length = along == dim::channel ? conv.channels() : conv.filters();
     const Value count = builder_.constant(one_, 0);
     if (length < 2 * samples) return count;
@@ -129,7 +126,7 @@ class Screen {
       for_each_tap([&](Point point) {
         for (const int d : {dim::batch, dim::channel}) point[d] = start[d].begin;
         for (int64_t i = 0; i < samples; ++i) {
-          const Value weight = builder_.load(one_, site_.w.at(moved(point, along, i * step)));
+          const Value weight = builder_.load(one_, context_.w.at(moved(point, along, i * step)));
           builder_.assign(hashes.sum(0, i), multiply_add(hashes.sum(0, i), std::numbers::ln2, weight));
         }
       });
@@ -145,15 +142,10 @@ class Screen {
   }
 
   void for_each_tap(const std::function<void(const Point&)>& body) const {
-    const Extents& all = site_.w.layout.extents;
-    builder_.loop(all[dim::depth], [&](const Index& plane) {
-      builder_.loop(all[dim::height], [&](const Index& row) {
-        builder_.loop(all[dim::width], [&](const Index& column) { body({0, 0, plane, row, column}); });
-      });
-    });
+    for_each_point(builder_, {}, Box(context_.conv.w.extents).with(dim::batch, {}).with(dim::channel, {}), body);
   }
 
-  const Site& site_;
+  const Context& context_;
   Builder& builder_;
   Tensor w_;
   Type one_, type_;
@@ -162,11 +154,16 @@ class Screen {
 
 }  // namespace
 
-Site with_screened_filter(Site site, std::string_view schedule) {
-  const bool transforms = schedule.find(winograd.name) != std::string_view::npos && !site.target.is_gpu() &&
-                          site.conv.workload(site.target).is_ordinary;
-  if (transforms && !site.needs_plain_sums) site.needs_plain_sums = Screen(site).write();
-  return site;
+Plans screened(const Convolution& conv, const Target& target, Plans plans) {
+  const auto write = [=](Memory memory, const Plan::Write& rest) {
+    memory.needs_plain_sums = Screen(memory.with(conv, target)).write();
+    rest(memory);
+  };
+  for (Plan& plan : plans) {
+    if (conv.result != Result::w && plan.schedule.find(winograd.name) != std::string::npos)
+      plan = wrap<Memory>("screen", {}, Plans{plan}, write).front();
+  }
+  return plans;
 }
 
 }  // namespace cj::conv

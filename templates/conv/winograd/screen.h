@@ -3,12 +3,12 @@
 // a stride share one verdict.
 #pragma once
 
-#include "templates/conv/variant.h"
+#include "templates/conv/context.h"
 
 namespace cj::conv {
 
-/// Adds the stages that look at the filter, if the schedule has Winograd's method and the site has no verdict yet.
+/// Puts stages that look at the filter in front of those plans for y or x that have Winograd's method.
 /// `needs_plain_sums` then names an element that is 1 or 0.
-Site with_screened_filter(Site site, std::string_view schedule);
+Plans screened(const Convolution& conv, const Target& target, Plans plans);
 
 }  // namespace cj::conv

@@ -1,28 +1,6 @@
 #include "templates/conv/winograd/spectrum.h"
 
-#include "templates/blocks/copy.h"
-#include "templates/conv/boxes.h"
-#include "templates/plan/cost.h"
-
 namespace cj::conv {
-namespace {
-
-int64_t odd_lines(const Patches& patches, int64_t elements) {
-  const int64_t line = cache_line_bytes / patches.conv->element_bytes();
-  return (ceil_divide(elements, line) | 1) * line;
-}
-
-int64_t pitch(const Patches& patches, int64_t columns) {
-  const int bytes = patches.conv->element_bytes();
-  return columns * bytes > 256 ? odd_lines(patches, columns) : round_up(columns, cache_line_bytes / bytes);
-}
-
-Extents one_vector(const Target& target, ir::Scalar scalar, Extents box) {
-  box[dim::channel] = vector_for(target, scalar, box[dim::channel]).lanes;
-  return box;
-}
-
-}  // namespace
 
 const char* Patches::objection(const Convolution& conv) {
   if (conv.math == Math::strict) return "math=strict admits only plain products";
@@ -69,12 +47,15 @@ const char* Patches::objection() const {
              : "the patch needs too many points";
 }
 
-double Patches::cycles(LinearMap Algorithm::* map) const {
-  const auto pass = [](const LinearMap& one) {
-    return 0.53 * issue_cycles(real(one.operations()), one.inputs, real(std::ssize(one.outputs))) + 1.4;
-  };
+void Patches::count_transform(const Tally& tally, LinearMap Algorithm::* map) const {
   const LinearMap &first = vertical().*map, &second = horizontal().*map;
-  return second.inputs * pass(first) + real(std::ssize(first.outputs)) * pass(second);
+  for (const auto& [one, passes] :
+       {std::pair{&first, real(second.inputs)}, {&second, real(std::ssize(first.outputs))}}) {
+    tally.times(passes)
+        .times(Price::transform)
+        .issue(real(one->operations()), one->inputs, real(std::ssize(one->outputs)));
+    tally.add(Price::transform_pass, passes);
+  }
 }
 
 Extents Patches::whole(Extents box) const {
@@ -113,74 +94,76 @@ Address Patches::half_way(Builder& builder, const Target& target) const {
                               vertical().points() * columns * target.vector_bytes / conv->element_bytes());
 }
 
-int64_t Spectrum::elements(const Patches& patches, int64_t rows, int64_t columns) {
-  return patches.points() * odd_lines(patches, rows * pitch(patches, columns));
+Spectrum::Spectrum(Builder& builder, const std::string& name, const Patches& patches, int64_t rows, int64_t columns) {
+  const ir::Scalar scalar = patches.conv->scalar;
+  pitch_ = columns > 4 * line_elements(scalar) ? odd_lines(scalar, columns) : round_up(columns, line_elements(scalar));
+  slab_ = odd_lines(scalar, rows * pitch_);
+  memory_ = builder.task_scratch(name, scalar, patches.points() * slab_);
 }
 
-Spectrum::Spectrum(Address memory, const Patches& patches, int64_t rows, int64_t columns)
-    : memory_(std::move(memory)), pitch_(pitch(patches, columns)), slab_(odd_lines(patches, rows * pitch_)) {}
-
-const char* InputTransform::objection(const Convolution& source, const Target& target, const Extents& largest_box) {
-  return is_staged(source.x) ? Stager::objection(source, one_vector(target, source.scalar, largest_box)) : nullptr;
+Source InputTransform::source_for(const Target& target, ir::Scalar scalar, const Layout& tensor, const Window& window,
+                                  Extents largest_box) {
+  const Type type = vector_for(target, scalar, largest_box[dim::channel]);
+  const bool is_staged = tensor.block > 1 || !tensor.is_contiguous(dim::channel);
+  if (is_staged) largest_box[dim::channel] = type.lanes;
+  return {tensor, window, type, dim::channel, largest_box, is_staged};
 }
 
-double InputTransform::cycles(const Convolution& source, const Target& target, const Patches& patches,
-                              LinearMap Algorithm::* map, const Extents& box, double all_bytes, double footprint) {
-  const Extents vector = one_vector(target, source.scalar, box);
-  const double vectors = real(ceil_divide(box[dim::channel], vector[dim::channel]));
-  const bool staged = is_staged(source.x);
-  const double reading = 0.23 *
-                         fetch_box_cycles(source, target, source.x, source.reach(staged ? vector : box), all_bytes) *
-                         (staged ? vectors : 1);
-  const double transforming = real(patches.count(box)) * vectors * patches.cycles(map);
-  const double bytes = real(patches.points() * patches.count(box)) * real(box[dim::channel]) * source.element_bytes();
-  const double storing = 2.1 * fetch_cycles(target, bytes, footprint);
-  if (!staged) return overlapped(transforming, storing + reading);
-  return overlapped(vectors * Stager::cycles(source, target, dim::channel, vector), reading) +
-         overlapped(transforming, storing);
+void InputTransform::count(const Tally& tally, const Source& source, const Patches& patches, LinearMap Algorithm::* map,
+                           const Extents& box, double all_bytes, double footprint) {
+  const double vectors =
+      real(ceil_divide(box[dim::channel], vector_for(tally.target(), patches.conv->scalar, box[dim::channel]).lanes));
+  const Tally staging = tally.step("source").times(vectors), transforming = tally.step("transform");
+  if (source.is_staged()) source.count_staging(staging);
+  source.count_reading((source.is_staged() ? staging : transforming).meanwhile().times(Price::transform_read),
+                       all_bytes);
+  patches.count_transform(transforming.times(real(patches.count(box)) * vectors), map);
+  const double elements = real(patches.points() * patches.count(box)) * real(box[dim::channel]);
+  transforming.meanwhile().times(Price::transform_write).fetch(elements * patches.conv->element_bytes(), footprint);
 }
 
-InputTransform::InputTransform(const Site& site, const Patches& patches, LinearMap Algorithm::* map,
-                               const Extents& largest_box)
-    : spectrum(site.builder, "inputs", patches, patches.count(largest_box), largest_box[dim::channel]),
-      site_(site),
+InputTransform::InputTransform(const Context& context, const Source& source, Source::Read read, const Patches& patches,
+                               LinearMap Algorithm::* map, const Extents& largest_box)
+    : source(source),
+      spectrum(context.builder, "inputs", patches, patches.count(largest_box), largest_box[dim::channel]),
+      context_(context),
+      read_(std::move(read)),
       patches_(patches),
       map_(map),
-      type_(vector_for(site.target, site.conv.scalar, largest_box[dim::channel])),
-      half_way_(patches.half_way(site.builder, site.target)) {
-  if (is_staged(site.conv.x))
-    stager_.emplace(site, dim::channel, one_vector(site.target, site.conv.scalar, largest_box));
-}
+      type_(vector_for(context.target, context.conv.scalar, largest_box[dim::channel])),
+      half_way_(patches.half_way(context.builder, context.target)) {}
 
 void InputTransform::operator()(Box box, const std::function<void(const Tensor&, const Box&)>& then) const {
-  Builder& builder = site_.builder;
-  const Axis &down = site_.conv.window[dim::height], &across = site_.conv.window[dim::width];
+  Builder& builder = context_.builder;
+  const Axis &down = source.window()[dim::height], &across = source.window()[dim::width];
 
   box.extents = patches_.whole(box.extents);
-  tiles(builder, box[dim::channel], stager_ ? type_.lanes : box.extents[dim::channel], [&](const Span& channels) {
-    const Box part = box.with(dim::channel, channels);
-    const Tensor x = stager_ ? stager_->stage(part) : site_.x;
-    const Transform transform(builder, site_.target, type_, patches_.vertical().*map_, patches_.horizontal().*map_,
-                              half_way_);
-    patches_.for_each(builder, part, type_, [&](const Lanes& patch, const Index& number) {
-      const auto source = [&](int row, const Index& column) {
-        Lanes lanes = patch;
-        lanes.first[dim::height] = down.position(patch.first[dim::height], 0) + row;
-        lanes.first[dim::width] = across.position(patch.first[dim::width], 0) + column;
-        if (stager_) return x.load(type_, lanes);
-        const Value value = builder.constant(type_, 0);
-        builder.guard(lanes.first[dim::width], across.inside(), [&] {
-          builder.guard(lanes.first[dim::height], down.inside(), [&] { builder.assign(value, x.load(type_, lanes)); });
+  tiles(builder, box[dim::channel], source.is_staged() ? type_.lanes : box.extents[dim::channel],
+        [&](const Span& channels) {
+          const Box part = box.with(dim::channel, channels);
+          const Tensor x = read_(part);
+          const Transform transform(builder, context_.target, type_, patches_.vertical().*map_,
+                                    patches_.horizontal().*map_, half_way_);
+          patches_.for_each(builder, part, type_, [&](const Lanes& patch, const Index& number) {
+            const auto load = [&](int row, const Index& column) {
+              Lanes lanes = patch;
+              lanes.first[dim::height] = down.position(patch.first[dim::height], 0) + row;
+              lanes.first[dim::width] = across.position(patch.first[dim::width], 0) + column;
+              if (source.is_staged()) return x.load(type_, lanes);
+              const Value value = builder.constant(type_, 0);
+              builder.guard(lanes.first[dim::width], across.inside(), [&] {
+                builder.guard(lanes.first[dim::height], down.inside(),
+                              [&] { builder.assign(value, x.load(type_, lanes)); });
+              });
+              return value;
+            };
+            transform(load, [&](const Index& row, int column, Value value) {
+              builder.store(value, spectrum.at(row * patches_.horizontal().points() + column, number,
+                                               patch.first[dim::channel] - box.origin[dim::channel]));
+            });
+          });
+          if (then) then(x, part);
         });
-        return value;
-      };
-      transform(source, [&](const Index& row, int column, Value value) {
-        builder.store(value, spectrum.at(row * patches_.horizontal().points() + column, number,
-                                         patch.first[dim::channel] - box.origin[dim::channel]));
-      });
-    });
-    if (then) then(x, part);
-  });
 }
 
 }  // namespace cj::conv

@@ -1,119 +1,83 @@
 #include "templates/conv/winograd/winograd.h"
 
-#include "templates/blocks/contraction.h"
-#include "templates/conv/output.h"
-#include "templates/conv/winograd/fallback.h"
 #include "templates/conv/winograd/safe_range.h"
 
 namespace cj::conv {
 namespace {
 
-class Writer : Winograd {
- public:
-  explicit Writer(const Winograd& plan) : Winograd(plan) {}
+void if_filter_is_transformed(const Context& context, const Builder::Body& body, const Builder::Body& otherwise = {}) {
+  if (!context.needs_plain_sums) fail(Fault::internal, "the filter has not been screened");
+  context.builder.guard(context.builder.fetch(*context.needs_plain_sums, {0, 1}), {0, 0}, body, otherwise);
+}
 
-  void write(const Site& site) const {
-    Builder& builder = site.builder;
-    const Address filter = site.filter_memory(
-        checked_multiply(conv_.groups * blocks(), block_elements()),
-        fmt::format("winograd {} {} {} {} {} {}", choice_.down, choice_.across, conv_.window[dim::height].stride,
-                    conv_.window[dim::width].stride, width_, block_));
-    transform_filter(site, filter);
-    const Fallback fallback(site, patches_, {box_[dim::depth], box_[dim::height], box_[dim::width]}, choice_.vectors,
-                            block_);
-    builder.stage("winograd", ir::Phase::run, grid_.tasks(), [&](const Index& task) {
-      const InputTransform transform_inputs(site, patches_, &Algorithm::input, with_channels(conv_.channels()));
-      const Memory memory{filter,
-                          transform_inputs.spectrum,
-                          {builder, "products", patches_, count_, block_},
-                          patches_.half_way(builder, target_)};
-      const Output output(site, out_type_, dim::channel, with_channels(out_type_.lanes));
-      const PatchGuard guard(site, patches_, with_channels(conv_.channels()));
-      const Fallback::Memory plain = fallback.allocate();
-      for_each_box(builder, grid_, Outer::filters, task, [&](const Span& group, const Box& box) {
-        const Box inputs = box.with(dim::channel, {group.begin * conv_.channels(), conv_.channels()});
-        if_filter_is_transformed(site, [&] { guard.judge(transform_inputs, inputs); }, [&] { guard.suspect_all(box); });
-        const int64_t patches = patches_.count(box.extents);
-        const Index suspects = guard.suspects(0, patches - 1);
-        Tensor staged;
-        builder.guard(suspects, {.min = 1}, [&] { staged = plain.stager.stage(inputs); });
-        tiles(builder, box[dim::channel], block_, [&](const Span& filters) {
-          const Box block = box.with(dim::channel, filters);
-          builder.guard(suspects, {.max = patches - 1}, [&] {
-            multiply(builder, memory, group.begin * blocks() + builder.divide(filters.begin, block_), block);
-          });
-          builder.guard(suspects, {.min = 1}, [&] { fallback.compute(plain, guard, staged, group.begin, block); });
-          write_outputs(output, memory, guard, plain.sums,
-                        box.with(dim::channel, {group.begin * conv_.filters() + filters.begin, filters.size}));
-        });
-      });
+}  // namespace
+
+/// The leaf with its scratch in one task.
+class Winograd::Open : Winograd {
+ public:
+  Open(const Winograd& leaf, const Task& task)
+      : Winograd(leaf),
+        task_(task),
+        builder_(task.context.builder),
+        inputs_(task.context, leaf.source_, task.read, patches_, &Algorithm::input, with_channels(conv_.channels())),
+        products_(builder_, "products", patches_, count_, block_),
+        half_way_(patches_.half_way(builder_, target_)),
+        guard_(task.context, patches_, with_channels(conv_.channels())),
+        fallback_(conv_, target_, fallback_choice()),
+        read_for_fallback_(fallback_.source().open(target_, task.context.x)),
+        plain_sums_(
+            task_buffer(builder_, "plain_sums", conv_.scalar, dense_layout(with_channels(block_), channels_last))) {}
+
+  void operator()(const Span& group, const Box& box) const {
+    const Box inputs = box.with(dim::channel, {group.begin * conv_.channels(), conv_.channels()});
+    if_filter_is_transformed(task_.context, [&] { guard_.judge(inputs_, inputs); }, [&] { guard_.suspect_all(box); });
+    const int64_t patches = patches_.count(box.extents);
+    const Index suspects = guard_.suspects(0, patches - 1);
+    // A NaN is fetched as the least number.
+    const Index needs_fallback = is_redone() ? builder_.fetch(guard_.poison(), {-1, 0}) + 1 : suspects;
+    Tensor staged;
+    builder_.guard(needs_fallback, {.min = 1}, [&] { staged = read_for_fallback_(inputs); });
+    tiles(builder_, box[dim::channel], block_, [&](const Span& filters) {
+      const Box block = box.with(dim::channel, filters),
+                written = box.with(dim::channel, {group.begin * conv_.filters() + filters.begin, filters.size});
+      builder_.guard(suspects, {.max = patches - 1},
+                     [&] { multiply(group.begin * blocks() + builder_.divide(filters.begin, block_), block); });
+      builder_.guard(needs_fallback, {.min = 1},
+                     [&] { sum_suspects(staged, plain_sums_.placed_at(written.origin), group.begin, block); });
+      write_outputs(written);
     });
   }
 
  private:
-  struct Memory {
-    Address filter;  // by group, block, point, panel, channel and filter
-    Spectrum inputs, products;
-    Address half_way;
-  };
+  /// Merged phases sum again every row that is not finite. So if no suspect of a box has a finite norm, it is enough to
+  /// write NaN.
+  bool is_redone() const { return std::ranges::any_of(conv_.window, &Axis::has_filler); }
 
-  static void if_filter_is_transformed(const Site& site, const Builder::Body& body,
-                                       const Builder::Body& otherwise = {}) {
-    if (!site.needs_plain_sums) fail(Fault::internal, "the filter has not been screened");
-    site.builder.guard(site.builder.fetch(*site.needs_plain_sums, {0, 1}), {0, 0}, body, otherwise);
-  }
-  double filter_scale() const { return SafeRange(conv_.scalar).filter_scale; }
-
-  int64_t block_elements() const { return checked_multiply(points() * block_, conv_.channels()); }
-
-  void transform_filter(const Site& site, const Address& filter) const {
-    Builder& builder = site.builder;
-    const Layout layout = piece_layout();
-    const Grid grid({{conv_.groups, 1}, {conv_.filters(), width_}, {conv_.channels(), layout.extents[dim::channel]}},
-                    target_.threads);
-    builder.stage("transform_filter", site.filter_phase(), grid.tasks(), [&](const Index& task) {
-      const Tensor piece{&builder, builder.task_scratch("piece", conv_.scalar, layout.span()), layout};
-      const Address half_way = patches_.half_way(builder, target_);
-      const auto transform_box = [&](const Grid::Spans& at) {
-        const Span &group = at[0], &panel = at[1], &channels = at[2];
-        const Address start = filter +
-                              (group.begin * blocks() + builder.divide(panel.begin, block_)) * block_elements() +
-                              builder.modulo(panel.begin, block_) * conv_.channels();
-        tiles(builder, {0, panel.size}, out_type_.lanes, [&](const Span& vector) {
-          const Box box =
-              Box(layout.extents)
-                  .with(dim::batch, {group.begin * conv_.filters() + panel.begin + vector.begin, vector.size})
-                  .with(dim::channel, channels);
-          if (vector.size < out_type_.lanes) clear_box(target_, conv_.scalar, piece, Box(layout.extents));
-          copy_box(target_, conv_.scalar, site.filters_of(group.begin), box, piece.placed_at(box.origin));
-          const Transform transform(builder, target_, out_type_, patches_.vertical().filter,
-                                    patches_.horizontal().filter, half_way);
-          builder.loop(channels.size, [&](const Index& channel) {
-            const auto source = [&](int row, const Index& column) {
-              const Point tap{0, channel, 0, conv_.tap(dim::height, row), conv_.tap(dim::width, column)};
-              return builder.load(out_type_, piece.at(tap)) * filter_scale();
-            };
-            transform(source, [&](const Index& row, int column, Value value) {
-              const Index point = row * patches_.horizontal().points() + column;
-              builder.store(value, start + point * (block_ * conv_.channels()) + (channels.begin + channel) * width_ +
-                                       vector.begin);
-            });
-          });
-        });
-      };
-      if_filter_is_transformed(site, [&] { grid.for_each_box(builder, task, transform_box); });
-    });
+  /// Has the fallback compute those of its tiles that meet a suspect patch.
+  void sum_suspects(const Tensor& x, const Tensor& sums, const Index& group, const Box& box) const {
+    const Packed packed(task_.packed.begin() + 1, task_.packed.end());
+    const auto keep = [&](const Box&, const std::vector<Sum>& tile, const Index& chunk) {
+      keep_sums(sums, tile, chunk);
+    };
+    const auto if_suspect = [&](const Box& tile, const Builder::Body& compute) {
+      const Point last = moved(tile.origin, dim::width, tile.extents[dim::width] - 1);
+      const Index first_patch = patches_.number_of(builder_, box, tile.origin);
+      builder_.guard(guard_.suspects(first_patch, patches_.number_of(builder_, box, last)), {.min = 1}, compute);
+    };
+    fallback_.compute({task_.context, packed, [&](const Box&) { return x; }, {keep, [](const Box&) {}}}, group, box,
+                      if_suspect);
   }
 
-  void multiply(Builder& builder, const Memory& memory, const Index& block, const Box& box) const {
+  /// The filter lies by group, block, point, panel, channel and filter.
+  void multiply(const Index& block, const Box& box) const {
     const int64_t channels = conv_.channels();
     const int64_t patches = patches_.count(box.extents);
-    builder.loop(points(), [&](const Index& point) {
-      tiles(builder, {0, box.extents[dim::channel]}, width_, [&](const Span& filters) {
+    builder_.loop(points(), [&](const Index& point) {
+      tiles(builder_, {0, box.extents[dim::channel]}, width_, [&](const Span& filters) {
         const int64_t vectors = ceil_divide(filters.size, out_type_.lanes);
-        const Address panel = memory.filter + block * block_elements() + (point * block_ + filters.begin) * channels;
-        even_tiles(builder, {0, patches}, choice_.tile, [&](const Span& tile) {
-          const RegisterTile sums(builder, out_type_, tile.size, vectors);
+        const Address panel = task_.packed[0] + block * block_elements() + (point * block_ + filters.begin) * channels;
+        even_tiles(builder_, {0, patches}, choice_.tile, [&](const Span& tile) {
+          const RegisterTile sums(builder_, out_type_, tile.size, vectors);
           // Each tile fetches its share of the next panel.
           const Lookahead next{panel + channels * width_ + tile.begin * (channels * width_ / patches),
                                ceil_divide(width_ * tile.size, patches)};
@@ -121,12 +85,12 @@ class Writer : Winograd {
                       [&](const Index& channel) {
                         const std::vector<Value> weights = sums.load_vectors(panel + channel * width_);
                         for (int64_t i = 0; i < tile.size; ++i)
-                          sums.add_products(i, memory.inputs.at(point, tile.begin + i, channel), weights);
+                          sums.add_products(i, inputs_.spectrum.at(point, tile.begin + i, channel), weights);
                       });
           for (int64_t i = 0; i < tile.size * vectors; ++i) {
-            builder.store(
+            builder_.store(
                 sums.sum(i / vectors, i % vectors),
-                memory.products.at(point, tile.begin + i / vectors, filters.begin + i % vectors * out_type_.lanes));
+                products_.at(point, tile.begin + i / vectors, filters.begin + i % vectors * out_type_.lanes));
           }
         });
       });
@@ -134,49 +98,119 @@ class Writer : Winograd {
   }
 
   /// Each patch is transformed back from its products, or taken from the plain sums if it is suspect.
-  void write_outputs(const Output& output, const Memory& memory, const PatchGuard& guard, const Tensor& plain_sums,
-                     const Box& box) const {
-    Builder& builder = *plain_sums.builder;
-    const int64_t together = Output::is_buffered(conv_, dim::channel) ? out_type_.lanes : block_;
-    tiles(builder, box[dim::channel], together, [&](const Span& filters) {
+  void write_outputs(const Box& box) const {
+    const int64_t together = sink_.is_buffered ? out_type_.lanes : block_;
+    tiles(builder_, box[dim::channel], together, [&](const Span& filters) {
       const Box part = box.with(dim::channel, filters);
-      const Transform transform(builder, target_, out_type_, patches_.vertical().output, patches_.horizontal().output,
-                                memory.half_way);
-      patches_.for_each(builder, part, out_type_, [&](const Lanes& patch, const Index& number) {
+      const Transform transform(builder_, target_, out_type_, patches_.vertical().output, patches_.horizontal().output,
+                                half_way_);
+      patches_.for_each(builder_, part, out_type_, [&](const Lanes& patch, const Index& number) {
         const auto put = [&](const Index& row, const Index& column, const std::function<Value(const Point&)>& sum) {
           const Lanes lanes{moved(moved(patch.first, dim::height, row), dim::width, column), dim::channel, patch.count};
-          builder.guard(lanes.first[dim::height], {.max = conv_.y.extents[dim::height] - 1}, [&] {
-            builder.guard(lanes.first[dim::width], {.max = conv_.y.extents[dim::width] - 1},
-                          [&] { output.put(part, {{sum(lanes.first), lanes}}); });
+          builder_.guard(lanes.first[dim::height], {.max = conv_.y.extents[dim::height] - 1}, [&] {
+            builder_.guard(lanes.first[dim::width], {.max = conv_.y.extents[dim::width] - 1},
+                           [&] { task_.sink.put(part, {{sum(lanes.first), lanes}}, 0); });
           });
         };
         const auto source = [&](int row, const Index& column) {
-          return builder.load(out_type_, memory.products.at(column + row * patches_.horizontal().points(), number,
-                                                            patch.first[dim::channel] - box.origin[dim::channel]));
+          return builder_.load(out_type_, products_.at(column + row * patches_.horizontal().points(), number,
+                                                       patch.first[dim::channel] - box.origin[dim::channel]));
         };
         const auto transform_back = [&] {
           transform(source, [&](const Index& row, int column, Value value) {
-            put(row, column, [&](const Point&) { return value * (1 / filter_scale()); });
+            put(row, column, [&](const Point&) { return value * (1 / SafeRange(conv_.scalar).filter_scale); });
           });
         };
         const auto take_plain_sums = [&] {
           const auto load = [&](const Point& at) {
-            return builder.load(out_type_, plain_sums.placed_at(box.origin).at(at));
+            const Value sum = builder_.load(out_type_, plain_sums_.placed_at(box.origin).at(at));
+            return is_redone() ? sum + builder_.broadcast(out_type_, guard_.poison()) : sum;
           };
-          builder.loop(patches_.down, [&](const Index& row) {
-            builder.loop(patches_.across, [&](const Index& column) { put(row, column, load); });
+          builder_.loop(patches_.down, [&](const Index& row) {
+            builder_.loop(patches_.across, [&](const Index& column) { put(row, column, load); });
           });
         };
-        builder.guard(guard.suspects(number, number), {.max = 0}, transform_back, take_plain_sums);
+        builder_.guard(guard_.suspects(number, number), {.max = 0}, transform_back, take_plain_sums);
       });
-      output.flush(part);
+      task_.sink.flush(part);
     });
   }
+
+  Task task_;
+  Builder& builder_;
+  InputTransform inputs_;
+  Spectrum products_;
+  Address half_way_;
+  PatchGuard guard_;
+  Direct fallback_;
+  Source::Read read_for_fallback_;
+  Tensor plain_sums_;
 };
 
-}  // namespace
+Winograd::Winograd(const Convolution& conv, const Target& target, const Choice& choice)
+    : Leaf("winograd", conv, target),
+      choice_(choice),
+      patches_{&conv, choice.down, choice.across},
+      out_type_(vector_for(target, conv.scalar, conv.filters())),
+      width_(choice.vectors * out_type_.lanes),
+      block_(width_ * std::min(choice.panels, ceil_divide(conv.filters(), width_))),
+      box_(patches_.whole(box_extents(conv, 1, choice.box))),
+      count_(patches_.count(box_)) {
+  grid_ = grid_for(filters_per_task());
+  source_ = InputTransform::source_for(target, conv.scalar, conv.x, conv.window, with_channels(conv.channels()));
+  sink_ = sink_for(out_type_, dim::channel, with_channels(out_type_.lanes));
+}
 
-void Winograd::build(const Site& site) const { Writer(*this).write(site); }
+Leaf::Packed Winograd::pack(const Context& context) const {
+  Packed packed{context.filter_memory(
+      checked_multiply(conv_.groups * blocks(), block_elements()),
+      fmt::format("winograd {} {} {} {} {} {}", choice_.down, choice_.across, conv_.window[dim::height].stride,
+                  conv_.window[dim::width].stride, width_, block_))};
+  transform_filter(context, packed[0]);
+  if (conv_.is_filter_constant) packed.push_back(Direct(conv_, target_, fallback_choice()).pack(context).front());
+  return packed;
+}
+
+Leaf::Compute Winograd::open(const Task& task) const {
+  return [open = std::make_shared<const Open>(*this, task)](const Span& group, const Box& box) { (*open)(group, box); };
+}
+
+void Winograd::transform_filter(const Context& context, const Address& filter) const {
+  Builder& builder = context.builder;
+  const Layout layout = piece_layout();
+  const Grid grid({{conv_.groups, 1}, {conv_.filters(), width_}, {conv_.channels(), layout.extents[dim::channel]}},
+                  target_.threads);
+  builder.stage("transform_filter", context.filter_phase(), grid.tasks(), [&](const Index& task) {
+    const Tensor piece = task_buffer(builder, "piece", conv_.scalar, layout);
+    const Address half_way = patches_.half_way(builder, target_);
+    const auto transform_box = [&](const Grid::Spans& at) {
+      const Span &group = at[0], &panel = at[1], &channels = at[2];
+      const Address start = filter + (group.begin * blocks() + builder.divide(panel.begin, block_)) * block_elements() +
+                            builder.modulo(panel.begin, block_) * conv_.channels();
+      tiles(builder, {0, panel.size}, out_type_.lanes, [&](const Span& vector) {
+        const Box box = Box(layout.extents)
+                            .with(dim::batch, {group.begin * conv_.filters() + panel.begin + vector.begin, vector.size})
+                            .with(dim::channel, channels);
+        if (vector.size < out_type_.lanes) clear_box(target_, conv_.scalar, piece, Box(layout.extents));
+        copy_box(target_, conv_.scalar, context.filters_of(group.begin), box, piece.placed_at(box.origin));
+        const Transform transform(builder, target_, out_type_, patches_.vertical().filter, patches_.horizontal().filter,
+                                  half_way);
+        builder.loop(channels.size, [&](const Index& channel) {
+          const auto source = [&](int row, const Index& column) {
+            const Point tap{0, channel, 0, conv_.tap(dim::height, row), conv_.tap(dim::width, column)};
+            return builder.load(out_type_, piece.at(tap)) * SafeRange(conv_.scalar).filter_scale;
+          };
+          transform(source, [&](const Index& row, int column, Value value) {
+            const Index point = row * patches_.horizontal().points() + column;
+            builder.store(value, start + point * (block_ * conv_.channels()) + (channels.begin + channel) * width_ +
+                                     vector.begin);
+          });
+        });
+      });
+    };
+    if_filter_is_transformed(context, [&] { grid.for_each_box(builder, task, transform_box); });
+  });
+}
 
 constinit const Variant winograd = Variant::of<Winograd>("winograd");
 

@@ -1,14 +1,13 @@
 // Winograd's method: transform tiles of x and the filter, multiply matrices at each point, transform back.
+// The patches that the guard suspects go to a second leaf, the direct one.
 #pragma once
 
-#include "templates/blocks/copy.h"
-#include "templates/conv/boxes.h"
-#include "templates/conv/winograd/spectrum.h"
-#include "templates/plan/cost.h"
+#include "templates/conv/variants/direct.h"
+#include "templates/conv/winograd/patch_guard.h"
 
 namespace cj::conv {
 
-class Winograd {
+class Winograd : public Leaf {
  public:
   static constexpr std::array knobs{
       Knob{"down", 1, 7}, Knob{"across", 1, 7}, Knob{"tile", 1, 30}, Knob{"vectors", 1, 8}, Knob{"panels", 1, 1 << 30},
@@ -21,21 +20,15 @@ class Winograd {
     int64_t fetch_w;  // whether tiles prefetch the filter
   };
 
-  Winograd(const Convolution& conv, const Target& target, const Choice& choice)
-      : conv_(conv),
-        target_(target),
-        choice_(choice),
-        patches_{&conv, choice.down, choice.across},
-        out_type_(vector_for(target, conv.scalar, conv.filters())),
-        width_(choice.vectors * out_type_.lanes),
-        block_(width_ * std::min(choice.panels, ceil_divide(conv.filters(), width_))),
-        box_(patches_.whole(box_extents(conv, 1, choice.box))),
-        count_(patches_.count(box_)),
-        grid_(grid_for(filters_per_task())) {}
+  Winograd(const Convolution& conv, const Target& target, const Choice& choice);
 
   static std::vector<Choice> propose(const Convolution& conv, const Target& target);
-  Estimate estimate() const;
-  void build(const Site& site) const;
+  const char* objection() const;
+  void count(const Tally& tally) const;
+  std::vector<Outline> parts() const;
+  /// The transformed filter, and after it a constant one as the fallback wants it.
+  Packed pack(const Context& context) const override;
+  Compute open(const Task& task) const override;
 
  protected:
   int64_t points() const { return patches_.points(); }
@@ -45,12 +38,7 @@ class Winograd {
   Choice with_usual_prefetches() const;
 
   /// The part of the filter that is transposed at once, on its way to being transformed.
-  Layout piece_layout() const {
-    constexpr int64_t most_channels = 32;
-    return dense_layout({out_type_.lanes, std::min(conv_.channels(), most_channels), 1, conv_.w.extents[dim::height],
-                         conv_.w.extents[dim::width]},
-                        {1, 2, 3, 4, 0});
-  }
+  Layout piece_layout() const { return patches_.taps_layout(out_type_, std::min<int64_t>(conv_.channels(), 32)); }
 
   Extents with_channels(int64_t channels) const {
     Extents box = box_;
@@ -59,8 +47,8 @@ class Winograd {
   }
 
   Grid grid_for(int64_t filters) const {
-    return box_grid(conv_, target_, 1, filters, {box_[dim::depth], box_[dim::height], box_[dim::width]},
-                    Outer::filters);
+    return block_grid(conv_, target_, 1, filters, {box_[dim::depth], box_[dim::height], box_[dim::width]},
+                      Outer::filters);
   }
 
   /// Tasks share the filters, and each transforms the same inputs, only if there are too few pixels to share.
@@ -68,15 +56,18 @@ class Winograd {
     return ceil_divide(blocks(), ceil_divide(target_.threads, grid_for(conv_.filters()).boxes())) * block_;
   }
 
-  const Convolution& conv_;
-  const Target& target_;
+  /// Its filter's layout does not depend on the box, so that kernels for other shapes can share it.
+  Direct::Choice fallback_choice() const;
+  int64_t block_elements() const { return checked_multiply(points() * block_, conv_.channels()); }
+  void transform_filter(const Context& context, const Address& filter) const;
+  class Open;
+
   Choice choice_;
   Patches patches_;
   Type out_type_;
   int64_t width_, block_;  // filters in a panel, and in the panels that go together
   Extents box_;            // the largest, in whole patches and with one channel
   int64_t count_;          // of patches in that box
-  Grid grid_;
 };
 
 }  // namespace cj::conv

@@ -1,10 +1,5 @@
 // The schedules of the Winograd variant that are worth a look, and what each should cost.
-#include "templates/blocks/contraction.h"
-#include "templates/conv/output.h"
-#include "templates/conv/stager.h"
-#include "templates/conv/winograd/patch_guard.h"
 #include "templates/conv/winograd/winograd.h"
-#include "templates/plan/cost.h"
 
 namespace cj::conv {
 namespace {
@@ -13,70 +8,62 @@ using Choice = Winograd::Choice;
 
 class Model : Winograd {
  public:
-  explicit Model(const Winograd& plan) : Winograd(plan) {}
+  explicit Model(const Winograd& leaf) : Winograd(leaf) {}
 
-  double cycles() const {
-    const Extents all = patches_.whole(conv_.y.extents);
-    const double boxes = volume(all) / volume(box_) / real(std::min(filters_per_task(), conv_.filters()));
-    const double short_boxes = std::max(1.0, real(grid_.boxes()) / boxes);  // read as much of the filter as any
-    return boxes * grid_.largest_share() * box_cycles(short_boxes) + filter_cycles();
+  void count_all(const Tally& tally) const {
+    if (!conv_.is_filter_constant) count_filter(tally.step("pack").times(1 / real(target_.threads)));
+    const double boxes = volume(patches_.whole(conv_.y.extents)) / volume(box_) / real(filters_);
+    const Tally box = tally.times(boxes * grid_.largest_share());
+    const Extents inputs = with_channels(conv_.channels());
+    const double passing_bytes =
+        filter_bytes_ + (volume(conv_.reach(inputs)) + volume(with_channels(filters_))) * bytes_;
+    const double all_bytes = footprint() + filter_bytes_ * real(conv_.groups);
+    InputTransform::count(box, source_, patches_, &Algorithm::input, inputs, all_bytes,
+                          own_bytes_ + tally[Price::passing_share] * passing_bytes);
+    PatchGuard::count(box.step("guard"), source_, patches_, inputs);
+    const Tally tiles = box.step("tiles");
+    count_tiles(tiles);
+    // A short box reads as much of the filter as any.
+    tiles.meanwhile()
+        .times(Price::winograd_filter_read)
+        .times(std::max(1.0, real(grid_.boxes()) / boxes))
+        .fetch(filter_bytes_, grid_.boxes() > grid_.tasks() ? own_bytes_ + passing_bytes : all_bytes);
+    count_outputs(box.step("sink"), all_bytes);
+    box.step("tiles").times(Price::winograd_overflow).overflow(own_bytes_);
   }
 
  private:
-  double filter_cycles() const {
-    if (conv_.is_filter_constant) return 0;
+  void count_filter(const Tally& tally) const {
     const double vectors = real(conv_.groups * conv_.channels() * ceil_divide(conv_.filters(), out_type_.lanes));
-    const double gathering = copy_cycles(target_, conv_.scalar, conv_.w, piece_layout().extents, piece_layout()) /
-                             real(piece_layout().extents[dim::channel]);
-    const double bytes = vectors * real(points() * out_type_.lanes) * conv_.element_bytes();
-    return (vectors * (gathering + patches_.cycles(&Algorithm::filter)) +
-            2.0 * fetch_cycles(target_, bytes, bytes + conv_.bytes())) /
-           real(target_.threads);
+    const Layout piece = piece_layout();
+    count_copy(tally.times(vectors / real(piece.extents[dim::channel])), conv_.scalar, conv_.w, piece.extents, piece);
+    patches_.count_transform(tally.times(vectors), &Algorithm::filter);
+    const double bytes = vectors * real(points() * out_type_.lanes) * bytes_;
+    tally.times(Price::winograd_filter_write).fetch(bytes, bytes + conv_.bytes());
   }
 
-  /// The three steps of a box follow one another, each with what it fetches.
-  double box_cycles(double short_boxes) const {
-    const double x_bytes = Stager::bytes(conv_, with_channels(conv_.channels())),
-                 y_bytes = volume(with_channels(filters_)) * bytes_;
-    const double own_bytes = input_bytes_ + product_bytes_, passing_bytes = filter_bytes_ + x_bytes + y_bytes;
-    const double all_bytes = conv_.bytes() / real(grid_.tasks()) + filter_bytes_ * real(conv_.groups);
-    const double blocks = real(ceil_divide(filters_, block_));
-    const double block_bytes = own_bytes + filter_bytes_ / blocks;
-    const double moving_products = fetch_cycles(target_, product_bytes_ * blocks, block_bytes);
-
-    const double reading_filter =
-        short_boxes *
-        fetch_cycles(target_, filter_bytes_, grid_.boxes() > grid_.tasks() ? own_bytes + passing_bytes : all_bytes);
-    const double fetching = reading_filter + 2 * moving_products +
-                            stream_cycles(target_, input_bytes_ * blocks, block_bytes) + rereading(blocks);
-    return InputTransform::cycles(conv_, target_, patches_, &Algorithm::input, with_channels(conv_.channels()),
-                                  all_bytes, own_bytes + 0.44 * passing_bytes) +
-           PatchGuard::cycles(conv_, target_, patches_, with_channels(conv_.channels())) +
-           overlapped(multiplying(), fetching) + going_out(all_bytes, 2.8 * moving_products) +
-           2 * overflow_cycles(target_, own_bytes);
-  }
-
-  double multiplying() const {
-    const double at_one_point =
-        real(conv_.channels()) * contraction_cycles(count_, choice_.tile, out_vectors_, choice_.vectors) +
-        tiles_ * panels_ * tile_cycles + real(count_ * out_vectors_) * 0.54;
-    return real(points()) * at_one_point + (choice_.fetch_w ? 0.13 * filter_bytes_ / cache_line_bytes : 0);
-  }
-
-  /// At one point, each tile reads a panel again, and each panel the inputs.
-  double rereading(double blocks) const {
+  void count_tiles(const Tally& tally) const {
+    const Tally point = tally.times(real(points())), memory = tally.meanwhile();
+    point.times(real(conv_.channels())).contraction(count_, choice_.tile, out_vectors_, choice_.vectors);
+    point.add(Price::tile, tiles_ * panels_);
+    point.add(Price::winograd_sum, real(count_ * out_vectors_));
+    if (choice_.fetch_w) tally.add(Price::winograd_prefetch, filter_bytes_ / cache_line_bytes);
+    memory.times(Price::winograd_product_write).fetch(product_bytes_ * blocks_, block_bytes_);
+    memory.stream(input_bytes_ * blocks_, block_bytes_);
+    // At one point, each tile reads a panel again, and each panel the inputs.
     const double panel_bytes = real(conv_.channels() * width_) * bytes_, slab_bytes = input_bytes_ / real(points());
-    return stream_cycles(target_, filter_bytes_ * (tiles_ - 1), panel_bytes + 2 * slab_bytes / tiles_) +
-           fetch_cycles(target_, input_bytes_ * (panels_ - blocks), slab_bytes + panel_bytes);
+    memory.stream(filter_bytes_ * (tiles_ - 1), panel_bytes + 2 * slab_bytes / tiles_);
+    memory.times(Price::winograd_reread).fetch(input_bytes_ * (panels_ - blocks_), slab_bytes + panel_bytes);
   }
 
-  double going_out(double all_bytes, double reading_products) const {
-    const Extents written =
-        with_channels(Output::is_buffered(conv_, dim::channel) ? out_type_.lanes : std::min(block_, filters_));
-    const double parts = real(filters_) / real(written[dim::channel]);
-    const double transforming = real(count_ * out_vectors_) * patches_.cycles(&Algorithm::output);
-    return overlapped(transforming + parts * Output::cycles(conv_, target_, out_type_, dim::channel, written),
-                      reading_products + parts * write_box_cycles(conv_, target_, written, all_bytes));
+  void count_outputs(const Tally& tally, double all_bytes) const {
+    Sink sink = sink_;
+    if (!sink.is_buffered) sink.largest_box[dim::channel] = std::min(block_, filters_);
+    const Tally part = tally.times(real(filters_) / real(sink.largest_box[dim::channel]));
+    patches_.count_transform(tally.times(real(count_ * out_vectors_)), &Algorithm::output);
+    sink.count(part, conv_.y, conv_.epilogue);
+    tally.meanwhile().times(Price::winograd_product_read).fetch(product_bytes_ * blocks_, block_bytes_);
+    count_writing(part.meanwhile().times(Price::winograd_write), sink.largest_box, all_bytes);
   }
 
   const int bytes_ = conv_.element_bytes();
@@ -88,6 +75,8 @@ class Model : Winograd {
   const double input_bytes_ = real(points() * count_) * real(conv_.channels()) * bytes_;
   const double product_bytes_ = real(points() * count_) * real(std::min(block_, filters_)) * bytes_;  // of one block
   const double filter_bytes_ = real(points() * conv_.channels()) * real(out_vectors_ * out_type_.lanes) * bytes_;
+  const double blocks_ = real(ceil_divide(filters_, block_));
+  const double own_bytes_ = input_bytes_ + product_bytes_, block_bytes_ = own_bytes_ + filter_bytes_ / blocks_;
 };
 
 }  // namespace
@@ -121,16 +110,41 @@ std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& tar
   return choices;
 }
 
-Estimate Winograd::estimate() const {
-  if (const char* reason = patches_.objection()) return decline(reason);
-  if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return decline("the tile does not fit the registers");
-  if (real(count_ * points()) * real(conv_.channels() + block_) > most_box_elements)
-    return decline("a box is too large");
+const char* Winograd::objection() const {
+  if (const char* reason = patches_.objection()) return reason;
+  if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return "the tile does not fit the registers";
+  if (real(count_ * points()) * real(conv_.channels() + block_) > most_box_elements) return "a box is too large";
   if (!conv_.is_accurate(conv_.channels(), patches_.amplification()))
-    return decline("its rounding errors come too near the bound");
-  if (const char* reason = InputTransform::objection(conv_, target_, with_channels(conv_.channels())))
-    return decline(reason);
-  return {Model(*this).cycles()};
+    return "its rounding errors come too near the bound";
+  return source_.objection();
+}
+
+void Winograd::count(const Tally& tally) const { Model(*this).count_all(tally); }
+
+Direct::Choice Winograd::fallback_choice() const {
+  constexpr int64_t most_columns = 14;
+  const int64_t vectors = choice_.vectors % 2 == 0 ? 2 : choice_.vectors;  // wide tiles read the least of the filter
+  const int64_t columns = std::min(box_[dim::width], conv_.y.extents[dim::width]), line = line_elements(conv_.scalar);
+  const int64_t chunk = std::max<int64_t>(most_terms_in_part(conv_.scalar) / conv_.taps() / line, 1) * line;
+  return {.tile = balanced_size(columns, std::min(max_tile_rows(target_, vectors), most_columns)),
+          .vectors = vectors,
+          .chunk = balanced_size(conv_.channels(), std::min(chunk, 16 * line), line),
+          .panels = 1,
+          .box = {box_[dim::depth], box_[dim::height], box_[dim::width]},
+          .staged = 1,
+          .fetch_w =
+              conv_.is_filter_constant && volume(conv_.w.extents) * conv_.element_bytes() > real(target_.l2_bytes) / 2};
+}
+
+std::vector<Outline> Winograd::parts() const {
+  const Direct::Choice choice = fallback_choice();
+  Settings settings{};
+  std::memcpy(settings.data(), &choice, sizeof choice);
+  Outline fallback =
+      Outline::of("for suspect patches, " + spell_schedule(direct.name, Direct::knobs, settings),
+                  cost_of(target_, [&](const Tally& tally) { Direct(conv_, target_, choice).count(tally); }), {});
+  fallback.repeats = 0;
+  return {fallback};
 }
 
 }  // namespace cj::conv

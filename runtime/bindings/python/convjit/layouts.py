@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .problem import joined
@@ -12,7 +11,7 @@ Shape = tuple[int, ...]
 CPU = -1
 FILTERS = ("w", "dw")
 TENSORS = ("x", "y", "dx", "dy", "residual", *FILTERS)
-_BLOCKS = {"nchw8c": 8, "nchw16c": 16}
+_BLOCKS = (8, 16)
 
 
 class Spec(NamedTuple):
@@ -69,19 +68,13 @@ def keys_for(name: str, spec: Spec, rank: int) -> dict[str, str | None]:
     if len(spec.shape) == rank:
         steps = (stride if extent > 1 else 0 for extent, stride in zip(spec.shape, spec.strides, strict=True))
         return {layout: None, strides: joined(steps)}
-    if len(spec.shape) == rank + 1 and name not in FILTERS and spec.shape[-1] in _BLOCKS.values():
+    if len(spec.shape) == rank + 1 and name not in FILTERS and spec.shape[-1] in _BLOCKS:
         return {layout: f"nchw{spec.shape[-1]}c", strides: None}
     return {}
 
 
-def arrangement(name: str, shape: Sequence[int], keys: Mapping[str, str]) -> tuple[Shape, Shape]:
-    """The shape and strides that a problem's keys give an argument. A block is a last dimension."""
-    shape = tuple(shape)
-    if strides := keys.get(f"{name}.strides"):
-        return shape, tuple(map(int, strides.split("x")))
-    if name not in (*TENSORS, "indices"):
-        return shape, dense_strides(shape)
-    layout = keys.get(f"{name}.layout") or ("oihw" if name in FILTERS else keys.get("layout", "nchw"))
-    if len(shape) > 1 and (block := _BLOCKS.get(layout)):
-        shape, layout = (shape[0], math.ceil(shape[1] / block), *shape[2:], block), "nchw"
-    return shape, dense_strides(shape, layout)
+def with_block(shape: Shape, strides: Shape, block: int) -> tuple[Shape, Shape]:
+    """An array has a block of channels as its last dimension."""
+    if block == 1:
+        return shape, strides
+    return (shape[0], math.ceil(shape[1] / block), *shape[2:], block), (*strides, 1)

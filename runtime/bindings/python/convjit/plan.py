@@ -22,7 +22,7 @@ class Argument(NamedTuple):
 
 
 def arguments_of(kernel: _core.Kernel) -> list[Argument]:
-    return [Argument(*argument) for argument in kernel.arguments]
+    return [Argument(*argument[:4]) for argument in kernel.arguments]
 
 
 def parsed(problem: str) -> _core.Kernel:
@@ -60,10 +60,9 @@ class Plan:
             warnings.warn(f"only the interpreter can run '{self.kernel.problem}', very slowly", RuntimeWarning, 2)
         self.device = self.kernel.device
         self.arguments = arguments_of(self.kernel)
-        keys = keys_of(arranged)
         self.specs = {
-            name: Spec(*layouts.arrangement(name, shape, keys), dtype, self.device)
-            for name, _, dtype, shape in self.arguments
+            name: Spec(*layouts.with_block(shape, strides, block), dtype, self.device)
+            for name, _, dtype, shape, strides, block in self.kernel.arguments
         }
         for name, spec in given.items():
             _check(name, spec, self.specs[name], problem.strip())

@@ -19,6 +19,10 @@ void launch(const Kernel& kernel, const nb::list& addresses, Stream stream) {
   execute<Phase>(kernel, pointers, stream);
 }
 
+nb::tuple as_tuple(std::span<const std::int64_t> numbers) {
+  return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
+}
+
 nb::list arguments_of(const Kernel& kernel) {
   constexpr std::array roles{"", "input", "constant", "output", "packed", "scratch"};
   constexpr std::array types{"", "uint8", "float32", "float64", "int64", "float16", "bfloat16", "int32", "uint64"};
@@ -26,9 +30,9 @@ nb::list arguments_of(const Kernel& kernel) {
   nb::list arguments;
   for (int i = 0; i < cj_argument_count(handle); ++i) {
     const char* const name = cj_argument_name(handle, i);
-    const std::span<const std::int64_t> shape = kernel.shape(name);
     arguments.append(nb::make_tuple(name, roles.at(cj_argument_role(handle, i)), types.at(cj_argument_type(handle, i)),
-                                    nb::tuple(nb::cast(std::vector(shape.begin(), shape.end())))));
+                                    as_tuple(kernel.shape(name)), as_tuple(kernel.strides(name)),
+                                    cj_argument_block(handle, i)));
   }
   return arguments;
 }

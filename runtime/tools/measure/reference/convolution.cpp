@@ -64,7 +64,7 @@ int64_t plane_of(const Layout& layout) { return layout.extents[2] * layout.exten
 
 Expected products(const conv::ConvolutionProblem& problem, const Arrays& tensors) {
   const conv::Convolution& conv = problem.conv;
-  const Result result = problem.result;
+  const Result result = problem.conv.result;
   Array x = tensors.find(problem.x_name)->second, w = tensors.find(problem.w_name)->second,
         y = tensors.find(problem.y_name)->second;
   Array& sums = result == Result::y ? y : result == Result::x ? x : w;
@@ -96,24 +96,24 @@ Expected products(const conv::ConvolutionProblem& problem, const Arrays& tensors
 
 Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors) {
   const conv::Convolution& conv = problem.conv;
-  const std::string name(problem.result == Result::y   ? problem.y_name
-                         : problem.result == Result::x ? problem.x_name
-                                                       : problem.w_name);
+  const std::string name(problem.conv.result == Result::y   ? problem.y_name
+                         : problem.conv.result == Result::x ? problem.x_name
+                                                            : problem.w_name);
   const Layout& biased = problem.y_name.ends_with('y') ? conv.y : conv.x;
   const auto channel_of = [&](int64_t i) { return i / plane_of(biased) % biased.extents[dim::channel]; };
   Outputs outputs{{name, products(problem, tensors)}};
-  if (problem.result == Result::w) {
-    if (!conv.has_bias) return outputs;
+  if (problem.conv.result == Result::w) {
+    if (!problem.has_bias) return outputs;
     const Array& dy = tensors.at("dy");
     Array sums(biased.extents[dim::channel]);
     for (int64_t i = 0; i < std::ssize(dy); ++i) sums[channel_of(i)] += dy[i];
     outputs["dbias"] = {sums, std::sqrt(mean_square(dy) * real(std::ssize(dy)) / real(std::ssize(sums)))};
     return outputs;
   }
-  const Array* bias = conv.has_bias ? &tensors.at("bias") : nullptr;
-  const Array* residual = conv.residual ? &tensors.at("residual") : nullptr;
+  const Array* bias = problem.has_bias ? &tensors.at("bias") : nullptr;
+  const Array* residual = problem.has_residual ? &tensors.at("residual") : nullptr;
   for (int64_t i = 0; double& sum : outputs[name].values) {
-    sum = activated(conv.activation, sum + (bias ? (*bias)[channel_of(i)] : 0) + (residual ? (*residual)[i] : 0));
+    sum = activated(problem.activation, sum + (bias ? (*bias)[channel_of(i)] : 0) + (residual ? (*residual)[i] : 0));
     ++i;
   }
   return outputs;

@@ -1,0 +1,23 @@
+// The solvers for dense convolutions. One that rewrites the problem calls `solve` for the rest, and so gets every
+// variant.
+#pragma once
+
+#include "templates/conv/context.h"
+
+namespace cj::conv {
+
+/// Asks all solvers. There is always a plan.
+Plans solve(const Convolution& conv, const Target& target, const Query& query);
+
+/// These return nothing if they decline.
+Plans split_phases(const Convolution& conv, const Target& target, const Query& query);
+Plans merge_phases(const Convolution& conv, const Target& target, const Query& query);
+
+/// w, and after it the sum of each channel of y, or else of x. The memory has the sums' address as its one operand.
+Plans with_bias_gradient(const Convolution& conv, bool of_y, const Target& target, const Query& query);
+
+/// For merged phases. `context` has a convolution of one group and stride 1, whose dense y holds plain sums and whose
+/// filters are contiguous. `is_real` is laid out like w with one channel, and is 0 for the filler.
+void redo_without_filler(const Context& context, const Tensor& is_real, int64_t tasks);
+
+}  // namespace cj::conv
