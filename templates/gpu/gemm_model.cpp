@@ -1,4 +1,6 @@
 // The schedules of a matrix product that are worth a look, and what each should cost.
+#include <algorithm>
+
 #include "templates/gpu/cost.h"
 #include "templates/gpu/gemm.h"
 
