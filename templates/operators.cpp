@@ -20,7 +20,7 @@ std::unique_ptr<const Problem> make(Words fields) {
   return std::make_unique<Kind>(fields, settings...);
 }
 
-constexpr std::array<Operator, 11> operators{{
+constexpr auto operators = std::to_array<Operator>({
     {"conv", make<conv::ConvolutionProblem, false>},
     {"conv_transpose", make<conv::ConvolutionProblem, true>},
     {"maxpool", make<pool::PoolingProblem, pool::Kind::max>},
@@ -32,7 +32,7 @@ constexpr std::array<Operator, 11> operators{{
     {"prelu", companions::prelu},
     {"l2norm", companions::l2norm},
     {"dropout", companions::dropout},
-}};
+});
 
 }  // namespace
 

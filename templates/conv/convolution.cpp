@@ -113,6 +113,13 @@ void slice_outputs(Convolution& conv, int d, int64_t step, int64_t count) {
   for (Layout& operand : conv.epilogue.operands) slice(operand, d, step, count);
 }
 
+void drop_products(Convolution& conv) {
+  conv.x = conv.y;
+  conv.x.extents[dim::channel] = conv.w.extents[dim::channel] = 0;
+  conv.window = pointwise_window(conv.y.extents);
+  for (int d = first_axis; d < rank; ++d) conv.w.extents[d] = 1;
+}
+
 Convolution transposed(const Convolution& conv) {
   Convolution other = conv;
   other.result = Result::y;

@@ -37,6 +37,11 @@ struct Convolution {
   /// Where w keeps a tap.
   ir::Index tap(int d, const ir::Index& i) const { return is_flipped ? ir::Index(window[d].kernel - 1) - i : i; }
 
+  /// A causal layer is often written with that padding at both ends, and its last outputs dropped.
+  bool may_be_causal(int d) const {
+    return window[d].is_causal || (!is_flipped && window[d].kernel > 1 && window[d].pad == window[d].reach(1) - 1);
+  }
+
   // Of one group.
   int64_t channels() const { return w.extents[dim::channel]; }
   int64_t filters() const { return w.extents[dim::batch] / groups; }
@@ -69,6 +74,8 @@ struct Convolution {
 void slice(Layout& layout, int d, int64_t step, int64_t count);
 /// The same for y and the operands of its epilogue.
 void slice_outputs(Convolution& conv, int d, int64_t step, int64_t count);
+/// Makes it a convolution with no channels, whose y gets only the epilogue.
+void drop_products(Convolution& conv);
 
 /// The gradient of x as a forward convolution: x and y are exchanged, and so are filters and channels. The window is
 /// still that of the original.

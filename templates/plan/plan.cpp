@@ -9,6 +9,13 @@ std::vector<Query> Query::for_parts(size_t count) const {
   return queries;
 }
 
+std::vector<Query> Query::for_group(size_t count) const {
+  Query inner = *this;
+  if (schedule && schedule->starts_with(group_begin) && schedule->ends_with(group_end) && *schedule != "begin/end")
+    inner.schedule = schedule->substr(group_begin.size(), schedule->size() - group_begin.size() - group_end.size());
+  return inner.for_parts(count);
+}
+
 bool Query::declines(const char* objection) const {
   if (objection && schedule) fail(Fault::invalid, "it does not suit this problem: {}", objection);
   return objection != nullptr;

@@ -18,6 +18,8 @@ struct Query {
 
   /// The same for each of the parts that a solver joins.
   std::vector<Query> for_parts(size_t count) const;
+  /// The same for a solver whose plans go through `as_group`.
+  std::vector<Query> for_group(size_t count) const;
   /// Whether a solver has an objection. That is an error if it was given the schedule.
   bool declines(const char* objection) const;
 };
@@ -71,6 +73,13 @@ Plans<Memory> wrap(const std::string& title, const Cost& own, Plans<Inner> part,
   return compose<Memory>(title, own, parts, [write = std::move(write)](const Memory& memory, const auto& writers) {
     write(memory, writers.front());
   });
+}
+
+/// Plans of several parts that may themselves be one part of another plan have their schedules enclosed.
+template <class Memory>
+Plans<Memory> as_group(Plans<Memory> plans) {
+  for (Plan<Memory>& plan : plans) plan.schedule = std::string(group_begin) + plan.schedule + std::string(group_end);
+  return plans;
 }
 
 /// Keeps the best of both.

@@ -41,8 +41,10 @@ Settings parse_settings(std::string_view schedule, std::span<const Knob> knobs) 
 
 std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t count) {
   std::vector<std::string_view> parts;
+  int open_groups = 0;
   for (const std::string_view word : split(schedule, '/')) {
-    const bool continues = !parts.empty() && parts.back().find(':') == std::string_view::npos;
+    const bool continues = open_groups > 0 || (!parts.empty() && parts.back().find(':') == std::string_view::npos);
+    open_groups += word == "begin" ? 1 : word == "end" ? -1 : 0;
     continues ? parts.back() = {parts.back().begin(), word.end()} : parts.emplace_back(word);
   }
   if (parts.size() == 1) parts.resize(count, schedule);

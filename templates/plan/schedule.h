@@ -43,7 +43,8 @@ struct Candidate {
   double cycles = 0;
 };
 
-/// A schedule of one part serves for all. A name without knobs belongs to the part after it.
+inline constexpr std::string_view group_begin = "begin/", group_end = "/end";
+/// A schedule of one part serves for all. A name without knobs belongs to the part after it, and a group is one part.
 std::vector<std::string_view> schedule_parts(std::string_view schedule, size_t count);
 
 /// What decides how many tasks are worth their start.

@@ -9,20 +9,26 @@ namespace {
 
 class Scatter {
  public:
-  static constexpr std::array knobs{Knob{"planes"}, Knob{"staged", 0, 1}};
+  static constexpr std::array knobs{Knob{"planes"}, Knob{"staged", 0, 1}, Knob{"across", 0, 1}};
   struct Choice {
     int64_t planes;  // that are cleared and filled together
     int64_t staged;
+    int64_t across;  // vectors of compact indices run along the rows, not the channels
   };
   static std::vector<Choice> propose(const Pooling& pool, const Target&) {
     std::vector<Choice> choices;
     for (const int64_t planes : growing_sizes(1, 4, std::min<int64_t>(pool.inputs[dim::channel], 256)))
       choices.insert(choices.end(), {{planes, 0}, {planes, 1}});
+    if (pool.indices == Indices::compact) choices.insert(choices.end(), {{1, 0, 1}, {1, 1, 1}, {4, 0, 1}});
     return choices;
   }
 
   Scatter(const Pooling& pool, const Target& target, const Choice& choice)
-      : pool_(pool), target_(target), is_staged_(choice.staged != 0), box_(pool.inputs) {
+      : pool_(pool),
+        target_(target),
+        is_staged_(choice.staged != 0),
+        is_across_(choice.across != 0),
+        box_(pool.inputs) {
     box_[dim::batch] = 1;
     box_[dim::channel] = std::min(choice.planes, box_[dim::channel]);
   }
@@ -30,8 +36,9 @@ class Scatter {
   const char* objection() const {
     if (!is_staged_ && (!pitch(pool_.large) || pool_.accumulate != 0 || pool_.working_scalar(target_) != pool_.scalar))
       return "these sums have to be staged";
-    if (is_compact() && std::max(pool_.taps(), real(plane())) > 0x1p20)
+    if (is_compact() && (pool_.taps() > 0x1p20 || real(plane()) > 0x1p24))
       return "the positions are too large to work out in f32";
+    if (is_across_ && (!is_compact() || interior().empty())) return "no row has a run of like windows";
     return nullptr;
   }
 
@@ -47,8 +54,13 @@ class Scatter {
     count_copy(writing, pool_.scalar, is_staged_ ? sums_layout() : dx, box_, dx);
     writing.meanwhile().times(Price::pool_write).fetch(box_bytes, volume(pool_.inputs) * bytes);
     const Tally output = tally.times(volume(pool_.outputs) / real(target_.threads));
+    const double columns = real(pool_.outputs[dim::width]),
+                 inner = is_across_ ? real(interior().max - interior().min + 1) : 0;
     output.add(is_compact() ? Price::compact_index : Price::flat_index);
-    output.add(is_compact() ? Price::compact_window : Price::flat_window, 1 / planes);
+    output.add(is_compact() ? Price::compact_window : Price::flat_window,
+               ((columns - inner) / planes + std::ceil(inner / longest_run)) / columns);
+    if (is_across_ && pool_.marks.value_or(Layout{}).step(dim::width) > max_picked_stride)
+      output.add(Price::gathered_load);
     output.times(Price::pool_scattered_write).fetch(cache_line_bytes, box_bytes);
     if (dx.step(dim::channel) != 1) output.add(Price::scatter_plane, planes);
     if (dx.step(dim::channel) != 1) output.fetch(cache_line_bytes, 3 * planes * cache_line_bytes);
@@ -56,36 +68,66 @@ class Scatter {
 
   void build(const Tensors& tensors) const {
     Builder& builder = tensors.builder;
-    const Tensor marks = tensors.marks.value_or(Tensor{});
     const Type type{pool_.working_scalar(target_), 1};
     grid_of(pool_.inputs, box_, target_.threads).drive(builder, "scatter", ir::Phase::run, [&] {
       const Tensor buffer = is_staged_ ? task_buffer(builder, "sums", type.scalar, sums_layout()) : Tensor{};
-      const Address decoded =
-          builder.task_scratch("positions", type.scalar, round_up(box_[dim::channel], ir::max_lanes));
+      const Address decoded = builder.task_scratch("positions", type.scalar,
+                                                   round_up(std::max(box_[dim::channel], longest_run), ir::max_lanes));
       return [&, buffer, decoded](const Grid::Spans& at) {
         const Box box(at);
         const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : tensors.large;
         clear(sums, box);
         const Box windows = Box(pool_.outputs).with(dim::batch, at[0]).with(dim::channel, at[1]);
-        for_each_patch(builder, windows, dim::channel, 1, 1, at[1].size, [&](const Box& window) {
-          if (is_compact()) decode(marks, window, decoded);
-          reduce(builder, type.scalar, at[1].size, 1, {}, [&](const Index& i) {
-            const Point output = moved(window.origin, dim::channel, i);
-            const Index position = builder.fetch(is_compact() ? decoded + i : marks.at(output), {});
-            builder.guard(position, {0, plane() - 1}, [&] {
-              const Address sum =
-                  sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
-              const Value dy = builder.load(type, tensors.small.at(output));
-              builder.store(dy + builder.load(type, sum), sum);
-            });
-          });
-        });
+        const ir::Range inner = is_across_ ? interior() : ir::Range{0, -1};
+        const int64_t columns = windows.extents[dim::width];
+        for (const Span& edge : {Span{0, inner.min}, Span{inner.max + 1, columns - inner.max - 1}}) {
+          if (edge.size == 0) continue;
+          for_each_patch(builder, windows.with(dim::width, edge), dim::channel, 1, 1, at[1].size,
+                         [&](const Box& window) { scatter(tensors, sums, decoded, window, dim::channel); });
+        }
+        const auto cut = [&](int d, const Span& whole, const SpanBody& proceed) {
+          tiles(builder, whole, d == dim::width ? longest_run : 1, proceed);
+        };
+        if (is_across_)
+          for_each_part({}, windows.with(dim::width, {inner.min, inner.max - inner.min + 1}), cut,
+                        [&](const Box& run) { scatter(tensors, sums, decoded, run, dim::width); });
         if (is_staged_) copy_box(target_, type.scalar, sums, box, tensors.large, pool_.accumulate);
       };
     });
   }
 
  private:
+  static constexpr int64_t longest_run = 256;
+
+  /// The windows of a row that are all alike, and meet no padding.
+  ir::Range interior() const {
+    const Bins& bins = pool_.bins[dim::width];
+    const Axis& axis = bins.axis;
+    if (bins.is_uneven) return {0, -1};
+    return {ceil_divide(axis.pad, axis.stride),
+            std::min(floor_divide(axis.input + axis.pad - axis.reach(1), axis.stride), axis.output - 1)};
+  }
+
+  /// For one window of some channels, or some windows of one row.
+  void scatter(const Tensors& tensors, const Tensor& sums, const Address& decoded, const Box& run, int along) const {
+    Builder& builder = tensors.builder;
+    const Tensor marks = tensors.marks.value_or(Tensor{});
+    const Type type{pool_.working_scalar(target_), 1};
+    if (is_compact()) decode(marks, run, along, decoded);
+    reduce(builder, type.scalar, run.extents[along], 1, {}, [&](const Index& i) {
+      const Point output = moved(run.origin, along, i);
+      const Index position = along == dim::channel ? builder.fetch(is_compact() ? decoded + i : marks.at(output), {})
+                                                   : builder.fetch(decoded + i, {-plane() - 1, plane()}) +
+                                                         pool_.bins[along].start(builder, output[along]);
+      builder.guard(position, {0, plane() - 1}, [&] {
+        const Address sum =
+            sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
+        const Value dy = builder.load(type, tensors.small.at(output));
+        builder.store(dy + builder.load(type, sum), sum);
+      });
+    });
+  }
+
   bool is_compact() const { return pool_.indices == Indices::compact; }
   int64_t plane() const { return box_[dim::depth] * box_[dim::height] * box_[dim::width]; }
 
@@ -113,10 +155,11 @@ class Scatter {
     clear_box(target_, pool_.working_scalar(target_), sums, box);
   }
 
-  /// Turns one window's compact indices into flat ones.
-  void decode(const Tensor& marks, const Box& window, const Address& positions) const {
+  /// Turns compact indices into flat ones. Along a row, each counts from its window's first column.
+  void decode(const Tensor& marks, const Box& window, int along, const Address& positions) const {
     Builder& builder = *marks.builder;
-    const Type type = vector_for(target_, pool_.working_scalar(target_), box_[dim::channel]);
+    const Type type =
+        vector_for(target_, pool_.working_scalar(target_), along == dim::channel ? box_[along] : window.extents[along]);
     struct Along {
       int d;
       Value first, end, start;  // the taps that lie inside, and where the first does
@@ -125,12 +168,13 @@ class Scatter {
     for (int d = first_axis; d < rank; ++d) {
       const Bins& bins = pool_.bins[d];
       if (d < dim::width && bins.axis == Axis{}) continue;
-      const auto [first, end] = bins.taps_inside(builder, window.origin[d]);
-      const Index start = bins.start(builder, window.origin[d]) + first * bins.axis.dilation;
+      const auto [first, end] =
+          d == along ? std::pair<Index, Index>(0, bins.axis.kernel) : bins.taps_inside(builder, window.origin[d]);
+      const Index start = d == along ? 0 : bins.start(builder, window.origin[d]) + first * bins.axis.dilation;
       axes.push_back({d, builder.number(type, first), builder.number(type, end), builder.number(type, start)});
     }
-    const auto decode_vector = [&](const Span& channels) {
-      Value rest = marks.load(type, {window.with(dim::channel, channels).origin, dim::channel, channels.size});
+    const auto decode_vector = [&](const Span& lanes) {
+      Value rest = marks.load(type, {window.with(along, lanes).origin, along, lanes.size});
       Value position;
       for (const auto& [d, first, end, start] : axes) {
         const Axis& axis = pool_.bins[d].axis;
@@ -143,10 +187,10 @@ class Scatter {
         position = select_less(tap, end, next, none);
         if (axis.pad > 0) position = select_less(tap, first, none, position);
       }
-      builder.store(position, positions + (channels.begin - window.origin[dim::channel]));
+      builder.store(position, positions + (lanes.begin - window.origin[along]));
     };
     // Whole blocks of channels need no division to find.
-    tiles(builder, window[dim::channel], std::max<int64_t>(marks.layout.block, type.lanes), [&](const Span& block) {
+    tiles(builder, window[along], std::max<int64_t>(marks.layout.block, type.lanes), [&](const Span& block) {
       for (int64_t first = 0; first < block.size; first += type.lanes)
         decode_vector({block.begin + first, std::min<int64_t>(type.lanes, block.size - first)});
     });
@@ -154,7 +198,7 @@ class Scatter {
 
   const Pooling& pool_;
   const Target& target_;
-  bool is_staged_;
+  bool is_staged_, is_across_;
   Extents box_;
 };
 

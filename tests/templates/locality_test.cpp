@@ -133,7 +133,10 @@ constexpr std::array layers{
     "conv input=2x16x130 filters=16 kernel=3 layout=nhwc",
     "conv input=1x16x22x20 filters=16 kernel=4 stride=2 pad=1 pass=backward_data",
     "conv input=1x3x30x27 filters=16 kernel=7 stride=2 pad=3 pass=backward_data layout=nhwc w.constant=1",
-    "conv_transpose input=2x9x9x8 filters=2 kernel=3x2 stride=2x3 pad=1x0"};
+    "conv_transpose input=2x9x9x8 filters=2 kernel=3x2 stride=2x3 pad=1x0",
+    "conv input=1x9x19x23 filters=8 kernel=3 dilation=2x3 pad=2x3",
+    "conv input=1x8x5x9x14 filters=9 kernel=3 pad=1 layout=nhwc w.constant=1",
+    "conv input=1x9x150 filters=8 kernel=11 dilation=2 pad=10 pass=backward_data"};
 
 class Locality : public ::testing::TestWithParam<std::string> {
  protected:
@@ -182,7 +185,7 @@ TEST_P(Locality, AnOutputIsBoundByItsOwnWindow) {
     }
     for (const std::string& schedule : layer.schedules()) variants.emplace(variant_name(schedule));
   });
-  EXPECT_THAT(variants, IsSupersetOf({"winograd", "merged/winograd", "merged/direct"}));
+  EXPECT_THAT(variants, IsSupersetOf({"winograd", "merged/winograd", "merged/direct", "col2im/direct"}));
 }
 
 TEST_P(Locality, CountsAreWhole) {
@@ -276,7 +279,9 @@ TEST(Causal, NoBitDependsOnALaterInput) {
   for (const char* keys :
        {"input=1x16x40 kernel=3 pad=causal", "input=1x16x40 kernel=2 pad=same_lower layout=nhwc",
         "input=1x16x20x24 kernel=3 pad=2:0x1 layout=nhwc", "input=1x16x20x24 kernel=3 pad=2:0x1 layout=chwn",
-        "input=1x16x40 kernel=3 stride=2 pad=causal round=ceil", "input=1x64x400 kernel=3 pad=2:0 x.format=csr"}) {
+        "input=1x16x40 kernel=3 stride=2 pad=causal round=ceil", "input=1x16x8x6x9 kernel=3 pad=2:0x1x1",
+        "input=1x16x200 kernel=3 dilation=8 pad=causal", "input=1x16x30x12 kernel=10x3 pad=9:0x1",
+        "input=1x64x400 kernel=3 pad=2:0 x.format=csr"}) {
     Layer layer(fmt::format("conv filters=16 {}", keys), "threads=1");
     Data data = layer.normal_data();
     const int64_t now = data.plane / 2;

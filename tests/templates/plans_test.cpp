@@ -65,6 +65,13 @@ TEST(Plans, ASolverSaysWhyItDeclinesASchedule) {
   EXPECT_THAT(error_of([&] { problem->build("merged/plain:terms=8,tasks=1", avx2_target()); }),
               HasSubstr("it needs a stride"));
   EXPECT_THAT(schedule_parts("a:n=1/merged/b:n=2/c:n=3", 3), ::testing::ElementsAre("a:n=1", "merged/b:n=2", "c:n=3"));
+  EXPECT_THAT(error_of([&] { problem->build("mergd/plain:terms=8,tasks=1", avx2_target()); }),
+              HasSubstr("no solver 'mergd'"));
+}
+
+TEST(Plans, AGroupOfPartsIsOnePartOfAnother) {
+  EXPECT_THAT(schedule_parts("a:n=1/s/begin/b:n=2/t/begin/c:n=3/end/end/d:n=4", 3),
+              ::testing::ElementsAre("a:n=1", "s/begin/b:n=2/t/begin/c:n=3/end/end", "d:n=4"));
 }
 
 }  // namespace

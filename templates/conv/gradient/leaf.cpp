@@ -43,11 +43,11 @@ std::pair<Tally, Tally> Leaf::count_blocks(const Tally& tally, double sums_bytes
                                                   real(shape_.filters) / real(shape_.channels)));
   const Tally visit = block.times(of(boxes_, real(conv_.pixels()) / volume(box_extents(conv_, 1, shape_.box))));
   visit.step("driver").add(Price::gradient_block);
-  if (boxes_.tasks() > 1) {
-    tally.step("add parts").add(Price::fork);
-    block.step("add parts").fetch(2 * real(boxes_.tasks()) * sums_bytes, 2 * real(target_.l2_bytes));
-  }
-  return {visit, block.step("sink")};
+  if (boxes_.tasks() == 1) return {visit, block.step("sink")};
+  const double blocks = real(blocks_.boxes()), threads = real(target_.threads);
+  tally.step("add parts").add(Price::fork, adds_in_slices() ? 2 : 1);
+  tally.step("add parts").fetch(2 * real(boxes_.tasks()) * sums_bytes * blocks / threads, 2 * real(target_.l2_bytes));
+  return {visit, tally.times(std::ceil(blocks / threads)).step("sink")};
 }
 
 std::function<void(const Leaf::Visit&)> ProductLeaf::open(const Context& context, const Source::Read& x,
@@ -103,17 +103,32 @@ void Leaf::build(const Context& context) const {
   if (parts == 1) return;
 
   const Type type = vector_for(target_, conv_.scalar, cache_line_bytes);
-  grid(1, target_.threads).drive(builder, "add_parts", ir::Phase::run, [&] {
-    return [&, finish = open_finish(context)](const Grid::Spans& at) {
-      const Address sums = parts_of(at);
-      builder.loop(size / type.lanes, [&](const Index& i) {
-        const Value sum = builder.load(type, sums + i * type.lanes);
-        builder.loop(1, parts, [&](const Index& part) {
-          builder.assign(sum, sum + builder.load(type, sums + part * size + i * type.lanes));
-        });
-        builder.store(sum, sums + i * type.lanes);
+  const auto add_parts = [&](const Address& sums, int64_t elements) {
+    constexpr int64_t most_vectors = 8;  // so that their chains of additions overlap
+    tiles(builder, {0, elements / type.lanes}, most_vectors, [&](const Span& vectors) {
+      const auto at = [&](const Index& part, int64_t i) {
+        return sums + part * size + (vectors.begin + i) * type.lanes;
+      };
+      std::vector<Value> totals(vectors.size);
+      for (int64_t i = 0; i < vectors.size; ++i) totals[i] = builder.load(type, at(0, i));
+      builder.loop(1, parts, [&](const Index& part) {
+        for (int64_t i = 0; i < vectors.size; ++i)
+          builder.assign(totals[i], totals[i] + builder.load(type, at(part, i)));
       });
-      finish(block_at(at, sums));
+      for (int64_t i = 0; i < vectors.size; ++i) builder.store(totals[i], at(0, i));
+    });
+  };
+  if (adds_in_slices()) {
+    const int64_t slice = round_up(ceil_divide(size, target_.threads / blocks_.boxes()), line_elements(conv_.scalar));
+    Grid({{blocks_.boxes(), 1}, {size, slice}}, target_.threads)
+        .drive(builder, "add_parts", ir::Phase::run, [&](const Grid::Spans& at) {
+          add_parts(shared + at[0].begin * (parts * size) + at[1].begin, at[1].size);
+        });
+  }
+  grid(1, target_.threads).drive(builder, "finish", ir::Phase::run, [&] {
+    return [&, finish = open_finish(context)](const Grid::Spans& at) {
+      if (!adds_in_slices()) add_parts(parts_of(at), size);
+      finish(block_at(at, parts_of(at)));
     };
   });
 }

@@ -61,6 +61,8 @@ class Leaf {
   Source x_, y_;
 
  private:
+  /// Whether the blocks are so few that the adding of their parts is worth a stage of its own, which cuts them finer.
+  bool adds_in_slices() const { return 4 * blocks_.boxes() <= target_.threads; }
   Block block_at(const Grid::Spans& at, const Address& sums) const;
 
   const char* name_;

@@ -38,14 +38,6 @@ struct Phase {
   }
 };
 
-/// Makes it a convolution with no channels, which leaves the rest of its axes whole.
-void drop_products(Convolution& conv) {
-  conv.x = conv.y;
-  conv.x.extents[dim::channel] = conv.w.extents[dim::channel] = 0;
-  conv.window = pointwise_window(conv.y.extents);
-  for (int d = first_axis; d < rank; ++d) conv.w.extents[d] = 1;
-}
-
 Phase narrowed(Phase phase, int d, int64_t remainder, bool owns_gaps) {
   Convolution& conv = phase.conv;
   const Axis axis = conv.window[d];

@@ -31,7 +31,9 @@ struct Solver {
   Result result;            // of the problems that it is asked about
   Plans (*solve)(const Convolution&, const Target&, const Query&);
 };
-constexpr std::array solvers{Solver{"merged/", Result::x, merge_phases}};
+constexpr std::array solvers{Solver{"merged/", Result::x, merge_phases}, Solver{"col2im/", Result::x, col2im},
+                             Solver{"regions/", Result::y, split_regions},
+                             Solver{"regions/", Result::w, split_regions}};
 
 }  // namespace
 
@@ -45,7 +47,12 @@ Plans solve(const Convolution& conv, const Target& target, const Query& query) {
     for (Plan& plan : own) plan.schedule.insert(0, prefix);
     merge(best, std::move(own), query);
   }
-  return best.empty() ? solve_unnamed(conv, target, query) : best;
+  if (!best.empty()) return best;
+  // Other names may be those of the phases' solvers.
+  const std::string_view name = variant_name(query.schedule.value_or(""));
+  if (const size_t slash = name.find('/'); slash != std::string_view::npos && conv.result != Result::x)
+    fail(Fault::invalid, "no solver '{}' takes this problem", printable(name.substr(0, slash)));
+  return solve_unnamed(conv, target, query);
 }
 
 }  // namespace cj::conv

@@ -1,7 +1,7 @@
 // Finds the patches for which Winograd's method could break the bound on a single output. Its rounding errors follow
 // the norm of the whole patch, with each pixel weighted by how the transforms amplify it. So a patch is suspect if that
 // is many times the norm of one of its windows, or lies outside the safe range. A patch of zeros is exact. The verdict
-// on a patch depends on its own inputs alone.
+// on a patch depends on its own inputs alone, which are those of all its pieces.
 #pragma once
 
 #include "templates/conv/winograd/spectrum.h"
@@ -10,8 +10,11 @@ namespace cj::conv {
 
 class PatchGuard {
  public:
-  /// `box` has all channels, and is in whole patches.
+  /// `box` has all channels.
   static void count(const Tally& tally, const Source& source, const Patches& patches, const Extents& box);
+
+  /// Whether it would pass most patches of data without outliers.
+  static bool is_tolerant(const Patches& patches);
 
   PatchGuard(const Context& context, const Patches& patches, const Extents& largest_box);
 
@@ -30,7 +33,7 @@ class PatchGuard {
   void sum_windows(const Box& box, const Index& plane, const Index& patch_row) const;
   /// With the patch's weighted squares.
   std::pair<Value, Value> verdict(const Box& box, const Index& patch_column) const;
-  Value is_nonzero(const Spectrum& spectrum, const Index& patch) const;
+  Value is_nonzero(const Spectrum& spectrum, const Box& box, const Index& patch) const;
   Address squares_at(const Index& plane, const Index& row, const Index& column) const;
 
   const Context& context_;

@@ -1,50 +1,10 @@
-// What Winograd's method shares between y and w: patches of outputs, and the transform of what they read.
+// What Winograd's method shares between y and w: the transform of what patches read.
 #pragma once
 
 #include "templates/blocks/source.h"
-#include "templates/conv/context.h"
-#include "templates/conv/winograd/toom_cook.h"
+#include "templates/conv/winograd/patches.h"
 
 namespace cj::conv {
-
-struct Patches {
-  static const char* objection(const Convolution& conv);
-  /// Those that are worth a look.
-  static std::vector<Patches> sizes(const Convolution& conv);
-
-  const Convolution* conv;
-  int64_t down, across;  // outputs of one transform
-
-  /// Ask this before the algorithms.
-  const char* objection() const;
-  const Algorithm& vertical() const {
-    return toom_cook(down, conv->window[dim::height].kernel, conv->window[dim::height].stride);
-  }
-  const Algorithm& horizontal() const {
-    return toom_cook(across, conv->window[dim::width].kernel, conv->window[dim::width].stride);
-  }
-  int64_t points() const { return vertical().points() * horizontal().points(); }
-  double amplification() const { return vertical().amplification * horizontal().amplification; }
-  /// Of both passes, for one vector.
-  void count_transform(const Tally& tally, LinearMap Algorithm::* map) const;
-
-  Extents whole(Extents box) const;
-  int64_t count(const Extents& box) const {
-    return box[dim::depth] * ceil_divide(box[dim::height], down) * ceil_divide(box[dim::width], across);
-  }
-  /// Of the patch that has this output, among those of the box.
-  Index number_of(Builder& builder, const Box& box, const Point& output) const;
-  /// Calls `body` for each vector of channels in each patch, with the patch's number in the box.
-  void for_each(Builder& builder, const Box& box, Type type,
-                const std::function<void(const Lanes&, const Index&)>& body) const;
-  /// A vector of filters for some channels, as the transforms of the filter read and write it.
-  Layout taps_layout(Type type, int64_t channels) const {
-    return dense_layout({type.lanes, channels, 1, conv->w.extents[dim::height], conv->w.extents[dim::width]},
-                        {1, 2, 3, 4, 0});
-  }
-  /// Room for what lies between the two passes of any transform.
-  Address half_way(Builder& builder, const Target& target) const;
-};
 
 /// A matrix for each point, in the task's scratch. Rows and matrices are spread over the cache's sets.
 class Spectrum {
@@ -60,7 +20,7 @@ class Spectrum {
   Address memory_;
 };
 
-/// Transforms the patches of a source that a box of outputs reads, into a row for each patch.
+/// Transforms the patches of a source that a box of outputs reads, into a row for each patch of inputs.
 class InputTransform {
  public:
   /// It stages one vector of channels at a time, unless the channels are contiguous. Boxes are in whole patches.
@@ -73,7 +33,7 @@ class InputTransform {
   InputTransform(const Context& context, const Source& source, Source::Read read, const Patches& patches,
                  LinearMap Algorithm::* map, const Extents& largest_box);
   /// `then` gets each part of the channels after its transform, while it is still near: a staged copy, or x itself.
-  void operator()(Box box, const std::function<void(const Tensor&, const Box&)>& then = {}) const;
+  void operator()(const Box& box, const std::function<void(const Tensor&, const Box&)>& then = {}) const;
 
   const Source& source;
   const Spectrum spectrum;

@@ -19,10 +19,10 @@ class Winograd::Open : Winograd {
       : Winograd(leaf),
         task_(task),
         builder_(task.context.builder),
-        inputs_(task.context, leaf.source_, task.read, patches_, &Algorithm::input, with_channels(conv_.channels())),
+        inputs_(task.context, leaf.source_, task.read, patches_, &Algorithm::input, clipped(conv_.channels())),
         products_(builder_, "products", patches_, count_, block_),
         half_way_(patches_.half_way(builder_, target_)),
-        guard_(task.context, patches_, with_channels(conv_.channels())),
+        guard_(task.context, patches_, clipped(conv_.channels())),
         fallback_(conv_, target_, fallback_choice()),
         read_for_fallback_(fallback_.source().open(target_, task.context.x)),
         plain_sums_(
@@ -60,45 +60,58 @@ class Winograd::Open : Winograd {
       keep_sums(sums, tile, chunk);
     };
     const auto if_suspect = [&](const Box& tile, const Builder::Body& compute) {
-      const Point last = moved(tile.origin, dim::width, tile.extents[dim::width] - 1);
-      const Index first_patch = patches_.number_of(builder_, box, tile.origin);
-      builder_.guard(guard_.suspects(first_patch, patches_.number_of(builder_, box, last)), {.min = 1}, compute);
+      const auto [first, last] = patches_.meeting(builder_, box, tile);
+      builder_.guard(guard_.suspects(first, last), {.min = 1}, compute);
     };
     fallback_.compute({task_.context, packed, [&](const Box&) { return x; }, {keep, [](const Box&) {}}}, group, box,
                       if_suspect);
   }
 
-  /// The filter lies by group, block, point, panel, channel and filter.
+  /// The filter lies by group, block, point, panel, piece, channel and filter.
   void multiply(const Index& block, const Box& box) const {
-    const int64_t channels = conv_.channels();
-    const int64_t patches = patches_.count(box.extents);
     builder_.loop(points(), [&](const Index& point) {
       tiles(builder_, {0, box.extents[dim::channel]}, width_, [&](const Span& filters) {
         const int64_t vectors = ceil_divide(filters.size, out_type_.lanes);
-        const Address panel = task_.packed[0] + block * block_elements() + (point * block_ + filters.begin) * channels;
-        even_tiles(builder_, {0, patches}, choice_.tile, [&](const Span& tile) {
-          const RegisterTile sums(builder_, out_type_, tile.size, vectors);
-          // Each tile fetches its share of the next panel.
-          const Lookahead next{panel + channels * width_ + tile.begin * (channels * width_ / patches),
-                               ceil_divide(width_ * tile.size, patches)};
-          sums.reduce(channels, choice_.fetch_w ? std::vector{next} : std::vector<Lookahead>{},
-                      [&](const Index& channel) {
-                        const std::vector<Value> weights = sums.load_vectors(panel + channel * width_);
-                        for (int64_t i = 0; i < tile.size; ++i)
-                          sums.add_products(i, inputs_.spectrum.at(point, tile.begin + i, channel), weights);
-                      });
-          for (int64_t i = 0; i < tile.size * vectors; ++i) {
-            builder_.store(
-                sums.sum(i / vectors, i % vectors),
-                products_.at(point, tile.begin + i / vectors, filters.begin + i % vectors * out_type_.lanes));
-          }
+        const Address panel = task_.packed[0] + block * block_elements() + (point * block_ + filters.begin) * terms();
+        tiles(builder_, {0, patches_.count(box.extents)}, patches_.run(box.extents), [&](const Span& run) {
+          even_tiles(builder_, run, choice_.tile, [&](const Span& tile) {
+            const RegisterTile sums(builder_, out_type_, tile.size, vectors);
+            builder_.loop(patches_.pieces(), [&](const Index& piece) {
+              patches_.if_read(builder_, box, run.begin, piece, [&](const Index& first) {
+                const auto add = [&] {
+                  add_piece(sums, panel + piece * conv_.channels() * width_, point, box, tile,
+                            first + tile.begin - run.begin);
+                };
+                patches_.pieces() > 1 ? add_as_one_part(sums.all(), add) : add();
+              });
+            });
+            for (int64_t i = 0; i < tile.size * vectors; ++i) {
+              builder_.store(
+                  sums.sum(i / vectors, i % vectors),
+                  products_.at(point, tile.begin + i / vectors, filters.begin + i % vectors * out_type_.lanes));
+            }
+          });
         });
       });
     });
   }
 
+  void add_piece(const RegisterTile& sums, const Address& piece, const Index& point, const Box& box, const Span& tile,
+                 const Index& first_input) const {
+    const int64_t channels = conv_.channels(), patches = patches_.count(box.extents);
+    // Each tile fetches its share of the next panel.
+    const Lookahead next{piece + terms() * width_ + tile.begin * (channels * width_ / patches),
+                         ceil_divide(width_ * tile.size, patches)};
+    sums.reduce(channels, choice_.fetch_w ? std::vector{next} : std::vector<Lookahead>{}, [&](const Index& channel) {
+      const std::vector<Value> weights = sums.load_vectors(piece + channel * width_);
+      for (int64_t i = 0; i < tile.size; ++i)
+        sums.add_products(i, inputs_.spectrum.at(point, first_input + i, channel), weights);
+    });
+  }
+
   /// Each patch is transformed back from its products, or taken from the plain sums if it is suspect.
   void write_outputs(const Box& box) const {
+    const PatchAxis &down = patches_[dim::height], &across = patches_[dim::width];
     const int64_t together = sink_.is_buffered ? out_type_.lanes : block_;
     tiles(builder_, box[dim::channel], together, [&](const Span& filters) {
       const Box part = box.with(dim::channel, filters);
@@ -106,7 +119,9 @@ class Winograd::Open : Winograd {
                                 half_way_);
       patches_.for_each(builder_, part, out_type_, [&](const Lanes& patch, const Index& number) {
         const auto put = [&](const Index& row, const Index& column, const std::function<Value(const Point&)>& sum) {
-          const Lanes lanes{moved(moved(patch.first, dim::height, row), dim::width, column), dim::channel, patch.count};
+          const Lanes lanes{
+              moved(moved(patch.first, dim::height, row * down.spacing()), dim::width, column * across.spacing()),
+              dim::channel, patch.count};
           builder_.guard(lanes.first[dim::height], {.max = conv_.y.extents[dim::height] - 1}, [&] {
             builder_.guard(lanes.first[dim::width], {.max = conv_.y.extents[dim::width] - 1},
                            [&] { task_.sink.put(part, {{sum(lanes.first), lanes}}, 0); });
@@ -126,8 +141,8 @@ class Winograd::Open : Winograd {
             const Value sum = builder_.load(out_type_, plain_sums_.placed_at(box.origin).at(at));
             return is_redone() ? sum + builder_.broadcast(out_type_, guard_.poison()) : sum;
           };
-          builder_.loop(patches_.down, [&](const Index& row) {
-            builder_.loop(patches_.across, [&](const Index& column) { put(row, column, load); });
+          builder_.loop(down.outputs, [&](const Index& row) {
+            builder_.loop(across.outputs, [&](const Index& column) { put(row, column, load); });
           });
         };
         builder_.guard(guard_.suspects(number, number), {.max = 0}, transform_back, take_plain_sums);
@@ -150,14 +165,14 @@ class Winograd::Open : Winograd {
 Winograd::Winograd(const Convolution& conv, const Target& target, const Choice& choice)
     : Leaf("winograd", conv, target),
       choice_(choice),
-      patches_{&conv, choice.down, choice.across},
+      patches_(conv, choice.down, choice.across),
       out_type_(vector_for(target, conv.scalar, conv.filters())),
       width_(choice.vectors * out_type_.lanes),
       block_(width_ * std::min(choice.panels, ceil_divide(conv.filters(), width_))),
       box_(patches_.whole(box_extents(conv, 1, choice.box))),
-      count_(patches_.count(box_)) {
+      count_(patches_.count(clipped(1))) {
   grid_ = grid_for(filters_per_task());
-  source_ = InputTransform::source_for(target, conv.scalar, conv.x, conv.window, with_channels(conv.channels()));
+  source_ = InputTransform::source_for(target, conv.scalar, conv.x, patches_.window(), with_channels(conv.channels()));
   sink_ = sink_for(out_type_, dim::channel, with_channels(out_type_.lanes));
 }
 
@@ -177,33 +192,42 @@ Leaf::Compute Winograd::open(const Task& task) const {
 
 void Winograd::transform_filter(const Context& context, const Address& filter) const {
   Builder& builder = context.builder;
-  const Layout layout = piece_layout();
+  const Layout layout = part_layout();
   const Grid grid({{conv_.groups, 1}, {conv_.filters(), width_}, {conv_.channels(), layout.extents[dim::channel]}},
                   target_.threads);
   builder.stage("transform_filter", context.filter_phase(), grid.tasks(), [&](const Index& task) {
-    const Tensor piece = task_buffer(builder, "piece", conv_.scalar, layout);
+    const Tensor part = task_buffer(builder, "part", conv_.scalar, layout);
+    // The zeros that fill the last piece come first if the filter is flipped.
+    Tensor taps = part;
+    for (int d = first_axis; conv_.is_flipped && d < rank; ++d)
+      taps.base.offset.add(layout.extents[d] - conv_.w.extents[d], layout.strides[d]);
     const Address half_way = patches_.half_way(builder, target_);
     const auto transform_box = [&](const Grid::Spans& at) {
       const Span &group = at[0], &panel = at[1], &channels = at[2];
       const Address start = filter + (group.begin * blocks() + builder.divide(panel.begin, block_)) * block_elements() +
-                            builder.modulo(panel.begin, block_) * conv_.channels();
+                            builder.modulo(panel.begin, block_) * terms();
       tiles(builder, {0, panel.size}, out_type_.lanes, [&](const Span& vector) {
-        const Box box = Box(layout.extents)
+        const Box box = Box(conv_.w.extents)
                             .with(dim::batch, {group.begin * conv_.filters() + panel.begin + vector.begin, vector.size})
                             .with(dim::channel, channels);
-        if (vector.size < out_type_.lanes) clear_box(target_, conv_.scalar, piece, Box(layout.extents));
-        copy_box(target_, conv_.scalar, context.filters_of(group.begin), box, piece.placed_at(box.origin));
+        if (vector.size < out_type_.lanes || patches_.window() != conv_.window)
+          clear_box(target_, conv_.scalar, part, Box(layout.extents));
+        copy_box(target_, conv_.scalar, context.filters_of(group.begin), box, taps.placed_at(box.origin));
         const Transform transform(builder, target_, out_type_, patches_.vertical().filter, patches_.horizontal().filter,
                                   half_way);
-        builder.loop(channels.size, [&](const Index& channel) {
-          const auto source = [&](int row, const Index& column) {
-            const Point tap{0, channel, 0, conv_.tap(dim::height, row), conv_.tap(dim::width, column)};
-            return builder.load(out_type_, piece.at(tap)) * SafeRange(conv_.scalar).filter_scale;
-          };
-          transform(source, [&](const Index& row, int column, Value value) {
-            const Index point = row * patches_.horizontal().points() + column;
-            builder.store(value, start + point * (block_ * conv_.channels()) + (channels.begin + channel) * width_ +
-                                     vector.begin);
+        builder.loop(patches_.pieces(), [&](const Index& piece) {
+          const Point first = patches_.first_tap(builder, piece);
+          builder.loop(channels.size, [&](const Index& channel) {
+            const auto source = [&](int row, const Index& column) {
+              Point tap = moved(moved(moved(first, dim::channel, channel), dim::height, row), dim::width, column);
+              for (int d = first_axis; d < rank; ++d) tap[d] = conv_.tap(d, tap[d]);
+              return builder.load(out_type_, taps.at(tap)) * SafeRange(conv_.scalar).filter_scale;
+            };
+            transform(source, [&](const Index& row, int column, Value value) {
+              const Index point = row * patches_.horizontal().points() + column;
+              const Index term = piece * conv_.channels() + channels.begin + channel;
+              builder.store(value, start + point * (block_ * terms()) + term * width_ + vector.begin);
+            });
           });
         });
       });

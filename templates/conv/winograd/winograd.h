@@ -37,14 +37,21 @@ class Winograd : public Leaf {
 
   Choice with_usual_prefetches() const;
 
+  /// Of a sum at one point.
+  int64_t terms() const { return patches_.pieces() * conv_.channels(); }
+
   /// The part of the filter that is transposed at once, on its way to being transformed.
-  Layout piece_layout() const { return patches_.taps_layout(out_type_, std::min<int64_t>(conv_.channels(), 32)); }
+  Layout part_layout() const {
+    return patches_.taps_layout(out_type_, std::min(conv_.channels(), std::clamp<int64_t>(2048 / conv_.taps(), 1, 32)));
+  }
 
   Extents with_channels(int64_t channels) const {
     Extents box = box_;
     box[dim::channel] = channels;
     return box;
   }
+  /// The same without the outputs that lie past the end of y.
+  Extents clipped(int64_t channels) const { return box_extents(conv_, channels, {box_[2], box_[3], box_[4]}); }
 
   Grid grid_for(int64_t filters) const {
     return block_grid(conv_, target_, 1, filters, {box_[dim::depth], box_[dim::height], box_[dim::width]},
@@ -58,7 +65,7 @@ class Winograd : public Leaf {
 
   /// Its filter's layout does not depend on the box, so that kernels for other shapes can share it.
   Direct::Choice fallback_choice() const;
-  int64_t block_elements() const { return checked_multiply(points() * block_, conv_.channels()); }
+  int64_t block_elements() const { return checked_multiply(points() * block_, terms()); }
   void transform_filter(const Context& context, const Address& filter) const;
   class Open;
 

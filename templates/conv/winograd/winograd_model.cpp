@@ -12,11 +12,12 @@ class Model : Winograd {
 
   void count_all(const Tally& tally) const {
     if (!conv_.is_filter_constant) count_filter(tally.step("pack").times(1 / real(target_.threads)));
-    const double boxes = volume(patches_.whole(conv_.y.extents)) / volume(box_) / real(filters_);
+    const Extents& y = conv_.y.extents;
+    const double boxes = real(y[dim::batch] * y[dim::channel]) * real(patches_.count(y)) / real(count_ * filters_);
     const Tally box = tally.times(boxes * grid_.largest_share());
-    const Extents inputs = with_channels(conv_.channels());
+    const Extents inputs = clipped(conv_.channels());
     const double passing_bytes =
-        filter_bytes_ + (volume(conv_.reach(inputs)) + volume(with_channels(filters_))) * bytes_;
+        filter_bytes_ + (volume(patches_.reach(inputs)) + volume(with_channels(filters_))) * bytes_;
     const double all_bytes = footprint() + filter_bytes_ * real(conv_.groups);
     InputTransform::count(box, source_, patches_, &Algorithm::input, inputs, all_bytes,
                           own_bytes_ + tally[Price::passing_share] * passing_bytes);
@@ -35,23 +36,25 @@ class Model : Winograd {
  private:
   void count_filter(const Tally& tally) const {
     const double vectors = real(conv_.groups * conv_.channels() * ceil_divide(conv_.filters(), out_type_.lanes));
-    const Layout piece = piece_layout();
-    count_copy(tally.times(vectors / real(piece.extents[dim::channel])), conv_.scalar, conv_.w, piece.extents, piece);
-    patches_.count_transform(tally.times(vectors), &Algorithm::filter);
-    const double bytes = vectors * real(points() * out_type_.lanes) * bytes_;
+    const Layout part = part_layout();
+    count_copy(tally.times(vectors / real(part.extents[dim::channel])), conv_.scalar, conv_.w, part.extents, part);
+    patches_.count_transform(tally.times(vectors * pieces_), &Algorithm::filter);
+    const double bytes = vectors * pieces_ * real(points() * out_type_.lanes) * bytes_;
     tally.times(Price::winograd_filter_write).fetch(bytes, bytes + conv_.bytes());
   }
 
   void count_tiles(const Tally& tally) const {
-    const Tally point = tally.times(real(points())), memory = tally.meanwhile();
-    point.times(real(conv_.channels())).contraction(count_, choice_.tile, out_vectors_, choice_.vectors);
+    const Tally point = tally.times(real(points()) * pieces_ * conv_.window[dim::depth].density()),
+                memory = tally.meanwhile();
+    point.times(real(conv_.channels() * (count_ / run_)))
+        .contraction(run_, choice_.tile, out_vectors_, choice_.vectors);
     point.add(Price::tile, tiles_ * panels_);
     point.add(Price::winograd_sum, real(count_ * out_vectors_));
     if (choice_.fetch_w) tally.add(Price::winograd_prefetch, filter_bytes_ / cache_line_bytes);
     memory.times(Price::winograd_product_write).fetch(product_bytes_ * blocks_, block_bytes_);
     memory.stream(input_bytes_ * blocks_, block_bytes_);
     // At one point, each tile reads a panel again, and each panel the inputs.
-    const double panel_bytes = real(conv_.channels() * width_) * bytes_, slab_bytes = input_bytes_ / real(points());
+    const double panel_bytes = real(terms() * width_) * bytes_, slab_bytes = input_bytes_ / real(points());
     memory.stream(filter_bytes_ * (tiles_ - 1), panel_bytes + 2 * slab_bytes / tiles_);
     memory.times(Price::winograd_reread).fetch(input_bytes_ * (panels_ - blocks_), slab_bytes + panel_bytes);
   }
@@ -71,10 +74,11 @@ class Model : Winograd {
   const int64_t filters_ = std::min(filters_per_task(), conv_.filters());
   const int64_t out_vectors_ = ceil_divide(filters_, out_type_.lanes);
   const double panels_ = real(ceil_divide(filters_, width_));
-  const double tiles_ = real(ceil_divide(count_, choice_.tile));
-  const double input_bytes_ = real(points() * count_) * real(conv_.channels()) * bytes_;
+  const int64_t run_ = patches_.run(clipped(1));
+  const double pieces_ = real(patches_.pieces()), tiles_ = real(count_ / run_ * ceil_divide(run_, choice_.tile));
+  const double input_bytes_ = real(points() * patches_.inputs(clipped(1))) * real(conv_.channels()) * bytes_;
   const double product_bytes_ = real(points() * count_) * real(std::min(block_, filters_)) * bytes_;  // of one block
-  const double filter_bytes_ = real(points() * conv_.channels()) * real(out_vectors_ * out_type_.lanes) * bytes_;
+  const double filter_bytes_ = real(points() * terms()) * real(out_vectors_ * out_type_.lanes) * bytes_;
   const double blocks_ = real(ceil_divide(filters_, block_));
   const double own_bytes_ = input_bytes_ + product_bytes_, block_bytes_ = own_bytes_ + filter_bytes_ / blocks_;
 };
@@ -84,7 +88,7 @@ class Model : Winograd {
 Choice Winograd::with_usual_prefetches() const {
   Choice choice = choice_;
   const double elements =
-      real(points()) * (real(conv_.channels()) * real(conv_.filters()) + real(count_ * (conv_.channels() + block_)));
+      real(points()) * (real(terms()) * real(conv_.filters()) + real(count_ * (conv_.channels() + block_)));
   choice.fetch_w = elements * conv_.element_bytes() > real(target_.l2_bytes);
   return choice;
 }
@@ -93,13 +97,14 @@ std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& tar
   const int64_t lanes = vector_for(target, conv.scalar, conv.filters()).lanes;
   const int64_t all_vectors = ceil_divide(conv.filters(), lanes);
   std::vector<Choice> choices;
-  for (const auto& [unused, down, across] : Patches::sizes(conv)) {
+  for (const Patches& patches : Patches::sizes(conv)) {
+    if (patches.pieces() > 1 && !PatchGuard::is_tolerant(patches)) continue;
+    const int64_t down = patches[dim::height].outputs, across = patches[dim::width].outputs;
     const int64_t sharing = conv.groups % target.threads == 0 ? 1 : target.threads;
-    std::vector<Pixels> boxes = pixel_boxes(conv, {1, down, 7 * across}, 2, 128 * down * across, sharing);
-    if (sharing > 1) boxes.push_back(pixel_boxes(conv, {1, down, across}, 128, 128 * down * across, 1).back());
+    std::vector<Pixels> boxes = patches.boxes(7, sharing);
+    if (sharing > 1) boxes.push_back(patches.boxes(1, 1).back());
     for (const Pixels& box : boxes) {
-      const int64_t patches = box.depth * ceil_divide(box.rows, down) * ceil_divide(box.columns, across);
-      const auto [tile, vectors] = best_tile(target, patches, all_vectors);
+      const auto [tile, vectors] = best_tile(target, patches.run(box_extents(conv, 1, box)), all_vectors);
       const int64_t all_panels = ceil_divide(all_vectors, vectors);
       for (const int64_t panels : growing_sizes(1, 2, all_panels)) {
         if (panels == 1 || 2 * panels >= all_panels) choices.push_back({down, across, tile, vectors, panels, box});
@@ -113,10 +118,14 @@ std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& tar
 const char* Winograd::objection() const {
   if (const char* reason = patches_.objection()) return reason;
   if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return "the tile does not fit the registers";
-  if (real(count_ * points()) * real(conv_.channels() + block_) > most_box_elements) return "a box is too large";
-  if (!conv_.is_accurate(conv_.channels(), patches_.amplification()))
+  const double reach = volume(patches_.reach(clipped(1)));  // so that the count cannot overflow
+  if (reach > most_box_elements ||
+      real(patches_.inputs(clipped(1)) * points()) * real(conv_.channels() + block_) > most_box_elements)
+    return "a box is too large";
+  if (!conv_.is_accurate(conv_.channels() + patches_.pieces() - 1, patches_.amplification()))
     return "its rounding errors come too near the bound";
-  return source_.objection();
+  if (source_.objection()) return source_.objection();
+  return Source(conv_.x, conv_.window, out_type_, dim::channel, clipped(1), true).objection();  // the fallback's
 }
 
 void Winograd::count(const Tally& tally) const { Model(*this).count_all(tally); }

@@ -155,6 +155,7 @@ Outputs apply_companion(const Problem& problem, const Arrays& tensors) {
   const std::map<std::string_view, Outputs (*)(const Operation&)> definitions{
       {"pad", pad}, {"lrn", lrn}, {"prelu", prelu}, {"l2norm", l2norm}, {"dropout", dropout}};
   if (op.words.front() == "reorder") return {{op.result_name, {op.source}}};
+  if (!definitions.contains(op.words.front())) fail(Fault::unsupported, "{} has no reference", op.words.front());
   return definitions.at(op.words.front())(op);
 }
 

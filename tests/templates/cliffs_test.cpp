@@ -1,0 +1,49 @@
+// No realistic layer gets a plan that does far more work, or takes far more scratch, than the layer needs.
+#include "bench/fit/layers.h"
+#include "templates/conv/problem.h"
+#include "templates/operators.h"
+#include "tests/support.h"
+
+namespace cj::test {
+namespace {
+
+void expect_no_cliff(const std::string& text, const Target& target) {
+  const std::unique_ptr<const Problem> problem = parse_problem(text);
+  double bytes = 0;
+  for (const Argument& argument : problem->arguments())
+    bytes += argument.is_tensor() ? real(static_cast<int64_t>(argument.bytes())) : 0;
+  // Two multiply-adds of whole vectors in a cycle, and a few bytes from afar.
+  const auto* const convolution = dynamic_cast<const conv::ConvolutionProblem*>(problem.get());
+  const double operations = problem->operations() * (convolution ? convolution->conv.density() : 4);
+  const double needed =
+      operations * ir::bytes_of(ir::arithmetic_of(problem->scalar())) / (4 * target.vector_bytes) + bytes / 4;
+  const Candidate plan = problem->candidates(target, 1).front();
+  EXPECT_LT(plan.cycles / needed, 8) << text << "  " << plan.schedule;
+
+  const Target many = target.with_threads(64);
+  const std::string schedule = problem->candidates(many, 1).front().schedule;
+  const int64_t scratch =
+      ir::argument_bytes(problem->build(schedule, many), static_cast<int>(problem->arguments().size()) - 1);
+  EXPECT_LT(real(scratch) / (bytes + 64 * real(target.l2_bytes)), 4) << text << "  " << schedule;
+}
+
+TEST(Cliffs, TheKnownKindsAreGone) {
+  for (const char* layer :
+       {"input=3x1x50x200 filters=80 kernel=5x200", "input=8x6x40x300 filters=12 groups=6 kernel=40x1",
+        "input=20x1x32x32 filters=50 kernel=32", "input=1x500x30x30 filters=200 kernel=3 dilation=33 pad=33",
+        "input=1x200x40x50 filters=100 kernel=3 dilation=22 pad=22",
+        "input=2x3x160x160 filters=300 kernel=40 stride=40", "input=1x12x200x200 filters=12 kernel=80 stride=40",
+        "input=1x1x30000 filters=300 kernel=400 stride=160"}) {
+    for (const char* pass : {"forward", "backward_data", "backward_filter"}) {
+      for (const char* layout : {"nchw", "nhwc"})
+        expect_no_cliff(fmt::format("conv {} pass={} layout={}", layer, pass, layout), avx2_target());
+    }
+  }
+}
+
+TEST(Cliffs, RandomLayersHaveNone) {
+  for (int seed = 0; seed < cases(400, 4000); ++seed) expect_no_cliff(fit::random_layer(-1 - seed), avx2_target());
+}
+
+}  // namespace
+}  // namespace cj::test
