@@ -132,7 +132,7 @@ const char* Source::objection() const {
   if (!is_staged_) return nullptr;
   const Axis& axis = window_[dim::width];
   const int64_t columns = box_[dim::width];
-  if (axis.stride > most_phases) return "the stride is too long for staging";
+  if (phases() > most_phases) return "the stride is too long for staging";
   if (columns < axis.output && axis.widest_pad() > most_boxes_in_padding * columns * axis.stride)
     return "too many boxes lie in the padding";
   Extents given = reach();

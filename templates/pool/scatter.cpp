@@ -56,11 +56,11 @@ class Scatter {
     const Tally output = tally.times(volume(pool_.outputs) / real(target_.threads));
     const double columns = real(pool_.outputs[dim::width]),
                  inner = is_across_ ? real(interior().max - interior().min + 1) : 0;
-    output.add(is_compact() ? Price::compact_index : Price::flat_index);
+    output.add(is_compact() && !is_across_ ? Price::compact_index : Price::flat_index);
     output.add(is_compact() ? Price::compact_window : Price::flat_window,
                ((columns - inner) / planes + std::ceil(inner / longest_run)) / columns);
     if (is_across_ && pool_.marks.value_or(Layout{}).step(dim::width) > max_picked_stride)
-      output.add(Price::gathered_load);
+      output.add(Price::gathered_load, 2);
     output.times(Price::pool_scattered_write).fetch(cache_line_bytes, box_bytes);
     if (dx.step(dim::channel) != 1) output.add(Price::scatter_plane, planes);
     if (dx.step(dim::channel) != 1) output.fetch(cache_line_bytes, 3 * planes * cache_line_bytes);
@@ -71,8 +71,8 @@ class Scatter {
     const Type type{pool_.working_scalar(target_), 1};
     grid_of(pool_.inputs, box_, target_.threads).drive(builder, "scatter", ir::Phase::run, [&] {
       const Tensor buffer = is_staged_ ? task_buffer(builder, "sums", type.scalar, sums_layout()) : Tensor{};
-      const Address decoded = builder.task_scratch("positions", type.scalar,
-                                                   round_up(std::max(box_[dim::channel], longest_run), ir::max_lanes));
+      const Address decoded = builder.task_scratch(
+          "positions", type.scalar, round_up(std::max(box_[dim::channel], 2 * longest_run), ir::max_lanes));
       return [&, buffer, decoded](const Grid::Spans& at) {
         const Box box(at);
         const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : tensors.large;
@@ -113,18 +113,21 @@ class Scatter {
     Builder& builder = tensors.builder;
     const Tensor marks = tensors.marks.value_or(Tensor{});
     const Type type{pool_.working_scalar(target_), 1};
-    if (is_compact()) decode(marks, run, along, decoded);
+    const auto add = [&](const Point& output, const Index& position, const Address& dy) {
+      const Address sum =
+          sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
+      const Value term = builder.load(type, dy);
+      builder.store(term + builder.load(type, sum), sum);
+    };
+    if (is_compact()) decode(tensors, run, along, decoded);
     reduce(builder, type.scalar, run.extents[along], 1, {}, [&](const Index& i) {
       const Point output = moved(run.origin, along, i);
-      const Index position = along == dim::channel ? builder.fetch(is_compact() ? decoded + i : marks.at(output), {})
-                                                   : builder.fetch(decoded + i, {-plane() - 1, plane()}) +
-                                                         pool_.bins[along].start(builder, output[along]);
-      builder.guard(position, {0, plane() - 1}, [&] {
-        const Address sum =
-            sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
-        const Value dy = builder.load(type, tensors.small.at(output));
-        builder.store(dy + builder.load(type, sum), sum);
-      });
+      if (along == dim::width) {
+        const Index start = pool_.bins[along].start(builder, output[along]);
+        return add(output, start + builder.fetch_trusted(decoded + i, {0, plane() - 1}), decoded + longest_run + i);
+      }
+      const Index position = builder.fetch(is_compact() ? decoded + i : marks.at(output), {});
+      builder.guard(position, {0, plane() - 1}, [&] { add(output, position, tensors.small.at(output)); });
     });
   }
 
@@ -155,9 +158,11 @@ class Scatter {
     clear_box(target_, pool_.working_scalar(target_), sums, box);
   }
 
-  /// Turns compact indices into flat ones. Along a row, each counts from its window's first column.
-  void decode(const Tensor& marks, const Box& window, int along, const Address& positions) const {
-    Builder& builder = *marks.builder;
+  /// Turns compact indices into flat ones. Along a row, each counts from its window's first column, and dy follows
+  /// them. There an index that names no input becomes 0, and so does its dy, which spares the scatter all tests.
+  void decode(const Tensors& tensors, const Box& window, int along, const Address& positions) const {
+    Builder& builder = tensors.builder;
+    const Tensor marks = tensors.marks.value_or(Tensor{});
     const Type type =
         vector_for(target_, pool_.working_scalar(target_), along == dim::channel ? box_[along] : window.extents[along]);
     struct Along {
@@ -174,7 +179,8 @@ class Scatter {
       axes.push_back({d, builder.number(type, first), builder.number(type, end), builder.number(type, start)});
     }
     const auto decode_vector = [&](const Span& lanes) {
-      Value rest = marks.load(type, {window.with(along, lanes).origin, along, lanes.size});
+      const Lanes outputs{window.with(along, lanes).origin, along, lanes.size};
+      Value rest = marks.load(type, outputs);
       Value position;
       for (const auto& [d, first, end, start] : axes) {
         const Axis& axis = pool_.bins[d].axis;
@@ -185,9 +191,14 @@ class Scatter {
         const Value next = position.builder ? multiply_add(position, real(axis.input), within) : within;
         const Value none = like(tap, -INFINITY);
         position = select_less(tap, end, next, none);
-        if (axis.pad > 0) position = select_less(tap, first, none, position);
+        if (axis.pad > 0 || (along == dim::width && d == axes.front().d))
+          position = select_less(tap, first, none, position);
       }
-      builder.store(position, positions + (lanes.begin - window.origin[along]));
+      const Address place = positions + (lanes.begin - window.origin[along]);
+      if (along == dim::channel) return builder.store(position, place);
+      const Value zero = like(position, 0);
+      builder.store(at_least(position, 0), place);
+      builder.store(select_less(position, zero, zero, tensors.small.load(type, outputs)), place + longest_run);
     };
     // Whole blocks of channels need no division to find.
     tiles(builder, window[along], std::max<int64_t>(marks.layout.block, type.lanes), [&](const Span& block) {

@@ -300,6 +300,60 @@ def test_many_lengths_share_a_few_packed_forms(packings):
     assert sum(packed() is not None for packed in packings) <= 3
 
 
+class Residual(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.enter, self.layer, self.leave = nn.Conv1d(3, 16, 1), layer, nn.Conv1d(16, 16, 3, padding=1)
+
+    def forward(self, x):
+        x = self.layer(self.enter(x))
+        return self.enter(self.leave(x).add(x).relu()[:, :3]), self.leave(self.leave(x) + x)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.Conv1d(16, 16, 7, dilation=5, padding=15),
+        nn.Conv1d(16, 16, 4, stride=3, padding=1, groups=4),
+        nn.Conv1d(16, 16, 2, stride=5, padding=40),
+        nn.ConvTranspose1d(16, 16, 8, 4, 2),
+        nn.ConvTranspose1d(16, 16, 2, 5, 1, output_padding=4, groups=2),
+        nn.ConvTranspose1d(16, 16, 3, 2, 0, output_padding=3, dilation=4),
+    ],
+)
+@torch.no_grad()
+def test_a_varying_length_gives_eagers_result(layer):
+    model = Residual(layer).eval()
+    fast = compiled(model, dynamic=True)
+    for length in (100, 9, 24, 25, 131, 132, 577):
+        x = torch.randn(2, 3, length)
+        for got, expected in zip(fast(x), model(x), strict=True):
+            assert_close(got, expected, 1e-5)
+            assert got.stride() == expected.stride()
+
+
+@torch.no_grad()
+def test_a_new_length_compiles_and_packs_nothing(packings, monkeypatch):
+    model = nn.Sequential(nn.Conv1d(8, 32, 5, padding=2), nn.ReLU(), nn.ConvTranspose1d(32, 16, 8, 4, 2)).eval()
+    fast = compiled(model, dynamic=True)
+    check_inference(model, fast, torch.randn(1, 8, 460))
+    packings.clear()
+    monkeypatch.delattr(Plan, "__init__")
+    for length in (461, 502, 700):
+        check_inference(model, fast, torch.randn(1, 8, length))
+    assert not packings
+
+
+@torch.no_grad()
+def test_a_causal_layer_of_varying_length_ignores_later_inputs():
+    layer = nn.Conv1d(32, 32, 3).eval()
+    fast, x = compiled(lambda x: layer(functional.pad(x, (2, 0))), dynamic=True), torch.randn(1, 32, 500)
+    first = fast(x)
+    for now in (301, 250, 199):
+        x[..., now:] += 3
+        assert torch.equal(fast(x)[..., :now], first[..., :now])
+
+
 def test_models_that_share_a_graph_keep_their_own_filters_until_they_go(packings):
     first, x = Block().eval(), torch.randn(2, 8, 7, 9)
     with torch.inference_mode():

@@ -54,6 +54,16 @@ TEST(Rewrites, Col2imTakesLongStridesAndWholeAxes) {
       "col2im/");
 }
 
+TEST(Rewrites, Im2colTakesTheGradientsOfLargeKernels) {
+  for (const char* layer : {"input=2x3x70x66 kernel=11 stride=11", "input=1x2x3000 kernel=80 stride=20 pad=39 groups=2",
+                            "input=2x2x19x45 kernel=5 dilation=2 pad=3 dw.layout=ohwi"})
+    check_plans(fmt::format("conv {} filters=10 pass=backward_filter", layer), "im2col/");
+}
+
+TEST(Rewrites, ATileLoopsOverAnInputThatIsShorterThanTheKernel) {
+  check_plans("conv input=2x20x9x14x30 filters=5 kernel=8x14x3 pass=backward_data", "direct");
+}
+
 TEST(Rewrites, CompactIndicesAreDecodedAlongRows) {
   for (const char* layer : {"input=1x1x6x8x700 kernel=2", "input=2x3x21x45 kernel=3 stride=2 pad=1 round=ceil",
                             "input=1x1x900 kernel=4 stride=1 dilation=3 pad=2"})

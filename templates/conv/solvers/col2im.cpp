@@ -2,39 +2,19 @@
 // and meets no padding. That suits long strides, and kernels that span an axis.
 #include "templates/blocks/contraction.h"
 #include "templates/conv/solvers/solvers.h"
+#include "templates/conv/solvers/unfolded.h"
 
 namespace cj::conv {
 namespace {
 
-/// The steps of a filter's channels and taps when they are joined in the order of memory, and the stride of that run.
-std::optional<std::pair<Extents, int64_t>> joined(const Layout& w) {
-  Order order = channels_first;
-  std::ranges::sort(order, {}, [&](int d) { return w.strides[d]; });
-  Extents steps{};
-  int64_t stride = 0, run = 1;
-  for (const int d : order) {
-    if (d == dim::batch || w.extents[d] == 1) continue;
-    if (run == 1) stride = w.strides[d];
-    if (w.strides[d] != stride * run) return std::nullopt;
-    steps[d] = std::exchange(run, run * w.extents[d]);
-  }
-  return std::pair{steps, stride};
-}
-
 const char* objection(const Convolution& conv, const Target& target) {
-  constexpr double most_growth = 16;
-  if (target.is_gpu() || !conv.workload(target).is_ordinary || volume(conv.x.extents) == 0)
-    return "it needs a CPU, and sizes that are neither empty nor enormous";
-  if (conv.taps() == 1 || conv.filter_density < 1 || !joined(conv.w))
-    return "it needs several taps, and dense filters without gaps";
+  if (const char* reason = Unfolded::objection(conv, target)) return reason;
   double overlap = 1;
   for (const Axis& axis : conv.window)
     overlap *= real(std::min({axis.output, axis.kernel, ceil_divide(axis.reach(1), axis.stride)}));
   const int64_t spare_roundings = (most_roundings(conv.scalar) - most_terms_in_part(conv.scalar)) * 2 / 3;
-  if (overlap > real(spare_roundings) || !conv.is_accurate(std::llround(overlap))) return "too many windows overlap";
-  return conv.products() / real(conv.filters()) * conv.stored_bytes() > most_growth * conv.bytes()
-             ? "its windows would take too much memory"
-             : nullptr;
+  return overlap > real(spare_roundings) || !conv.is_accurate(std::llround(overlap)) ? "too many windows overlap"
+                                                                                     : nullptr;
 }
 
 /// Elsewhere the phases fill their vectors and their rows.
@@ -47,15 +27,8 @@ bool is_promising(const Convolution& conv, const Target& target) {
 class Col2im {
  public:
   Col2im(const Convolution& conv, const Target& target) : conv_(conv), target_(target) {
-    const auto [steps, stride] = joined(conv.w).value_or(std::pair{Extents{}, 0});
+    auto [product, steps] = Unfolded(conv, is_planar() ? channels_first : channels_last);
     steps_ = steps;
-    Extents windows = conv.y.extents;
-    windows[dim::channel] = conv.x.extents[dim::channel] * conv.taps();
-    Convolution product = conv;
-    product.window = pointwise_window(windows);
-    product.x = dense_layout(windows, is_planar() ? channels_first : channels_last);
-    product.w = {{conv.w.extents[dim::batch], conv.channels() * conv.taps(), 1, 1, 1},
-                 {conv.w.strides[dim::batch], stride}};
     product.epilogue = {};
     product.later_error_gain = conv.error_gain();
     product_ = transposed(product);

@@ -32,7 +32,7 @@ struct Solver {
   Plans (*solve)(const Convolution&, const Target&, const Query&);
 };
 constexpr std::array solvers{Solver{"merged/", Result::x, merge_phases}, Solver{"col2im/", Result::x, col2im},
-                             Solver{"regions/", Result::y, split_regions},
+                             Solver{"im2col/", Result::w, im2col}, Solver{"regions/", Result::y, split_regions},
                              Solver{"regions/", Result::w, split_regions}};
 
 }  // namespace

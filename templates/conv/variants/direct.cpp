@@ -66,10 +66,12 @@ std::vector<Sum> Direct::compute_tile(const Pass& pass, const Box& tile) const {
   };
   const int64_t row_terms = across.kernel * pass.channels.size;
   const auto for_each_tap = [&](int d, const std::function<void(const Index&, const Index&)>& body) {
-    const int64_t rows = d == dim::depth ? conv_.window[dim::height].kernel : 1;
-    sums.loop(conv_.window[d].kernel, rows * row_terms, [&](const Index& tap) {
-      const Index position = conv_.window[d].position(tile.origin[d], tap);
-      if_inside(d, position, [&] { body(tap, position); });
+    const Axis& axis = conv_.window[d];
+    const int64_t rows = d == dim::depth ? steps_along(conv_.window[dim::height]) : 1;
+    sums.loop(steps_along(axis), rows * row_terms, [&](const Index& step) {
+      const Index tap = steps_along(axis) < axis.kernel ? step - axis.position(tile.origin[d], 0) : step;
+      const Index position = axis.position(tile.origin[d], tap);
+      builder.guard(tap, {0, axis.kernel - 1}, [&] { if_inside(d, position, [&] { body(tap, position); }); });
     });
   };
   for_each_tap(dim::depth, [&](const Index& kd, const Index& plane) {

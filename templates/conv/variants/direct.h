@@ -42,6 +42,17 @@ class Direct : public Leaf {
   /// A staged box has its padding, but it still pays to skip it where no test is left for run time.
   bool skips_columns() const { return !choice_.staged || inputs_[dim::width] == conv_.y.extents[dim::width]; }
 
+  /// Where the input is shorter than the kernel, as in the gradient of a kernel that spans an axis, a tile loops over
+  /// it and not over the taps.
+  static int64_t steps_along(const Axis& axis) {
+    return axis.dilation == 1 ? std::min(axis.kernel, axis.input) : axis.kernel;
+  }
+  /// The most taps that a tile visits.
+  static int64_t visited_taps(const Convolution& conv) {
+    return steps_along(conv.window[dim::depth]) * steps_along(conv.window[dim::height]) *
+           conv.window[dim::width].kernel;
+  }
+
   /// Whether the next box of x is the next bytes.
   bool can_fetch_inputs() const {
     return conv_.taps() == 1 && conv_.groups == 1 && !choice_.staged && conv_.x.strides[dim::channel] == 1 &&

@@ -101,7 +101,7 @@ class Model : Direct {
     const Tally chunk = tally.times(real(chunks_));
     chunk.add(Price::direct_tile, tiles_ * all_panels_);
     if (choice_.vectors == 1) steps.add(Price::lone_broadcast, runs_ * real(inputs_[dim::width]) * all_panels_);
-    chunk.add(Price::direct_tap, tiles_ * all_panels_ * real(conv_.taps()));
+    chunk.add(Price::direct_tap, tiles_ * all_panels_ * real(visited_taps(conv_)));
     chunk.add(chunks_ > 1 ? Price::chunk_sum : Price::tile_sum, runs_ * real(inputs_[dim::width] * vectors_));
   }
 
@@ -111,13 +111,14 @@ class Model : Direct {
     for (int d = first_axis; d < rank; ++d) tile[d] = conv_.window[d].inputs_read(tile[d]);
     const double tile_bytes = choice_.staged ? volume(tile) * bytes_ : touched_bytes(conv_.x, tile, bytes_);
     const double crowding = conflicts(tally, tile), chunks = real(chunks_);
-    const double part_bytes = real(panels_.chunk * conv_.taps() * panels_.width) * bytes_;
+    const double part_bytes = real(panels_.chunk * visited_taps(conv_) * panels_.width) * bytes_;
     const double own_share = std::min(1.0, blocks_ * real(conv_.groups) / real(grid_.tasks()));
     const double boxes = std::max(1.0, real(conv_.pixels()) * real(conv_.channels()) / volume(inputs_) * own_share);
     // The filter once, for each box, and for each tile.
     tally.times(Price::direct_filter_read).fetch(w_bytes_ / boxes, footprint());
-    tally.fetch(w_bytes_, block_bytes_);
-    tally.stream(w_bytes_ * (tiles_ - 1), part_bytes + 2 * tile_bytes);
+    const double visited_bytes = w_bytes_ * real(visited_taps(conv_)) / real(conv_.taps());
+    tally.fetch(std::min(visited_bytes * runs_, w_bytes_), block_bytes_);
+    tally.stream(visited_bytes * (tiles_ - 1), part_bytes + 2 * tile_bytes);
     // x for each panel and for each tile, and the sums for each chunk.
     tally.times(Price::direct_reread)
         .fetch(x_bytes_ * (all_panels_ - blocks_), w_bytes_ / all_panels_ + x_bytes_ + y_bytes_);
@@ -161,7 +162,7 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
   std::vector<Choice> choices;
   for (const auto& [tile, vectors] : register_tiles(conv, target, all_vectors)) {
     const int64_t all_panels = ceil_divide(all_vectors, vectors);
-    const int64_t channel_bytes = conv.taps() * vectors * lanes * conv.element_bytes();  // in a panel
+    const int64_t channel_bytes = visited_taps(conv) * vectors * lanes * conv.element_bytes();  // in a panel
     for (const int64_t panels : panel_counts(target, all_panels, channel_bytes * conv.channels())) {
       const int64_t blocks = ceil_divide(all_panels, panels) * conv.groups;
       for (const Pixels& box : pixel_boxes(conv, {1, 1, tile}, 4, 1024, target.threads, blocks)) {
@@ -179,7 +180,7 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
 
 const char* Direct::objection() const {
   if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return "the tile does not fit the registers";
-  const int64_t terms = panels_.chunk * conv_.taps();
+  const int64_t terms = panels_.chunk * visited_taps(conv_);
   const bool drifts = std::min(terms, most_terms_in_part(conv_.scalar)) + chunks_ > most_roundings(conv_.scalar);
   if (drifts || !conv_.is_accurate(terms + chunks_)) return "a sum is too long to be accurate";
   if (!choice_.staged && conv_.x.block > 1) return "a blocked input has to be staged";

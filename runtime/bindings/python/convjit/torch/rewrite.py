@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 from ..errors import Error
 from ..operators import Convolution, Operator
@@ -110,7 +111,9 @@ class _Rewriter:
         source = None
         if layer.constants and isinstance(layer.operator, Convolution):
             source = Source(_numbered(layer.constants, constants), layer.eps, layer.operator, self._weights)
-        return Step(layer.operator, layer.keys | {"layout": layout}, *tensors, source)
+        x = example(layer.inputs["x"])
+        varies = source is not None and x.is_cpu and x.ndim == 3 and not is_concrete_int(x.shape[2])
+        return Step(layer.operator, layer.keys | {"layout": "nhwc" if varies else layout}, *tensors, source, varies)
 
     def _flush(self) -> None:
         layers, self._waiting = self._waiting, []

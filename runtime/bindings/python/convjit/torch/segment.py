@@ -7,11 +7,12 @@ from typing import NamedTuple
 import torch
 
 from .. import _core, settings
-from ..layouts import Spec, dense_strides
-from ..operators import Operator
+from ..layouts import Shape, Spec, dense_strides
+from ..operators import Convolution, Operator
 from ..plan import Plan
 from ..problem import spell_keys, with_keys
 from .arena import Arena, borrow
+from .chunks import Line
 from .filters import FilterSet, Source
 from .tensors import TORCH, math_for, options_for, readable, spec_of
 
@@ -27,15 +28,18 @@ class Step:
     inputs: dict[str, int]
     outputs: dict[str, int]
     source: Source | None  # of its filter, if that is kept packed
+    has_varying_length: bool = False  # along its only axis
 
-    def plan(self, specs: dict[int, Spec], constants: Sequence[torch.Tensor], math: str) -> Plan:
-        given = {name: specs[number] for name, number in self.inputs.items()}
+    def plan(
+        self, given: dict[str, Spec], constants: Sequence[torch.Tensor], math: str, packed_ids: Sequence[int] = ()
+    ) -> Plan:
         keys, operands, options = self.keys, [given["x"]], options_for(given["x"].device)
         if self.source:
             w = constants[self.source.numbers["w"]]
-            given["w"] = spec_of(w)._replace(strides=dense_strides(tuple(w.shape)))
+            given = given | {"w": spec_of(w)._replace(strides=dense_strides(tuple(w.shape)))}
             keys = keys | {"bias": int(len(self.source.numbers) > 1), "w.constant": 1}
-            options += " " + spell_keys({"packed_id": ",".join(map(str, self.source.packed_ids(constants))) or None})
+            known = sorted({*self.source.packed_ids(constants), *packed_ids})
+            options += " " + spell_keys({"packed_id": ",".join(map(str, known)) or None})
         elif "bias" in given:
             keys = keys | {"bias": 1}
         if "w" in given:
@@ -46,6 +50,15 @@ class Step:
 class _Place(NamedTuple):
     base: int
     offset: int = 0
+
+
+class _Call(NamedTuple):
+    plan: Plan
+    offsets: dict[str, int]  # of its part of each tensor, in bytes
+
+
+def _channels_last(shape: Shape, like: Spec) -> Spec:
+    return like._replace(shape=shape, strides=dense_strides(shape, "nhwc"))
 
 
 class _Program:
@@ -60,29 +73,42 @@ class _Program:
         self._filter_base = 1 + len(self._places)
         last_uses = {number: step for step in segment.steps for number in step.inputs.values()}
         for step in segment.steps:
-            plan = step.plan(self._specs, constants, math)
-            self._append(step, plan, {number for number in step.inputs.values() if last_uses[number] is step})
+            given = {name: self._specs[number] for name, number in step.inputs.items()}
+            chunked = segment.in_chunks(step, given, constants, math) if step.has_varying_length else None
+            if not chunked:
+                plan = step.plan(given, constants, math)
+                chunked = [_Call(plan, {})], {name: plan.specs[name] for name in plan.outputs}
+            self._append(step, *chunked, {number for number in step.inputs.values() if last_uses[number] is step})
         self.allocators = [TORCH.allocator(self._specs[number]) for number in segment.results]
 
-    def _append(self, step: Step, plan: Plan, ending: set[int]) -> None:
+    def _append(self, step: Step, calls: list[_Call], outputs: dict[str, Spec], ending: set[int]) -> None:
         places = {name: self._places[number] for name, number in step.inputs.items()}
         freed = {self._places[number] for number in ending}
-        if step.source:
-            base = self._filter_base + 2 * len(self.filters.layers)
-            places |= {"w": _Place(0), "packed": _Place(base), "bias": _Place(base + 1)}
-            self.filters.layers.append((step.source, plan))
-        for name in (*plan.outputs, "scratch"):
-            spec, number = plan.specs[name], step.outputs.get(name)
+        filters: dict[Plan, dict[str, _Place]] = {plan: {} for plan, _ in calls}
+        for plan in filters:
+            if step.source:
+                base = self._filter_base + 2 * len(self.filters.layers)
+                filters[plan] = {"w": _Place(0), "packed": _Place(base), "bias": _Place(base + 1)}
+                self.filters.layers.append((step.source, plan))
+        scratch = max((plan.specs["scratch"] for plan in filters), key=lambda spec: spec.shape)
+        for name, spec in (*outputs.items(), ("scratch", scratch)):
+            number = step.outputs.get(name)
             if number is None:
                 freed.add(places.setdefault(name, _Place(0, self.arena.take(spec.span_bytes))))
                 continue
-            if number not in self._places and self._can_overwrite_residual(plan, places, freed):
+            # Chunks overlap, so one would read what another has written.
+            is_whole = len(calls) == 1
+            if number not in self._places and is_whole and self._can_overwrite_residual(calls[0].plan, places, freed):
                 self._places[number] = places["residual"]
                 freed.remove(places["residual"])
             elif number not in self._places:
                 self._places[number] = _Place(0, self.arena.take(spec.span_bytes))
             places[name], self._specs[number] = self._places[number], spec
-        self.chain.append(plan.kernel, [places[name] for name in plan.specs])
+        for plan, offsets in calls:
+            own = places | filters[plan]
+            self.chain.append(
+                plan.kernel, [(own[name].base, own[name].offset + offsets.get(name, 0)) for name in plan.specs]
+            )
         for place in freed:
             if place.base == 0:
                 self.arena.release(place.offset)
@@ -105,15 +131,50 @@ class Segment:
         self._programs: dict[Hashable, _Program] = {}
         self._weights = [step.source.numbers["w"] for step in steps if step.source]
         self._biases = [step.inputs["bias"] for step in steps if "bias" in step.inputs]
+        self._chunked = {number for step in steps if step.has_varying_length for number in step.inputs.values()}
+        self._chunk_plans: dict[Hashable, Plan] = {}
 
     def __call__(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         inputs = [readable(x.contiguous() if i in self._biases else x) for i, x in enumerate(inputs)]
+        if self._chunked:  # the stride of a channel must not vary with the length
+            inputs = [x.mT.contiguous().mT if i in self._chunked else x for i, x in enumerate(inputs)]
         program = self._program(inputs, constants)
         filters, _owners = program.filters.addresses(constants)
         results = [allocate() for allocate in program.allocators]
         bases = [borrow(program.arena.size, program.device), *inputs, *results]
         program.chain.run([*map(torch.Tensor.data_ptr, bases), *filters], TORCH.stream(program.device))
         return results
+
+    def in_chunks(
+        self, step: Step, given: dict[str, Spec], constants: Sequence[torch.Tensor], math: str
+    ) -> tuple[list[_Call], dict[str, Spec]] | None:
+        """The calls and the output of a layer that is cut into chunks."""
+        if not (step.source and isinstance(step.operator, Convolution)):
+            return None
+        x, w = given["x"], tuple(constants[step.source.numbers["w"]].shape)
+        line = Line(step.operator, x.shape, w)
+        chunks, y = line.chunks(TORCH.threads()), _channels_last(line.y, x)
+        if not chunks or not all(spec.is_in("nhwc") for spec in given.values()):
+            return None
+        math, calls, ids, size = "strict" if line.may_be_causal else math, [], [], x.element_bytes
+        # The interior comes first, so that the edges share its packed filter.
+        for conv, inputs, outputs in (*chunks[1:], chunks[0]):
+            key = (id(step), settings.current, math, TORCH.threads(), x.dtype, w, conv, len(inputs))
+            if not (plan := self._chunk_plans.get(key)):
+                parts = {
+                    name: _channels_last((1, spec.shape[1], len(inputs if name == "x" else outputs)), spec)
+                    for name, spec in given.items()
+                }
+                plan = dataclasses.replace(step, operator=conv).plan(parts, constants, math, ids)
+                if len(self._chunk_plans) >= _MOST_SHAPES * len(self.steps):
+                    self._chunk_plans.clear()
+                self._chunk_plans[key] = plan
+            ids.append(plan.kernel.packed_id)
+            for image in range(x.shape[0]):
+                x_at = (image * x.shape[2] + inputs.start) * x.shape[1] * size
+                y_at = (image * y.shape[2] + outputs.start) * y.shape[1] * size
+                calls.append(_Call(plan, {"x": x_at, "residual": y_at, "y": y_at}))
+        return calls, {"y": y}
 
     def _program(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> _Program:
         math = math_for(inputs[0].get_device())

@@ -1,0 +1,68 @@
+"""Cuts a 1-D convolution whose length varies into chunks of a few fixed sizes, so that a new length compiles nothing."""
+
+from typing import NamedTuple
+
+from ..layouts import Shape
+from ..operators import Convolution, Size
+
+_UNIT = 12  # every size of Winograd's patches but one divides it
+_MOST_CALLS = 64
+_MOST_PRODUCTS = 2e9  # for each thread; past that, compiling takes less time than the chunks lose
+
+
+class Chunk(NamedTuple):
+    """A run of outputs as a layer of its own. Only the first and the last few have padding."""
+
+    conv: Convolution
+    inputs: range
+    outputs: range
+
+
+def _only(size: Size | str) -> int:
+    return size if isinstance(size, int) else int(size[0])
+
+
+class Line:
+    """The one axis of a layer."""
+
+    def __init__(self, conv: Convolution, x: Shape, w: Shape) -> None:
+        self._conv, self._inputs, self._stride = conv, x[2], _only(conv.stride)
+        self._reach = _only(conv.dilation) * (w[2] - 1) + 1
+        self._pad, end = conv.sides[0] if conv.sides else (_only(conv.padding),) * 2
+        if conv.is_transposed:
+            length = (x[2] - 1) * self._stride + self._reach - self._pad - end + _only(conv.output_padding)
+        else:
+            length = (x[2] + self._pad + end - self._reach) // self._stride + 1
+        self.y = (x[0], w[1] * conv.groups if conv.is_transposed else w[0], length)
+        self._products = x[0] * w[0] * w[1] * w[2] * (x[2] if conv.is_transposed else length)
+
+    @property
+    def may_be_causal(self) -> bool:
+        """A chunk without padding would not show it."""
+        return not self._conv.is_transposed and 0 < self._pad == self._reach - 1
+
+    def chunks(self, threads: int) -> list[Chunk]:
+        """All have one size, so the last overlaps the one before. There are none if the layer is better left whole."""
+        images, _, length = self.y
+        size = _UNIT * (self._stride if self._conv.is_transposed else 1)
+        if length < 2 * size or not 0 < self._products <= _MOST_PRODUCTS * threads:
+            return []
+        most = max(length // 4, min(length // 2, 8 * size))
+        while 2 * size <= most:
+            size *= 2
+        starts = [*range(0, length - size, size), length - size]
+        chunks = [self._chunk(range(start, start + size)) for start in starts]
+        return chunks if images * len(chunks) <= _MOST_CALLS and all(chunk.inputs for chunk in chunks) else []
+
+    def _chunk(self, outputs: range) -> Chunk:
+        stride, reach, pad = self._stride, self._reach, self._pad
+        if not self._conv.is_transposed:
+            begin, end = outputs[0] * stride - pad, outputs[-1] * stride - pad + reach
+            inputs = range(max(begin, 0), min(end, self._inputs))
+            return Chunk(self._conv._replace(sides=((inputs.start - begin, end - inputs.stop),)), inputs, outputs)
+        first = (outputs[0] + pad - max(reach - stride, 0)) // stride
+        inputs = range(max(first, 0), min((outputs[-1] + pad) // stride + 1, self._inputs))
+        before = outputs[0] + pad - inputs.start * stride
+        after = (len(inputs) - 1) * stride + reach - before - len(outputs)
+        conv = self._conv._replace(sides=((before, max(after, 0)),), output_padding=max(-after, 0))
+        return Chunk(conv, inputs, outputs)

@@ -1,0 +1,18 @@
+// A convolution as one matrix product, on an x that is unfolded: each pixel of y has its whole window of x as channels.
+#pragma once
+
+#include "templates/conv/context.h"
+
+namespace cj::conv {
+
+struct Unfolded {
+  static const char* objection(const Convolution& conv, const Target& target);
+
+  /// The windows are dense, in this order.
+  Unfolded(const Convolution& conv, const Order& order);
+
+  Convolution product;  // pointwise, with the windows for x
+  Extents steps{};      // of a group's channels and of the taps among the product's channels, which lie as in w
+};
+
+}  // namespace cj::conv
