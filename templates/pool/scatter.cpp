@@ -1,4 +1,4 @@
-// The gradient of max pooling from its indices, one window at a time. Its work does not grow with the
+// The gradient of max pooling from its indices, one row of windows at a time. Its work does not grow with the
 // windows' size, and a flat index may name any position of its plane.
 #include "templates/blocks/contraction.h"
 #include "templates/blocks/copy.h"
@@ -9,26 +9,20 @@ namespace {
 
 class Scatter {
  public:
-  static constexpr std::array knobs{Knob{"planes"}, Knob{"staged", 0, 1}, Knob{"across", 0, 1}};
+  static constexpr std::array knobs{Knob{"planes"}, Knob{"staged", 0, 1}};
   struct Choice {
     int64_t planes;  // that are cleared and filled together
     int64_t staged;
-    int64_t across;  // vectors of compact indices run along the rows, not the channels
   };
   static std::vector<Choice> propose(const Pooling& pool, const Target&) {
     std::vector<Choice> choices;
     for (const int64_t planes : growing_sizes(1, 4, std::min<int64_t>(pool.inputs[dim::channel], 256)))
       choices.insert(choices.end(), {{planes, 0}, {planes, 1}});
-    if (pool.indices == Indices::compact) choices.insert(choices.end(), {{1, 0, 1}, {1, 1, 1}, {4, 0, 1}});
     return choices;
   }
 
   Scatter(const Pooling& pool, const Target& target, const Choice& choice)
-      : pool_(pool),
-        target_(target),
-        is_staged_(choice.staged != 0),
-        is_across_(choice.across != 0),
-        box_(pool.inputs) {
+      : pool_(pool), target_(target), is_staged_(choice.staged != 0), box_(pool.inputs) {
     box_[dim::batch] = 1;
     box_[dim::channel] = std::min(choice.planes, box_[dim::channel]);
   }
@@ -38,7 +32,6 @@ class Scatter {
       return "these sums have to be staged";
     if (is_compact() && (pool_.taps() > 0x1p20 || real(plane()) > 0x1p24))
       return "the positions are too large to work out in f32";
-    if (is_across_ && (!is_compact() || interior().empty())) return "no row has a run of like windows";
     return nullptr;
   }
 
@@ -54,13 +47,9 @@ class Scatter {
     count_copy(writing, pool_.scalar, is_staged_ ? sums_layout() : dx, box_, dx);
     writing.meanwhile().times(Price::pool_write).fetch(box_bytes, volume(pool_.inputs) * bytes);
     const Tally output = tally.times(volume(pool_.outputs) / real(target_.threads));
-    const double columns = real(pool_.outputs[dim::width]),
-                 inner = is_across_ ? real(interior().max - interior().min + 1) : 0;
-    output.add(is_compact() && !is_across_ ? Price::compact_index : Price::flat_index);
-    output.add(is_compact() ? Price::compact_window : Price::flat_window,
-               ((columns - inner) / planes + std::ceil(inner / longest_run)) / columns);
-    if (is_across_ && pool_.marks.value_or(Layout{}).step(dim::width) > max_picked_stride)
-      output.add(Price::gathered_load, 2);
+    output.add(Price::flat_index);
+    output.add(Price::flat_window, 1 / planes);
+    if (is_compact()) count_decoding(output);
     output.times(Price::pool_scattered_write).fetch(cache_line_bytes, box_bytes);
     if (dx.step(dim::channel) != 1) output.add(Price::scatter_plane, planes);
     if (dx.step(dim::channel) != 1) output.fetch(cache_line_bytes, 3 * planes * cache_line_bytes);
@@ -71,65 +60,32 @@ class Scatter {
     const Type type{pool_.working_scalar(target_), 1};
     grid_of(pool_.inputs, box_, target_.threads).drive(builder, "scatter", ir::Phase::run, [&] {
       const Tensor buffer = is_staged_ ? task_buffer(builder, "sums", type.scalar, sums_layout()) : Tensor{};
-      const Address decoded = builder.task_scratch(
-          "positions", type.scalar, round_up(std::max(box_[dim::channel], 2 * longest_run), ir::max_lanes));
-      return [&, buffer, decoded](const Grid::Spans& at) {
+      const auto decoded = [&](const char* name) { return task_buffer(builder, name, type.scalar, decoded_layout()); };
+      const Buffers buffers = is_compact()
+                                  ? Buffers{task_buffer(builder, "taps", type.scalar,
+                                                        {{3, 1, 1, 1, most_columns}, {most_columns, 0, 0, 0, 1}}),
+                                            decoded("positions"), decoded("dy")}
+                                  : Buffers{};
+      return [&, buffer, buffers](const Grid::Spans& at) {
         const Box box(at);
         const Tensor sums = is_staged_ ? buffer.placed_at(box.origin) : tensors.large;
         clear(sums, box);
         const Box windows = Box(pool_.outputs).with(dim::batch, at[0]).with(dim::channel, at[1]);
-        const ir::Range inner = is_across_ ? interior() : ir::Range{0, -1};
-        const int64_t columns = windows.extents[dim::width];
-        for (const Span& edge : {Span{0, inner.min}, Span{inner.max + 1, columns - inner.max - 1}}) {
-          if (edge.size == 0) continue;
-          for_each_patch(builder, windows.with(dim::width, edge), dim::channel, 1, 1, at[1].size,
-                         [&](const Box& window) { scatter(tensors, sums, decoded, window, dim::channel); });
-        }
-        const auto cut = [&](int d, const Span& whole, const SpanBody& proceed) {
-          tiles(builder, whole, d == dim::width ? longest_run : 1, proceed);
-        };
-        if (is_across_)
-          for_each_part({}, windows.with(dim::width, {inner.min, inner.max - inner.min + 1}), cut,
-                        [&](const Box& run) { scatter(tensors, sums, decoded, run, dim::width); });
+        is_compact() ? scatter_compact(tensors, buffers, sums, windows) : scatter_flat(tensors, sums, windows);
         if (is_staged_) copy_box(target_, type.scalar, sums, box, tensors.large, pool_.accumulate);
       };
     });
   }
 
  private:
-  static constexpr int64_t longest_run = 256;
+  static constexpr int64_t most_columns = 256, most_decoded = 1024;
 
-  /// The windows of a row that are all alike, and meet no padding.
-  ir::Range interior() const {
-    const Bins& bins = pool_.bins[dim::width];
-    const Axis& axis = bins.axis;
-    if (bins.is_uneven) return {0, -1};
-    return {ceil_divide(axis.pad, axis.stride),
-            std::min(floor_divide(axis.input + axis.pad - axis.reach(1), axis.stride), axis.output - 1)};
-  }
-
-  /// For one window of some channels, or some windows of one row.
-  void scatter(const Tensors& tensors, const Tensor& sums, const Address& decoded, const Box& run, int along) const {
-    Builder& builder = tensors.builder;
-    const Tensor marks = tensors.marks.value_or(Tensor{});
-    const Type type{pool_.working_scalar(target_), 1};
-    const auto add = [&](const Point& output, const Index& position, const Address& dy) {
-      const Address sum =
-          sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
-      const Value term = builder.load(type, dy);
-      builder.store(term + builder.load(type, sum), sum);
-    };
-    if (is_compact()) decode(tensors, run, along, decoded);
-    reduce(builder, type.scalar, run.extents[along], 1, {}, [&](const Index& i) {
-      const Point output = moved(run.origin, along, i);
-      if (along == dim::width) {
-        const Index start = pool_.bins[along].start(builder, output[along]);
-        return add(output, start + builder.fetch_trusted(decoded + i, {0, plane() - 1}), decoded + longest_run + i);
-      }
-      const Index position = builder.fetch(is_compact() ? decoded + i : marks.at(output), {});
-      builder.guard(position, {0, plane() - 1}, [&] { add(output, position, tensors.small.at(output)); });
-    });
-  }
+  /// Along an axis, for some windows: the taps that lie inside, and where the first of those does.
+  using Taps = std::array<Value, 3>;
+  /// Those of some columns, and the flat indices and the gradients of a run of those columns.
+  struct Buffers {
+    Tensor taps, positions, dy;
+  };
 
   bool is_compact() const { return pool_.indices == Indices::compact; }
   int64_t plane() const { return box_[dim::depth] * box_[dim::height] * box_[dim::width]; }
@@ -158,58 +114,126 @@ class Scatter {
     clear_box(target_, pool_.working_scalar(target_), sums, box);
   }
 
-  /// Turns compact indices into flat ones. Along a row, each counts from its window's first column, and dy follows
-  /// them. There an index that names no input becomes 0, and so does its dy, which spares the scatter all tests.
-  void decode(const Tensors& tensors, const Box& window, int along, const Address& positions) const {
+  void add(const Tensor& sums, const Point& output, const Index& position, const Address& dy) const {
+    Builder& builder = *sums.builder;
+    const Type type{pool_.working_scalar(target_), 1};
+    const Address sum = sums.at({output[dim::batch], output[dim::channel]}) + position * pitch(sums.layout).value_or(0);
+    const Value term = builder.load(type, dy);
+    builder.store(term + builder.load(type, sum), sum);
+  }
+
+  void scatter_flat(const Tensors& tensors, const Tensor& sums, const Box& windows) const {
     Builder& builder = tensors.builder;
-    const Tensor marks = tensors.marks.value_or(Tensor{});
-    const Type type =
-        vector_for(target_, pool_.working_scalar(target_), along == dim::channel ? box_[along] : window.extents[along]);
-    struct Along {
-      int d;
-      Value first, end, start;  // the taps that lie inside, and where the first does
-    };
-    std::vector<Along> axes;
-    for (int d = first_axis; d < rank; ++d) {
-      const Bins& bins = pool_.bins[d];
-      if (d < dim::width && bins.axis == Axis{}) continue;
-      const auto [first, end] =
-          d == along ? std::pair<Index, Index>(0, bins.axis.kernel) : bins.taps_inside(builder, window.origin[d]);
-      const Index start = d == along ? 0 : bins.start(builder, window.origin[d]) + first * bins.axis.dilation;
-      axes.push_back({d, builder.number(type, first), builder.number(type, end), builder.number(type, start)});
+    const int64_t planes = windows.extents[dim::channel];
+    for_each_patch(builder, windows, dim::channel, 1, 1, planes, [&](const Box& window) {
+      reduce(builder, pool_.working_scalar(target_), planes, 1, {}, [&](const Index& i) {
+        const Point output = moved(window.origin, dim::channel, i);
+        const Index position = builder.fetch(tensors.marks.value_or(Tensor{}).at(output), {});
+        builder.guard(position, {0, plane() - 1}, [&] { add(sums, output, position, tensors.small.at(output)); });
+      });
+    });
+  }
+
+  Extents decoded_box() const {
+    const int64_t planes = box_[dim::channel];
+    return {1, planes, 1, 1,
+            std::min({pool_.outputs[dim::width], most_columns, std::max<int64_t>(most_decoded / planes, 1)})};
+  }
+  Layout decoded_layout() const {
+    const bool by_channel = box_[dim::channel] > 1 && pool_.marks.value_or(Layout{}).step(dim::channel) == 1;
+    return dense_layout(decoded_box(), by_channel ? channels_last : channels_first);
+  }
+
+  void count_decoding(const Tally& output) const {
+    constexpr double operations = 8;  // for each axis
+    const Extents box = decoded_box();
+    const int64_t run = box[decoded_layout().fastest(box)];
+    const double vectors =
+        real(ceil_divide(run, vector_for(target_, pool_.working_scalar(target_), run).lanes)) / real(run);
+    const auto axes = std::ranges::count_if(pool_.bins, [](const Bins& bins) { return bins.axis != Axis{}; });
+    output.times(vectors).issue(operations * real(axes), 5, 2);
+    output.add(Price::compact_window, 1 / real(box[dim::channel] * std::min(pool_.outputs[dim::width], most_columns)));
+    // In planes that have left the cache, each row that a window meets is a stream.
+    if (pool_.large.step(dim::channel) != 1 && volume(box_) * ir::bytes_of(pool_.scalar) > real(target_.l2_bytes))
+      output.add(Price::scatter_plane,
+                 real(box[dim::channel] * pool_.bins[dim::depth].overlap()) * real(pool_.bins[dim::height].overlap()));
+    // Overlapping windows often add to one input, and then wait for each other.
+    if (pool_.bins[dim::width].overlap() > 1) output.add(Price::compact_index, 1 / real(box[dim::channel]));
+  }
+
+  Taps taps_of(Builder& builder, Type type, int d, const Index& window) const {
+    const Bins& bins = pool_.bins[d];
+    const auto [first, end] = bins.taps_inside(builder, window);
+    const Index start = bins.start(builder, window) + first * bins.axis.dilation;
+    return {builder.number(type, first), builder.number(type, end), builder.number(type, start)};
+  }
+
+  void scatter_compact(const Tensors& tensors, const Buffers& buffers, const Tensor& sums, const Box& windows) const {
+    Builder& builder = tensors.builder;
+    const ir::Scalar scalar = pool_.working_scalar(target_);
+    tiles(builder, windows[dim::width], most_columns, [&](const Span& columns) {
+      const Tensor taps = buffers.taps.placed_at(moved({}, dim::width, columns.begin));
+      tiles(builder, columns, 1, [&](const Span& column) {
+        for (int64_t i = 0; const Value number : taps_of(builder, {scalar, 1}, dim::width, column.begin))
+          builder.store(number, taps.at({i++, 0, 0, 0, column.begin}));
+      });
+      const auto cut = [&](int d, const Span& whole, const SpanBody& proceed) {
+        tiles(builder, whole, decoded_box()[d], proceed);
+      };
+      for_each_part({}, windows.with(dim::width, columns), cut, [&](const Box& run) {
+        const Buffers own{taps, buffers.positions.placed_at(run.origin), buffers.dy.placed_at(run.origin)};
+        decode(tensors, own, run);
+        // The planes take turns, so that consecutive additions go to different places.
+        const int inner = run.extents[dim::channel] > 1 ? dim::channel : dim::width;
+        builder.loop(inner == dim::channel ? run.extents[dim::width] : 1, [&](const Index& column) {
+          reduce(builder, scalar, run.extents[inner], 1, {}, [&](const Index& i) {
+            const Point output = moved(moved(run.origin, dim::width, column), inner, i);
+            add(sums, output, builder.fetch_trusted(own.positions.at(output), {0, plane() - 1}), own.dy.at(output));
+          });
+        });
+      });
+    });
+  }
+
+  /// Turns compact indices into flat ones. One that names no input becomes 0, and so does its gradient.
+  void decode(const Tensors& tensors, const Buffers& buffers, const Box& run) const {
+    Builder& builder = tensors.builder;
+    const int along = buffers.positions.layout.fastest(run.extents) == dim::channel ? dim::channel : dim::width;
+    const Type type = vector_for(target_, pool_.working_scalar(target_), run.extents[along]);
+    std::vector<std::pair<int, Taps>> outer;
+    for (const int d : {dim::depth, dim::height}) {
+      if (pool_.bins[d].axis != Axis{}) outer.emplace_back(d, taps_of(builder, type, d, run.origin[d]));
     }
-    const auto decode_vector = [&](const Span& lanes) {
-      const Lanes outputs{window.with(along, lanes).origin, along, lanes.size};
-      Value rest = marks.load(type, outputs);
-      Value position;
-      for (const auto& [d, first, end, start] : axes) {
+    const auto cut = [&](int d, const Span& whole, const SpanBody& proceed) {
+      tiles(builder, whole, d == along ? type.lanes : 1, proceed);
+    };
+    for_each_part(buffers.positions.layout, run, cut, [&](const Box& vector) {
+      const Lanes lanes{vector.origin, along, vector.extents[along]};
+      Value rest = tensors.marks.value_or(Tensor{}).load(type, lanes), position;
+      const auto descend = [&](int d, const Taps& taps) {
+        const auto& [first, end, start] = taps;
         const Axis& axis = pool_.bins[d].axis;
         const double step = real(pool_.index_step(d));
         const Value tap = step == 1 ? rest : builder.compute(ir::Op::round, (rest + (1 - step) / 2) * (1 / step));
         rest = multiply_add(tap, -step, rest);
-        const Value within = multiply_add(tap - first, real(axis.dilation), start);
+        const Value within = multiply_add(tap - first, real(axis.dilation), start), none = like(tap, -INFINITY);
         const Value next = position.builder ? multiply_add(position, real(axis.input), within) : within;
-        const Value none = like(tap, -INFINITY);
-        position = select_less(tap, end, next, none);
-        if (axis.pad > 0 || (along == dim::width && d == axes.front().d))
-          position = select_less(tap, first, none, position);
-      }
-      const Address place = positions + (lanes.begin - window.origin[along]);
-      if (along == dim::channel) return builder.store(position, place);
+        position = select_less(tap, first, none, select_less(tap, end, next, none));
+      };
+      for (const auto& [d, taps] : outer) descend(d, taps);
+      const auto of_columns = [&](int64_t i) {
+        return buffers.taps.load(type, {{i, 0, 0, 0, lanes.first[dim::width]}, along, lanes.count});
+      };
+      descend(dim::width, {of_columns(0), of_columns(1), of_columns(2)});
       const Value zero = like(position, 0);
-      builder.store(at_least(position, 0), place);
-      builder.store(select_less(position, zero, zero, tensors.small.load(type, outputs)), place + longest_run);
-    };
-    // Whole blocks of channels need no division to find.
-    tiles(builder, window[along], std::max<int64_t>(marks.layout.block, type.lanes), [&](const Span& block) {
-      for (int64_t first = 0; first < block.size; first += type.lanes)
-        decode_vector({block.begin + first, std::min<int64_t>(type.lanes, block.size - first)});
+      buffers.positions.store(at_least(position, 0), lanes);
+      buffers.dy.store(select_less(position, zero, zero, tensors.small.load(type, lanes)), lanes);
     });
   }
 
   const Pooling& pool_;
   const Target& target_;
-  bool is_staged_, is_across_;
+  bool is_staged_;
   Extents box_;
 };
 

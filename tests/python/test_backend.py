@@ -334,12 +334,12 @@ def test_a_varying_length_gives_eagers_result(layer):
 
 @torch.no_grad()
 def test_a_new_length_compiles_and_packs_nothing(packings, monkeypatch):
-    model = nn.Sequential(nn.Conv1d(8, 32, 5, padding=2), nn.ReLU(), nn.ConvTranspose1d(32, 16, 8, 4, 2)).eval()
+    model = nn.Sequential(nn.Conv1d(8, 32, 5, padding=2), nn.ReLU(), nn.ConvTranspose1d(32, 1, 8, 4, 2)).eval()
     fast = compiled(model, dynamic=True)
-    check_inference(model, fast, torch.randn(1, 8, 460))
+    check_inference(model, fast, torch.randn(1, 8, 450))
     packings.clear()
     monkeypatch.delattr(Plan, "__init__")
-    for length in (461, 502, 700):
+    for length in range(390, 630, 13):
         check_inference(model, fast, torch.randn(1, 8, length))
     assert not packings
 

@@ -67,7 +67,7 @@ TEST(Rewrites, ATileLoopsOverAnInputThatIsShorterThanTheKernel) {
 TEST(Rewrites, CompactIndicesAreDecodedAlongRows) {
   for (const char* layer : {"input=1x1x6x8x700 kernel=2", "input=2x3x21x45 kernel=3 stride=2 pad=1 round=ceil",
                             "input=1x1x900 kernel=4 stride=1 dilation=3 pad=2"})
-    check_plans(fmt::format("maxpool {} indices=compact pass=backward", layer), "across=1");
+    check_plans(fmt::format("maxpool {} indices=compact pass=backward", layer), "scatter");
 }
 
 TEST(Rewrites, ManyThreadsAddTheirPartsInSlices) {

@@ -38,7 +38,9 @@ def borrow(size: int, device: int) -> torch.Tensor:
     """It serves until this thread borrows again. Fresh pages would fault on every call, so a thread keeps its own."""
     memory: torch.Tensor | None = getattr(_kept, "memory", None)
     if device != CPU or memory is None or len(memory) < size:
-        memory = TORCH.allocator(memory_spec(size, device))()
-        if device == CPU and size <= _MOST_KEPT:
+        is_kept = device == CPU and size <= _MOST_KEPT
+        room = size // 2 if is_kept else 0  # for longer inputs
+        memory = TORCH.allocator(memory_spec(min(size + room, max(size, _MOST_KEPT)), device))()
+        if is_kept:
             _kept.memory = memory
     return memory

@@ -11,7 +11,7 @@ _MOST_PRODUCTS = 2e9  # for each thread; past that, compiling takes less time th
 
 
 class Chunk(NamedTuple):
-    """A run of outputs as a layer of its own. Only the first and the last few have padding."""
+    """A run of outputs as a layer of its own. As a rule only the first and the last have padding."""
 
     conv: Convolution
     inputs: range
@@ -28,11 +28,11 @@ class Line:
     def __init__(self, conv: Convolution, x: Shape, w: Shape) -> None:
         self._conv, self._inputs, self._stride = conv, x[2], _only(conv.stride)
         self._reach = _only(conv.dilation) * (w[2] - 1) + 1
-        self._pad, end = conv.sides[0] if conv.sides else (_only(conv.padding),) * 2
+        self._pad, self._end = conv.sides[0] if conv.sides else (_only(conv.padding),) * 2
         if conv.is_transposed:
-            length = (x[2] - 1) * self._stride + self._reach - self._pad - end + _only(conv.output_padding)
+            length = (x[2] - 1) * self._stride + self._reach - self._pad - self._end + _only(conv.output_padding)
         else:
-            length = (x[2] + self._pad + end - self._reach) // self._stride + 1
+            length = (x[2] + self._pad + self._end - self._reach) // self._stride + 1
         self.y = (x[0], w[1] * conv.groups if conv.is_transposed else w[0], length)
         self._products = x[0] * w[0] * w[1] * w[2] * (x[2] if conv.is_transposed else length)
 
@@ -42,15 +42,17 @@ class Line:
         return not self._conv.is_transposed and 0 < self._pad == self._reach - 1
 
     def chunks(self, threads: int) -> list[Chunk]:
-        """All have one size, so the last overlaps the one before. There are none if the layer is better left whole."""
+        """All have one size, so the last ones overlap. There are none if the layer is better left whole."""
         images, _, length = self.y
-        size = _UNIT * (self._stride if self._conv.is_transposed else 1)
-        if length < 2 * size or not 0 < self._products <= _MOST_PRODUCTS * threads:
+        step = self._stride if self._conv.is_transposed else 1
+        unit = _UNIT * step
+        if length < 2 * unit or not 0 < self._products <= _MOST_PRODUCTS * threads:
             return []
-        most = max(length // 4, min(length // 2, 8 * size))
-        while 2 * size <= most:
-            size *= 2
-        starts = [*range(0, length - size, size), length - size]
+        size = unit << max(length // 4 // unit, min(length // 2 // unit, 8)).bit_length() - 1
+        # The others keep clear of the padding at the end, or each length would give one of them another share of it.
+        margin = min(self._reach if self._conv.is_transposed else self._end // self._stride + 1, size - step)
+        latest = (length - size - margin) // step * step
+        starts = [*(min(start, latest) for start in range(0, length - size, size)), length - size]
         chunks = [self._chunk(range(start, start + size)) for start in starts]
         return chunks if images * len(chunks) <= _MOST_CALLS and all(chunk.inputs for chunk in chunks) else []
 
