@@ -84,7 +84,8 @@ void register_networks(const std::string& options) {
     for (Race race :
          {Race{"vgg16"}, Race{"resnet50"}, Race{"resnet50", "math=strict"}, Race{"resnet50", "", 0, false, 2},
           Race{"mobilenet_v2"}, Race{"assorted"}, Race{"resnet50", "", 8, true}, Race{"mobilenet_v2", "", 8, true},
-          Race{"resnet50", "type=f64", 4, true}, Race{"unusual", "", 0, true}}) {
+          Race{"resnet50", "type=f64", 4, true}, Race{"unusual", "", 0, true}, Race{"dilated-and-3d"},
+          Race{"dilated-and-3d", "", 0, true}}) {
       const std::string name =
           fmt::format("{}/{}/{}/{}threads:{}", race.trains ? "training" : "inference", race.network, layout,
                       race.keys.empty() ? "" : race.keys + "/", race.threads);

@@ -38,8 +38,8 @@ void run_stage(const Kernel& kernel, size_t stage, void* const* pointers, const 
   const int64_t tasks = kernel.stages[stage].tasks;
   if (tasks == 1) return kernel.code->run_task(stage, pointers, 0);
   StageCall call{*kernel.code, stage, pointers};
-  const cj_execution given = how ? *how : cj_execution{};
-  (given.parallel_for ? given.parallel_for : run_in_parallel)(given.context, tasks, StageCall::run_task, &call);
+  how && how->parallel_for ? how->parallel_for(how->context, tasks, StageCall::run_task, &call)
+                           : run_in_parallel(kernel.threads, tasks, StageCall::run_task, &call);
   if (call.failure) std::rethrow_exception(call.failure);
 }
 

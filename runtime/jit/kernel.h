@@ -27,6 +27,7 @@ struct Kernel {
   std::string backend, destination;  // after any fallback
   std::string origin, note;          // as in its Scheduled
   std::string note_on_hardware;      // if that is why no record served
+  int64_t threads = 1;
   std::uint64_t packed_id = 0;
   bool is_stamped = false;
   bool rounds_to_tf32 = false;

@@ -135,6 +135,7 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   kernel->schedule = schedule;
   kernel->origin = origin;
   kernel->note = note;
+  kernel->threads = options.target.threads;
   generate_code(*kernel, program, options);
 
   kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);

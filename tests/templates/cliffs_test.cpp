@@ -41,6 +41,22 @@ TEST(Cliffs, TheKnownKindsAreGone) {
   }
 }
 
+TEST(Cliffs, ASmallLayerTakesFewThreadsAndNoScratchForTheOthers) {
+  for (const char* text : {"conv input=1x16x8x8 filters=16 kernel=3 pad=1",
+                           "conv input=1x32x14x14 filters=32 kernel=1 pass=backward_filter bias=1",
+                           "conv input=1x3x32x32 filters=8 kernel=8 stride=8 pass=backward_data",
+                           "maxpool input=1x32x14x14 kernel=2", "prelu input=1x32x14x14"}) {
+    const std::unique_ptr<const Problem> problem = parse_problem(text);
+    const auto program = [&](int64_t threads) {
+      const Target target = avx2_target().with_threads(threads);
+      return problem->build(problem->candidates(target, 1).front().schedule, target);
+    };
+    const int scratch = static_cast<int>(problem->arguments().size()) - 1;
+    EXPECT_EQ(ir::argument_bytes(program(1024), scratch), ir::argument_bytes(program(16), scratch)) << text;
+    for (const ir::Program many = program(64); const ir::Stage& stage : many.stages) EXPECT_LE(stage.tasks, 8) << text;
+  }
+}
+
 TEST(Cliffs, RandomLayersHaveNone) {
   // A layer with one channel in each group may fill only one lane of eight.
   for (int seed = 0; seed < cases(400, 4000); ++seed) expect_no_cliff(fit::random_layer(-1 - seed), avx2_target(), 16);

@@ -96,7 +96,7 @@ class Col2im {
     const Extents &x = conv_.x.extents, box = row();
     const Workload load{.least_cycles = volume(product_.y.extents) / 4};
     return {{{x[0], 1}, {channels(), box[1]}, {x[2], 1}, {x[3], 1}, {x[4], box[4]}, {groups_, 1}},
-            load.task_counts(target_.threads).back(),
+            load.task_counts(target_.threads).front(),
             {0, 2, 3, 4, 5, 1}};
   }
   /// A row has room on both sides for the windows that overhang it.

@@ -16,7 +16,7 @@ class Im2col {
     source_ = {conv.x, conv.window, vector_for(target, conv.scalar, conv.channels()), dim::channel, box, is_staged};
     const Workload load{.least_cycles = volume(product().x.extents) / 4};
     grid_ = grid_of(Box(conv.y.extents).with(dim::channel, {0, conv.x.extents[dim::channel]}).extents, box,
-                    load.task_counts(target.threads).back());
+                    load.task_counts(target.threads).front());
   }
 
   const char* objection() const { return source_.objection(); }
