@@ -37,9 +37,10 @@ void Leaf::count_reading(const Tally& tally, Price factor) const {
   const bool has_many_far_planes = target_.has_distant_l3 && conv_.taps() == 1 && conv_.channels() > most_streams &&
                                    conv_.x.block == 1 && 0 < step && step <= max_picked_stride &&
                                    volume(conv_.x.extents) * bytes > near_bytes;
-  const bool is_unforeseen =
-      has_many_far_planes &&
-      !(source_.is_staged() && (step > 1 || run_bytes(conv_.x, source_.reach(), bytes) >= shortest_stream_bytes));
+  const auto has_long_runs = [&] {
+    return step > 1 || run_bytes(conv_.x, source_.reach(), bytes) >= shortest_stream_bytes;
+  };
+  const bool is_unforeseen = has_many_far_planes && (!source_.is_staged() || !has_long_runs());
   source_.count_reading(tally.times(is_unforeseen ? Price::unforeseen_read : factor), footprint());
 }
 

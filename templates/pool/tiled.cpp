@@ -105,7 +105,8 @@ Extents reach_of(const Pooling& pool, Extents box, int64_t (Bins::*reach)(int64_
   return box;
 }
 
-struct Plain : Tiled {
+struct Plain : private Tiled {
+  using Tiled::build;
   static constexpr std::array knobs{Knob{"columns"}};
   struct Choice {
     int64_t columns;  // in a box

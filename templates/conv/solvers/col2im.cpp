@@ -17,11 +17,11 @@ const char* objection(const Convolution& conv, const Target& target) {
                                                                                      : nullptr;
 }
 
-/// Elsewhere the phases fill their vectors and their rows.
+/// Elsewhere the phases fill their vectors and their rows, or lose too little to be worth much scratch.
 bool is_promising(const Convolution& conv, const Target& target) {
-  return conv.channels() * conv.element_bytes() < target.vector_bytes ||
-         std::ranges::any_of(
-             conv.window, [](const Axis& axis) { return axis.stride > 2 || axis.output < axis.kernel; });
+  return (conv.channels() * conv.element_bytes() < target.vector_bytes && Unfolded::is_small(conv)) ||
+         std::ranges::any_of(conv.window,
+                             [](const Axis& axis) { return axis.stride > 2 || axis.output < axis.kernel; });
 }
 
 class Col2im {

@@ -71,7 +71,7 @@ class Im2col {
 }  // namespace
 
 Plans im2col(const Convolution& conv, const Target& target, const Query& query) {
-  const bool is_promising = conv.channels() < std::min<int64_t>(conv.taps() / 8, 32);
+  const bool is_promising = conv.channels() < std::min<int64_t>(conv.taps() / 8, 32) && Unfolded::is_small(conv);
   if (query.declines(Unfolded::objection(conv, target)) || (!query.schedule && !is_promising)) return {};
   const Im2col whole(conv, target);
   if (query.declines(whole.objection())) return {};

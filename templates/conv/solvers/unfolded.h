@@ -7,6 +7,10 @@ namespace cj::conv {
 
 struct Unfolded {
   static const char* objection(const Convolution& conv, const Target& target);
+  /// Whether the windows are well within the scratch that a thread keeps.
+  static bool is_small(const Convolution& conv) {
+    return conv.products() / real(conv.filters()) * conv.element_bytes() <= 0x1p27;
+  }
 
   /// The windows are dense, in this order.
   Unfolded(const Convolution& conv, const Order& order);

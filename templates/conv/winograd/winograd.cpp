@@ -13,7 +13,7 @@ void if_filter_is_transformed(const Context& context, const Builder::Body& body,
 }  // namespace
 
 /// The leaf with its scratch in one task.
-class Winograd::Open : Winograd {
+class Winograd::Open final : Winograd {
  public:
   Open(const Winograd& leaf, const Task& task)
       : Winograd(leaf),

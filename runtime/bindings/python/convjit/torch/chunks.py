@@ -1,4 +1,4 @@
-"""Cuts a 1-D convolution whose length varies into chunks of a few fixed sizes, so that a new length compiles nothing."""
+"""Cuts a 1-D convolution whose length varies into chunks of a fixed size, so that a new length compiles nothing."""
 
 from typing import NamedTuple
 

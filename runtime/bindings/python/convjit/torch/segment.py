@@ -156,7 +156,9 @@ class Segment:
         chunks, y = line.chunks(TORCH.threads()), _channels_last(line.y, x)
         if not chunks or not all(spec.is_in("nhwc") for spec in given.values()):
             return None
-        math, calls, ids, size = "strict" if line.may_be_causal else math, [], [], x.element_bytes
+        math, size = "strict" if line.may_be_causal else math, x.element_bytes
+        calls: list[_Call] = []
+        ids: list[int] = []
         # The interior comes first, so that the edges share its packed filter.
         for conv, inputs, outputs in (*chunks[1:], chunks[0]):
             key = (id(step), settings.current, math, TORCH.threads(), x.dtype, w, conv, len(inputs))
