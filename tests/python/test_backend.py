@@ -336,11 +336,11 @@ def test_a_varying_length_gives_eagers_result(layer):
 def test_a_new_length_compiles_and_packs_nothing(packings, monkeypatch):
     model = nn.Sequential(nn.Conv1d(8, 32, 5, padding=2), nn.ReLU(), nn.ConvTranspose1d(32, 1, 8, 4, 2)).eval()
     fast = compiled(model, dynamic=True)
-    check_inference(model, fast, torch.randn(1, 8, 450))
+    check_inference(model, fast, torch.randn(1, 450, 8).mT)
     packings.clear()
     monkeypatch.delattr(Plan, "__init__")
     for length in range(390, 630, 13):
-        check_inference(model, fast, torch.randn(1, 8, length))
+        check_inference(model, fast, torch.randn(1, length, 8).mT)
     assert not packings
 
 

@@ -6,6 +6,7 @@ from ..layouts import Shape
 from ..operators import Convolution, Size
 
 _UNIT = 12  # every size of Winograd's patches but one divides it
+_LEAST_TRANSFORMED = 48
 _MOST_CALLS = 64
 _MOST_PRODUCTS = 2e9  # for each thread; past that, compiling takes less time than the chunks lose
 
@@ -27,6 +28,7 @@ class Line:
 
     def __init__(self, conv: Convolution, x: Shape, w: Shape) -> None:
         self._conv, self._inputs, self._stride = conv, x[2], _only(conv.stride)
+        self._step = self._stride if conv.is_transposed else 1  # between outputs that read alike
         self._reach = _only(conv.dilation) * (w[2] - 1) + 1
         self._pad, self._end = conv.sides[0] if conv.sides else (_only(conv.padding),) * 2
         if conv.is_transposed:
@@ -36,24 +38,28 @@ class Line:
         self.y = (x[0], w[1] * conv.groups if conv.is_transposed else w[0], length)
         self._products = x[0] * w[0] * w[1] * w[2] * (x[2] if conv.is_transposed else length)
 
-    @property
-    def may_be_causal(self) -> bool:
-        """A chunk without padding would not show it."""
-        return not self._conv.is_transposed and 0 < self._pad == self._reach - 1
+    def needs_plain_sums(self, chunk: Chunk) -> bool:
+        """A chunk would hide a causal axis. A short one gains too little from transforms to pack another form."""
+        may_be_causal = not self._conv.is_transposed and 0 < self._pad == self._reach - 1
+        return may_be_causal or len(chunk.outputs) < _LEAST_TRANSFORMED * self._step
 
-    def chunks(self, threads: int) -> list[Chunk]:
-        """All have one size, so the last ones overlap. There are none if the layer is better left whole."""
-        images, _, length = self.y
-        step = self._stride if self._conv.is_transposed else 1
-        unit = _UNIT * step
-        if length < 2 * unit or not 0 < self._products <= _MOST_PRODUCTS * threads:
-            return []
+    def _runs(self) -> list[range]:
+        length, unit = self.y[2], _UNIT * self._step
+        if length < 2 * unit:
+            return [range(length)]
         size = unit << max(length // 4 // unit, min(length // 2 // unit, 8)).bit_length() - 1
         # The others keep clear of the padding at the end, or each length would give one of them another share of it.
-        margin = min(self._reach if self._conv.is_transposed else self._end // self._stride + 1, size - step)
-        latest = (length - size - margin) // step * step
+        margin = min(self._reach if self._conv.is_transposed else self._end // self._stride + 1, size - self._step)
+        latest = (length - size - margin) // self._step * self._step
         starts = [*(min(start, latest) for start in range(0, length - size, size)), length - size]
-        chunks = [self._chunk(range(start, start + size)) for start in starts]
+        return [range(start, start + size) for start in starts]
+
+    def chunks(self, threads: int) -> list[Chunk]:
+        """All have one size, so the last ones overlap. There are none if the layer is better left as it is."""
+        images, _, length = self.y
+        if length < 1 or not 0 < self._products <= _MOST_PRODUCTS * threads:
+            return []
+        chunks = list(map(self._chunk, self._runs()))
         return chunks if images * len(chunks) <= _MOST_CALLS and all(chunk.inputs for chunk in chunks) else []
 
     def _chunk(self, outputs: range) -> Chunk:

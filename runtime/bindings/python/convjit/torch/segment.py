@@ -10,7 +10,7 @@ from .. import _core, settings
 from ..layouts import Shape, Spec, dense_strides
 from ..operators import Convolution, Operator
 from ..plan import Plan
-from ..problem import spell_keys, with_keys
+from ..problem import TYPES, joined, spell_keys, with_keys
 from .arena import Arena, borrow
 from .chunks import Line
 from .filters import FilterSet, Source
@@ -73,6 +73,8 @@ class _Program:
         self._filter_base = 1 + len(self._places)
         last_uses = {number: step for step in segment.steps for number in step.inputs.values()}
         for step in segment.steps:
+            for number in step.inputs.values() if step.has_varying_length else ():
+                self._make_channels_last(number, is_result=number in segment.results)
             given = {name: self._specs[number] for name, number in step.inputs.items()}
             chunked = segment.in_chunks(step, given, constants, math) if step.has_varying_length else None
             if not chunked:
@@ -80,6 +82,18 @@ class _Program:
                 chunked = [_Call(plan, {})], {name: plan.specs[name] for name in plan.outputs}
             self._append(step, *chunked, {number for number in step.inputs.values() if last_uses[number] is step})
         self.allocators = [TORCH.allocator(self._specs[number]) for number in segment.results]
+
+    def _make_channels_last(self, number: int, is_result: bool) -> None:
+        """So that the stride of a channel does not vary with the length."""
+        x = self._specs[number]
+        if is_result or x.is_in("nhwc"):
+            return
+        y, problem = _channels_last(x.shape, x), f"reorder input={joined(x.shape)} type={TYPES[x.dtype]}"
+        plan = Plan(TORCH, problem, options_for(x.device), {"x": x, "y": y})
+        places = {"x": self._places[number], "y": _Place(0, self.arena.take(y.span_bytes))}
+        places["scratch"] = _Place(0, self.arena.take(plan.specs["scratch"].span_bytes))
+        self.chain.append(plan.kernel, [places[name] for name in plan.specs])
+        self._places[number], self._specs[number] = places["y"], y
 
     def _append(self, step: Step, calls: list[_Call], outputs: dict[str, Spec], ending: set[int]) -> None:
         places = {name: self._places[number] for name, number in step.inputs.items()}
@@ -131,13 +145,10 @@ class Segment:
         self._programs: dict[Hashable, _Program] = {}
         self._weights = [step.source.numbers["w"] for step in steps if step.source]
         self._biases = [step.inputs["bias"] for step in steps if "bias" in step.inputs]
-        self._chunked = {number for step in steps if step.has_varying_length for number in step.inputs.values()}
         self._chunk_plans: dict[Hashable, Plan] = {}
 
     def __call__(self, inputs: Sequence[torch.Tensor], constants: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         inputs = [readable(x.contiguous() if i in self._biases else x) for i, x in enumerate(inputs)]
-        if self._chunked:  # the stride of a channel must not vary with the length
-            inputs = [x.mT.contiguous().mT if i in self._chunked else x for i, x in enumerate(inputs)]
         program = self._program(inputs, constants)
         filters, _owners = program.filters.addresses(constants)
         results = [allocate() for allocate in program.allocators]
@@ -156,12 +167,12 @@ class Segment:
         chunks, y = line.chunks(TORCH.threads()), _channels_last(line.y, x)
         if not chunks or not all(spec.is_in("nhwc") for spec in given.values()):
             return None
-        math, size = "strict" if line.may_be_causal else math, x.element_bytes
+        math, size = "strict" if line.needs_plain_sums(chunks[0]) else math, x.element_bytes
         calls: list[_Call] = []
         ids: list[int] = []
         # The interior comes first, so that the edges share its packed filter.
         for conv, inputs, outputs in (*chunks[1:], chunks[0]):
-            key = (id(step), settings.current, math, TORCH.threads(), x.dtype, w, conv, len(inputs))
+            key = (id(step), settings.current, math, TORCH.threads(), x.dtype, w, conv, len(inputs), len(outputs))
             if not (plan := self._chunk_plans.get(key)):
                 parts = {
                     name: _channels_last((1, spec.shape[1], len(inputs if name == "x" else outputs)), spec)
