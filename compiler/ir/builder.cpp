@@ -52,6 +52,12 @@ Address Builder::scratch(std::string name, Scalar scalar, int64_t elements) {
   return allocate(scratch_argument_, std::move(name), scalar, elements);
 }
 
+void Builder::append(Statement statement) {
+  if (++statements_ > most_statements)
+    fail(Fault::unsupported, "the code would have more than the limit of {} statements", most_statements);
+  block_.push_back(std::move(statement));
+}
+
 Block Builder::nested(const Body& body) {
   Block outer = std::exchange(block_, {});
   const size_t outer_lets = lets_.size();
@@ -114,12 +120,12 @@ void Builder::stage(std::string name, Phase phase, int64_t tasks, int64_t thread
     for (const Variable digit : part_->digits) {
       const int64_t radix = program_[digit].max + 1;
       const Variable quotient = program_.new_variable({0, most_tasks});
-      block_.push_back({Let{digit, IndexOp::modulo, rest, radix}});
-      block_.push_back({Let{quotient, IndexOp::divide, rest, radix}});
+      append({Let{digit, IndexOp::modulo, rest, radix}});
+      append({Let{quotient, IndexOp::divide, rest, radix}});
       rest = quotient;
     }
     const Variable task = program_.new_variable({0, tasks - 1});
-    block_.push_back({Let{task, IndexOp::modulo, rest, tasks}});
+    append({Let{task, IndexOp::modulo, rest, tasks}});
     body(tasks == 1 ? Index(0) : Index(task), stage->thread);
   });
   stage->body.push_back({Guard{stage->task, own, std::move(inside), {}}});
@@ -152,7 +158,7 @@ void Builder::loop(const Index& begin, const Index& end, const IndexedBody& body
   const Variable variable =
       program_.new_variable({range_of(begin, program_.ranges).min, range_of(end, program_.ranges).max - 1});
   Block block = nested([&] { body(variable); });
-  block_.push_back({Loop{variable, begin, end, partition, std::move(block)}});
+  append({Loop{variable, begin, end, partition, std::move(block)}});
 }
 
 void Builder::guard(const Index& index, Range range, const Body& inside, const Body& outside) {
@@ -163,7 +169,7 @@ void Builder::guard(const Index& index, Range range, const Body& inside, const B
     if (outside) outside();
   } else {
     Guard guard{index, range, nested(inside), nested(outside)};
-    block_.push_back({std::move(guard)});
+    append({std::move(guard)});
   }
 }
 
@@ -178,7 +184,7 @@ Index Builder::let(IndexOp op, const Index& a, const Index& b) {
   const auto known =
       std::ranges::find_if(lets_, [&](const Let& let) { return let.op == op && let.a == a && let.b == b; });
   if (known != lets_.end()) return known->variable;
-  block_.push_back({lets_.emplace_back(Let{program_.new_variable(range), op, a, b})});
+  append({lets_.emplace_back(Let{program_.new_variable(range), op, a, b})});
   return lets_.back().variable;
 }
 
@@ -194,80 +200,78 @@ Index Builder::modulo(const Index& index, int64_t divisor) {
 
 Index Builder::fetch(Address address, Range clamp) {
   const Variable variable = program_.new_variable(clamp);
-  block_.push_back({Fetch{variable, std::move(address)}});
+  append({Fetch{variable, std::move(address)}});
   return variable;
 }
 
 Index Builder::fetch_trusted(Address address, Range range) {
   const Variable variable = program_.new_variable(range);
-  block_.push_back({Fetch{variable, std::move(address), true}});
+  append({Fetch{variable, std::move(address), true}});
   return variable;
 }
 
 Value Builder::new_value(Type type) {
   if (program_.types.size() == most_values)
-    fail(Fault::unsupported, "the code would have more than the limit of {} operations", most_values);
+    fail(Fault::unsupported, "the code would have more than the limit of {} values", most_values);
   return {this, program_.new_value(type), type};
 }
 
 Value Builder::number(Type type, const Index& index) {
   if (index.is_constant()) return constant(type, constant_of(type.scalar, index.constant()));
   const Value result = new_value(type);
-  block_.push_back({Number{result.id, index}});
+  append({Number{result.id, index}});
   return result;
 }
 
 Value Builder::constant(Type type, double number) {
   const Value result = new_value(type);
-  block_.push_back({Constant{result.id, number}});
+  append({Constant{result.id, number}});
   return result;
 }
 
 Value Builder::load(Type type, Address address, int64_t count) {
   const Value result = new_value(type);
-  block_.push_back({Load{result.id, std::move(address), static_cast<int>(count), false}});
+  append({Load{result.id, std::move(address), static_cast<int>(count), false}});
   return result;
 }
 
 Value Builder::broadcast(Type type, Address address) {
   const Value result = new_value(type);
-  block_.push_back({Load{result.id, std::move(address), 1, true}});
+  append({Load{result.id, std::move(address), 1, true}});
   return result;
 }
 
 void Builder::store(Value value, Address address, int64_t count) {
-  block_.push_back({Store{value.id, std::move(address), static_cast<int>(count)}});
+  append({Store{value.id, std::move(address), static_cast<int>(count)}});
 }
 
-void Builder::prefetch(Address address, int cache_level) {
-  block_.push_back({Prefetch{std::move(address), cache_level}});
-}
+void Builder::prefetch(Address address, int cache_level) { append({Prefetch{std::move(address), cache_level}}); }
 
 void Builder::copy(Address to, Address from, int64_t count, std::vector<Condition> conditions) {
   std::erase_if(conditions,
                 [&](const Condition& condition) { return condition.range.contains(range(condition.index)); });
-  block_.push_back({Copy{std::move(to), std::move(from), static_cast<int>(count), std::move(conditions)}});
+  append({Copy{std::move(to), std::move(from), static_cast<int>(count), std::move(conditions)}});
 }
 
 Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
   const Type type = op == Op::to_u32 ? Type{Scalar::u32, a.type.lanes} : op == Op::select_words ? c.type : a.type;
   const Value result = new_value(type);
-  block_.push_back({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
+  append({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
   return result;
 }
 
 Value Builder::shuffle(Value a, Value b, std::vector<int> lanes) {
   const Value result = new_value({a.type.scalar, static_cast<int>(lanes.size())});
-  block_.push_back({Shuffle{result.id, {a.id, b.id}, std::move(lanes)}});
+  append({Shuffle{result.id, {a.id, b.id}, std::move(lanes)}});
   return result;
 }
 
 void Builder::assign(Value destination, Value source) {
-  block_.push_back({Compute{destination.id, Op::copy, {source.id, ValueId::none, ValueId::none, ValueId::none}}});
+  append({Compute{destination.id, Op::copy, {source.id, ValueId::none, ValueId::none, ValueId::none}}});
 }
 
 void Builder::accumulate(Value sum, Value a, Value b) {
-  block_.push_back({Compute{sum.id, Op::multiply_add, {a.id, b.id, sum.id, ValueId::none}}});
+  append({Compute{sum.id, Op::multiply_add, {a.id, b.id, sum.id, ValueId::none}}});
 }
 
 int64_t argument_bytes(const Program& program, int argument) {

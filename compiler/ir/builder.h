@@ -17,8 +17,8 @@ struct Value {
   Type type;
 };
 
-/// Bounds the time and the memory of compiling, and the size of the code.
-inline constexpr size_t most_values = 1 << 18;
+/// These bound the time and the memory of compiling, and the size of the code.
+inline constexpr size_t most_values = 1 << 18, most_statements = 1 << 20;
 
 /// Writes a program from top to bottom. A C++ loop around its calls unrolls; `loop` does not.
 class Builder {
@@ -105,6 +105,7 @@ class Builder {
 
  private:
   Index let(IndexOp op, const Index& a, const Index& b);
+  void append(Statement statement);
   Block nested(const Body& body);
   Value new_value(Type type);
 
@@ -116,6 +117,7 @@ class Builder {
     int64_t tasks = 0;
     bool takes_stages = false;
   } stage_;
+  size_t statements_ = 0;
   int scratch_argument_;
   std::map<int, int64_t> allocated_bytes_;  // by argument
 

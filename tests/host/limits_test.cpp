@@ -1,5 +1,6 @@
 // The limits that docs/compatibility.md states, and growth below them.
 #include "compiler/ir/builder.h"
+#include "compiler/x86/x86.h"
 #include "runtime/jit/specializer.h"
 #include "runtime/tools/lists/problem_list.h"
 #include "templates/operators.h"
@@ -58,6 +59,25 @@ TEST_F(Limits, CodeIsBounded) {
   ir::Builder builder(0);
   for (size_t i = 0; i < ir::most_values; ++i) builder.constant({}, 0);
   EXPECT_THAT(error_of([&] { builder.constant({}, 0); }, Fault::unsupported), HasSubstr("limit of 262144"));
+  const ir::Address x = builder.argument(1, "x", ir::Scalar::f32, 1, false, 4);
+  for (size_t i = ir::most_values; i < ir::most_statements; ++i) builder.prefetch(x, 1);
+  EXPECT_THAT(error_of([&] { builder.prefetch(x, 1); }, Fault::unsupported), HasSubstr("limit of 1048576"));
+}
+
+TEST(Growth, CodeDoesNotFollowTheStrides) {
+  const Options options = parse_options_offline("isa=avx2 threads=1");
+  for (const std::string pass : {"forward", "backward_data", "backward_filter"}) {
+    const std::string tensor = pass == "backward_data" ? "dx" : "x";
+    for (const char* window : {"kernel=1", "kernel=1 stride=16", "kernel=3 groups=64"}) {
+      for (const char* strides : {"16777217x10x1", "1x16777217x2", "4x1x16777217", "1099511627x16777217x65537"}) {
+        const auto problem = parse_problem(
+            fmt::format("conv input=2x64x2 pad=1 filters=64 {} pass={} {}.strides={}", window, pass, tensor, strides));
+        const ir::Program program = plan_for(*problem, options).program;
+        for (const ir::Stage& stage : program.stages)
+          EXPECT_LT(x86::compile(program, stage, options.target).size(), 1 << 16) << problem->canonical();
+      }
+    }
+  }
 }
 
 // Each would take minutes if the taps in the padding were visited.

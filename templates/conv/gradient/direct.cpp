@@ -49,7 +49,9 @@ Address Direct::operand(const Pass& pass, const Box& tile, Point pixel, bool of_
 /// tile. The gain has been measured only with 16 registers.
 std::vector<Lookahead> Direct::next_planes(const Pass& pass, const Box& tile, const Point& first) const {
   const Layout& layout = (choice_.swapped ? pass.y : pass.x).layout;
-  if (conv_.taps() > 1 || layout.is_contiguous(dim::channel) || target_.vector_registers > 16) return {};
+  const bool has_planes =
+      !layout.is_contiguous(dim::channel) && layout.strides[dim::width] <= line_elements(conv_.scalar);
+  if (conv_.taps() > 1 || !has_planes || target_.vector_registers > 16) return {};
   const int64_t rows = tile.extents[1 - along_];
   std::vector<Lookahead> planes;
   for (int64_t row = rows; row < 2 * rows; ++row)

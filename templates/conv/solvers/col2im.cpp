@@ -36,7 +36,7 @@ class Col2im {
     if (conv.channels() == 1 || steps[dim::channel] == conv.taps()) steps_[dim::channel] = conv.taps(), groups_ = 1;
   }
 
-  const Convolution& product() const { return product_; }
+  const Convolution& inner() const { return product_; }
 
   void count(const Tally& tally) const {
     const Tally adding = tally.step("overlap-add").times(grid().largest_share());
@@ -167,12 +167,7 @@ class Col2im {
 
 Plans col2im(const Convolution& conv, const Target& target, const Query& query) {
   if (query.declines(objection(conv, target)) || (!query.schedule && !is_promising(conv, target))) return {};
-  const Col2im whole(conv, target);
-  const Cost cost = cost_of(target, [&](const Tally& tally) { whole.count(tally); });
-  return wrap<Memory>("col2im", cost, solve(whole.product(), target, query),
-                      [=](const Memory& memory, const Plan::Write& product) {
-                        memory.builder.with_temporary_memory([&] { whole.write(memory, product); });
-                      });
+  return solve_around("col2im", Col2im(conv, target), target, query);
 }
 
 }  // namespace cj::conv

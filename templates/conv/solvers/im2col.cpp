@@ -14,20 +14,20 @@ class Im2col {
     const Extents box{1, conv.channels(), 1, 1, std::min(conv.y.extents[dim::width], most_columns)};
     const bool is_staged = conv.x.block > 1 || std::ranges::any_of(conv.window, &Axis::is_padded);
     source_ = {conv.x, conv.window, vector_for(target, conv.scalar, conv.channels()), dim::channel, box, is_staged};
-    const Workload load{.least_cycles = volume(product().x.extents) / 4};
+    const Workload load{.least_cycles = volume(inner().x.extents) / 4};
     grid_ = grid_of(Box(conv.y.extents).with(dim::channel, {0, conv.x.extents[dim::channel]}).extents, box,
                     load.task_counts(target.threads).front());
   }
 
   const char* objection() const { return source_.objection(); }
-  const Convolution& product() const { return unfolded_.product; }
+  const Convolution& inner() const { return unfolded_.product; }
 
   void count(const Tally& tally) const {
     const Tally copying = tally.step("unfold").times(grid_.largest_share());
     if (source_.is_staged()) source_.count_staging(copying.times(real(grid_.boxes())));
     const Layout from = spread(source_.is_staged() ? source_.copy_layout() : conv_.x);
     count_copy(copying.times(real(conv_.pixels() * conv_.groups)), conv_.scalar, from, window().extents, window());
-    const double bytes = (volume(product().x.extents) + volume(conv_.x.extents)) * conv_.element_bytes();
+    const double bytes = (volume(inner().x.extents) + volume(conv_.x.extents)) * conv_.element_bytes();
     copying.meanwhile().fetch(bytes, bytes);
     if (grid_.tasks() > 1) tally.step("fork").add(Price::fork);
   }
@@ -35,8 +35,8 @@ class Im2col {
   void write(const Memory& whole, const Plan::Write& write_product) const {
     Builder& builder = whole.builder;
     Memory memory = whole;
-    memory.x = builder.scratch("windows", conv_.scalar, product().x.span());
-    const Tensor windows{&builder, memory.x, product().x};
+    memory.x = builder.scratch("windows", conv_.scalar, inner().x.span());
+    const Tensor windows{&builder, memory.x, inner().x};
     grid_.drive(builder, "unfold", ir::Phase::run, [&] {
       return [&, read = source_.open(target_, {&builder, whole.x, conv_.x})](const Grid::Spans& at) {
         const Box box(at);
@@ -74,12 +74,7 @@ Plans im2col(const Convolution& conv, const Target& target, const Query& query) 
   const bool is_promising = conv.channels() < std::min<int64_t>(conv.taps() / 8, 32) && Unfolded::is_small(conv);
   if (query.declines(Unfolded::objection(conv, target)) || (!query.schedule && !is_promising)) return {};
   const Im2col whole(conv, target);
-  if (query.declines(whole.objection())) return {};
-  const Cost cost = cost_of(target, [&](const Tally& tally) { whole.count(tally); });
-  return wrap<Memory>("im2col", cost, solve(whole.product(), target, query),
-                      [=](const Memory& memory, const Plan::Write& product) {
-                        memory.builder.with_temporary_memory([&] { whole.write(memory, product); });
-                      });
+  return query.declines(whole.objection()) ? Plans() : solve_around("im2col", whole, target, query);
 }
 
 }  // namespace cj::conv

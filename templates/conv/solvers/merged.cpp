@@ -62,7 +62,7 @@ class Merged {
     forward_.later_error_gain = conv.epilogue.error_gain(std::sqrt(real(forward_.channels() * forward_.taps())));
   }
 
-  const Convolution& forward() const { return forward_; }
+  const Convolution& inner() const { return forward_; }
 
   void count(const Tally& tally) const {
     if (!whole_.is_filter_constant)
@@ -74,7 +74,8 @@ class Merged {
     copying.meanwhile().fetch(2 * elements * whole_.element_bytes(), whole_.bytes());
   }
 
-  void write(const Memory& whole, const Plan::Write& write_forward) const {
+  void write(const Memory& given, const Plan::Write& write_forward) const {
+    const Memory whole = given.transposed();
     const auto [filter, is_real] = merge_filter(whole.with(whole_, target_));
     Memory memory = whole;
     memory.w = filter.base;
@@ -176,12 +177,7 @@ class Merged {
 
 Plans merge_phases(const Convolution& conv, const Target& target, const Query& query) {
   if (query.declines(objection(conv, target))) return {};
-  const Merged merged(conv, target);
-  const Cost cost = cost_of(target, [&](const Tally& tally) { merged.count(tally); });
-  return wrap<Memory>("merged", cost, solve(merged.forward(), target, query),
-                      [=](const Memory& memory, const Plan::Write& forward) {
-                        memory.builder.with_temporary_memory([&] { merged.write(memory.transposed(), forward); });
-                      });
+  return solve_around("merged", Merged(conv, target), target, query);
 }
 
 }  // namespace cj::conv

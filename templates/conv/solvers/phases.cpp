@@ -96,18 +96,16 @@ std::vector<Phase> phases_of(const Convolution& conv, const Target& target) {
 Plans split_phases(const Convolution& conv, const Target& target, const Query& query) {
   const std::vector<Phase> phases = phases_of(conv, target);
   if (phases.empty()) return {};
-  // Phases that differ only in where they start share a plan.
-  std::vector<Convolution> kinds;
+  Subproblems all;
   double products = 0;
   for (const Phase& phase : phases) {
-    if (std::ranges::count(kinds, phase.conv) == 0) kinds.push_back(phase.conv);
+    all.add(phase.conv, volume(phase.repeats));
     products += volume(phase.repeats) * phase.conv.products();
   }
   std::vector<Plans> parts;
-  for (const Query& part : query.for_parts(kinds.size())) {
-    const Convolution& kind = kinds[parts.size()];
-    double count = 0;
-    for (const Phase& phase : phases) count += phase.conv == kind ? volume(phase.repeats) : 0;
+  for (const Query& part : query.for_parts(all.kinds.size())) {
+    const Convolution& kind = all.kinds[parts.size()];
+    double count = all.counts[parts.size()];
     // On a GPU the phases run side by side, each on its share of the multiprocessors.
     Target own = target;
     if (target.is_gpu()) {
@@ -120,9 +118,9 @@ Plans split_phases(const Convolution& conv, const Target& target, const Query& q
   }
   const auto write = [=, whole = transposed(conv)](const Memory& memory, const std::vector<Plan::Write>& writers) {
     std::vector<Builder::Part> side_by_side;
-    for (const Phase& phase : phases) {
-      const auto write_phase = [&](const std::vector<Index>& copy) {
-        writers[std::ranges::find(kinds, phase.conv) - kinds.begin()](
+    for (size_t i = 0; const Phase& phase : phases) {
+      const auto write_phase = [&, kind = all.kind_of[i++]](const std::vector<Index>& copy) {
+        writers[kind](
             memory.transposed().from(whole, phase.start(x, copy), phase.start(w, copy), phase.start(y, copy)));
       };
       target.is_gpu() ? side_by_side.push_back({{phase.repeats.begin(), phase.repeats.end()}, write_phase})

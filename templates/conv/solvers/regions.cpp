@@ -109,8 +109,11 @@ std::vector<Region> regions_of(const Convolution& conv, bool only_crops) {
     if (segments.empty()) segments = cropped(axis, conv.result);
     std::vector<Region> finer;
     for (const Region& region : regions) {
-      for (const Segment& segment : region.has_products ? segments : Segments{whole(axis)})
-        finer.push_back(region.has_products ? region.narrowed(d, segment) : region);
+      if (!region.has_products) {
+        finer.push_back(region);
+        continue;
+      }
+      for (const Segment& segment : segments) finer.push_back(region.narrowed(d, segment));
     }
     regions = std::move(finer);
   }
@@ -121,30 +124,27 @@ std::vector<Region> regions_of(const Convolution& conv, bool only_crops) {
 
 Plans split_regions(const Convolution& conv, const Target& target, const Query& query) {
   const bool suits = !target.is_gpu() && conv.workload(target).is_ordinary && conv.channels() > 0 &&
-                     conv.filter_density == 1 && std::ranges::none_of(conv.window, &Axis::has_filler);
+                     conv.filter_density == 1 && std::ranges::any_of(conv.window, &Axis::is_padded) &&
+                     std::ranges::none_of(conv.window, &Axis::has_filler);
   const std::vector<Region> regions = suits ? regions_of(conv, false) : std::vector<Region>();
   const bool cuts = regions.size() > 1 || (regions.size() == 1 && regions[0].problem() != conv);
   if (query.declines(cuts ? nullptr : "it needs a CPU, a dense filter, and windows that lie far in the padding"))
     return {};
 
-  // Regions that differ only in where they start share a plan.
-  std::vector<Convolution> kinds;
-  for (const Region& region : regions) {
-    if (std::ranges::count(kinds, region.problem()) == 0) kinds.push_back(region.problem());
-  }
+  Subproblems all;
+  for (const Region& region : regions) all.add(region.problem());
   std::vector<Plans> parts;
-  for (const Query& part : query.for_group(kinds.size())) {
-    const Convolution& kind = kinds[parts.size()];
-    for (Plan& plan : parts.emplace_back(solve(kind, target, part)))
-      plan.repeats = real(std::ranges::count(regions, kind, &Region::problem));
+  for (const Query& part : query.for_group(all.kinds.size())) {
+    const size_t kind = parts.size();
+    for (Plan& plan : parts.emplace_back(solve(all.kinds[kind], target, part))) plan.repeats = all.counts[kind];
   }
   return as_group(
       compose<Memory>("regions", {}, parts, [=](const Memory& memory, const std::vector<Plan::Write>& writers) {
         const auto point = [](const Extents& first) { return Point{first[0], first[1], first[2], first[3], first[4]}; };
-        for (const Region& region : regions) {
+        for (size_t i = 0; const Region& region : regions) {
           Memory own = memory.from(conv, point(region.x), point(region.w), point(region.y));
           if (!region.has_products && conv.result == Result::w) own.y = own.w;
-          writers[std::ranges::find(kinds, region.problem()) - kinds.begin()](own);
+          writers[all.kind_of[i++]](own);
         }
       }));
 }

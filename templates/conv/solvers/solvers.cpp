@@ -37,6 +37,13 @@ constexpr std::array solvers{Solver{"merged/", Result::x, merge_phases}, Solver{
 
 }  // namespace
 
+void Subproblems::add(const Convolution& conv, double copies) {
+  const size_t kind = kind_of.emplace_back(std::ranges::find(kinds, conv) - kinds.begin());
+  if (kind == kinds.size()) kinds.push_back(conv);
+  counts.resize(kinds.size());
+  counts[kind] += copies;
+}
+
 Plans solve(const Convolution& conv, const Target& target, const Query& query) {
   Plans best = query.schedule ? Plans() : solve_unnamed(conv, target, query);
   for (const auto& [prefix, result, solver] : solvers) {

@@ -16,6 +16,25 @@ Plans col2im(const Convolution& conv, const Target& target, const Query& query);
 Plans im2col(const Convolution& conv, const Target& target, const Query& query);
 Plans split_regions(const Convolution& conv, const Target& target, const Query& query);
 
+/// The smaller problems of a solver, in order. Those that differ only in where they start are of one kind, and share a
+/// plan.
+struct Subproblems {
+  void add(const Convolution& conv, double copies = 1);
+
+  std::vector<Convolution> kinds;
+  std::vector<double> counts;  // by kind
+  std::vector<size_t> kind_of;
+};
+
+/// The plans of a solver that adds stages around one smaller problem. `Stages` has `inner`, `count` and `write`.
+template <class Stages>
+Plans solve_around(const std::string& title, const Stages& stages, const Target& target, const Query& query) {
+  return wrap<Memory>(title, cost_of(target, [&](const Tally& tally) { stages.count(tally); }),
+                      solve(stages.inner(), target, query), [stages](const Memory& memory, const Plan::Write& inner) {
+                        memory.builder.with_temporary_memory([&] { stages.write(memory, inner); });
+                      });
+}
+
 /// w, and after it the sum of each channel of y, or else of x. The memory has the sums' address as its one operand.
 Plans with_bias_gradient(const Convolution& conv, bool of_y, const Target& target, const Query& query);
 
