@@ -20,8 +20,9 @@ void print(std::string_view label, const Regret& regret) {
   (void)std::fflush(stdout);
 }
 
-/// In rounds, each of which looks at the plans that the prices so far prefer.
-void add_timings(Options options, int problems) {
+/// In rounds, each of which looks at the plans that the prices so far prefer. Problems that have `changed` in a
+/// schedule are timed again first.
+void add_timings(Options options, int problems, const std::string& changed) {
   constexpr int rounds = 4;
   constexpr size_t plans = 16;
   constexpr double most_cycles = 2e8;
@@ -30,7 +31,15 @@ void add_timings(Options options, int problems) {
   int seed = 2 * static_cast<int>(timings.problems.size());  // past those of earlier runs
   Machine machine = machine_of(options.target);
   options.target.machine = &machine;
-  for (int round = 0; round < rounds; ++round) {
+  for (Timed& timed : timings.problems) {
+    if (changed.empty() || std::ranges::none_of(timed.runs, [&](const auto& run) {
+          return run.schedule.find(changed) != std::string::npos;
+        }))
+      continue;
+    const std::unique_ptr<const Problem> problem = parse_problem(timed.problem);
+    timed = time_schedules(*problem, sample_schedules(*problem, options.target, plans), options);
+  }
+  for (int round = 0; round < (problems > 0 ? rounds : 1); ++round) {
     if (round > 0) machine = fitted(timings.problems, timings.target(), 0);
     for (int added = 0; added < problems / rounds;) {
       const std::unique_ptr<const Problem> problem = parse_problem(random_layer(seed++));
@@ -84,19 +93,21 @@ void judge(const std::string& list, const Options& options) {
 
 int main(int argc, char** argv) try {
   int problems = 1200;
-  std::string isa;
+  std::string isa, changed;
   std::vector<std::string> lists{"mobilenet_v2", "pooling"};
   CLI::App parser("Fits the cost model to this processor", "./dev fit");
   parser
       .add_option("--problems", problems,
                   "How many random problems to time; 0 fits again to the timings that there are")
       ->capture_default_str();
+  parser.add_option("--changed", changed,
+                    "A variant or solver whose code has changed, and whose problems are timed again");
   parser.add_option("--isa", isa, "The instruction set, if not the best");
   parser.add_option("lists", lists, "The problem lists on which to measure the regret")->capture_default_str();
   CLI11_PARSE(parser, argc, argv);
 
   cj::Options options = cj::parse_options(isa.empty() ? "threads=1" : "threads=1 isa=" + isa);
-  if (problems > 0) cj::fit::add_timings(options, problems);
+  if (problems > 0 || !changed.empty()) cj::fit::add_timings(options, problems, changed);
   const cj::Machine machine = cj::fit::fit_all(options);
   options.target.machine = &machine;
   for (const std::string& list : lists) cj::fit::judge(list, options);

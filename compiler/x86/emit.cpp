@@ -130,7 +130,7 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::task: return mov(result, rdx);
       case Opcode::set: return mov(result, i.number);
       case Opcode::offset: return emit_offset(result, a, i.number);
-      case Opcode::sum: return lea(result, ptr[a + b]);
+      case Opcode::sum: return lea(result, ptr[a + b * (1 << i.number)]);
       case Opcode::scale: return emit_scale(result, a, i.number);
       case Opcode::divide_narrow: {
         if (const auto divisor = static_cast<std::uint64_t>(i.number); std::has_single_bit(divisor)) {

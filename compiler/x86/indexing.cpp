@@ -1,6 +1,7 @@
 #include "compiler/x86/indexing.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace cj::x86 {
 
@@ -32,6 +33,9 @@ Register Indexing::sum_of_terms(Register start, const Index& index, int64_t scal
     Register total = no_register;
     if (bound.starts_at_zero && outer != no_register) {
       total = set_up({.opcode = Opcode::move, .sources = from(outer)});
+    } else if (const auto factor = static_cast<std::uint64_t>(coefficient);
+               outer != no_register && factor <= 8 && std::has_single_bit(factor)) {
+      total = set_up({.opcode = Opcode::sum, .sources = from(outer, bound.value), .number = std::countr_zero(factor)});
     } else {
       total = set_up({.opcode = Opcode::scale, .sources = from(bound.value), .number = coefficient});
       if (outer != no_register) total = set_up({.opcode = Opcode::sum, .sources = from(total, outer)});

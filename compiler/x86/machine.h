@@ -30,7 +30,7 @@ enum class Opcode : std::uint8_t {
   set,            // n
   fetch,          // an element of n bytes, which is real if `is_double`
   offset,         // a + n
-  sum,            // a + b
+  sum,            // a + (b << number), for a number up to 3
   scale,          // a * n
   divide_narrow,  // a / n, for 0 <= a < 2^31
   divide_wide,    // a / n, for 0 <= a

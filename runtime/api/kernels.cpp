@@ -29,14 +29,14 @@ void note(const std::string& text) {
 const Kernel& kernel_of(const cj_kernel* handle) { return *non_null(handle, "the kernel").shared; }
 
 template <class Answer, class Question>
-Answer ask(const cj_kernel* handle, Answer fallback, const Question& question) noexcept {
+Answer inspect(const cj_kernel* handle, Answer fallback, const Question& question) noexcept {
   guarded([&] { fallback = question(kernel_of(handle)); });
   return fallback;
 }
 
 template <class Answer, class Question>
-Answer ask(const cj_kernel* handle, int index, Answer fallback, const Question& question) noexcept {
-  return ask(handle, fallback, [&](const Kernel& kernel) {
+Answer inspect(const cj_kernel* handle, int index, Answer fallback, const Question& question) noexcept {
+  return inspect(handle, fallback, [&](const Kernel& kernel) {
     if (index < 0 || index >= std::ssize(kernel.arguments)) {
       fail(Fault::invalid, "there is no argument {}: the kernel has {}", index, kernel.arguments.size());
     }
@@ -99,7 +99,7 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
 }  // namespace cj
 
 using cj::Argument;
-using cj::ask;
+using cj::inspect;
 using cj::Kernel;
 
 const char* cj_version() { return CONVJIT_VERSION; }
@@ -120,60 +120,62 @@ cj_status cj_compile(const char* problem, const char* options, cj_kernel** kerne
 void cj_release(cj_kernel* kernel) { delete kernel; }
 
 const char* cj_kernel_problem(const cj_kernel* kernel) {
-  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.problem.c_str(); });
+  return inspect<const char*>(kernel, nullptr, [](const Kernel& k) { return k.problem.c_str(); });
 }
 const char* cj_kernel_schedule(const cj_kernel* kernel) {
-  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.schedule.c_str(); });
+  return inspect<const char*>(kernel, nullptr, [](const Kernel& k) { return k.schedule.c_str(); });
 }
 const char* cj_kernel_origin(const cj_kernel* kernel) {
-  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.origin.c_str(); });
+  return inspect<const char*>(kernel, nullptr, [](const Kernel& k) { return k.origin.c_str(); });
 }
 const char* cj_kernel_backend(const cj_kernel* kernel) {
-  return ask<const char*>(kernel, nullptr, [](const Kernel& k) { return k.backend.c_str(); });
+  return inspect<const char*>(kernel, nullptr, [](const Kernel& k) { return k.backend.c_str(); });
 }
 uint64_t cj_packed_id(const cj_kernel* kernel) {
-  return ask<uint64_t>(kernel, 0, [](const Kernel& k) { return k.packed_id; });
+  return inspect<uint64_t>(kernel, 0, [](const Kernel& k) { return k.packed_id; });
 }
 
 int cj_kernel_device(const cj_kernel* kernel) {
-  return ask(kernel, -1, [](const Kernel& k) { return k.device(); });
+  return inspect(kernel, -1, [](const Kernel& k) { return k.device(); });
 }
 
 int cj_argument_count(const cj_kernel* kernel) {
-  return ask(kernel, 0, [](const Kernel& k) { return static_cast<int>(k.arguments.size()); });
+  return inspect(kernel, 0, [](const Kernel& k) { return static_cast<int>(k.arguments.size()); });
 }
 int cj_argument_index(const cj_kernel* kernel, const char* name) {
-  return ask(kernel, -1, [&](const Kernel& k) { return static_cast<int>(k.index_of(name ? name : "")); });
+  return inspect(kernel, -1, [&](const Kernel& k) { return static_cast<int>(k.index_of(name ? name : "")); });
 }
 const char* cj_argument_name(const cj_kernel* kernel, int index) {
-  return ask<const char*>(kernel, index, nullptr, [](const Argument& a) { return a.name.c_str(); });
+  return inspect<const char*>(kernel, index, nullptr, [](const Argument& a) { return a.name.c_str(); });
 }
 size_t cj_argument_bytes(const cj_kernel* kernel, int index) {
-  return ask<size_t>(kernel, index, 0, [](const Argument& a) { return a.bytes(); });
+  return inspect<size_t>(kernel, index, 0, [](const Argument& a) { return a.bytes(); });
 }
 cj_role cj_argument_role(const cj_kernel* kernel, int index) {
   static constexpr std::array roles{CJ_ROLE_INPUT, CJ_ROLE_CONSTANT, CJ_ROLE_OUTPUT, CJ_ROLE_PACKED, CJ_ROLE_SCRATCH};
-  return ask(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
+  return inspect(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
   static constexpr std::array types{CJ_TYPE_F32,   CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16,
                                     CJ_TYPE_BYTES, CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64};
-  return ask(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
+  return inspect(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
     return a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES;
   });
 }
 int cj_argument_rank(const cj_kernel* kernel, int index) {
-  return ask(kernel, index, 0, [](const Argument& a) { return a.is_opaque ? 1 : static_cast<int>(a.shape.size()); });
+  return inspect(kernel, index, 0,
+                 [](const Argument& a) { return a.is_opaque ? 1 : static_cast<int>(a.shape.size()); });
 }
 const int64_t* cj_argument_shape(const cj_kernel* kernel, int index) {
-  return ask<const int64_t*>(kernel, index, nullptr,
-                             [](const Argument& a) { return a.is_opaque ? &a.opaque_bytes : a.shape.data(); });
+  return inspect<const int64_t*>(kernel, index, nullptr,
+                                 [](const Argument& a) { return a.is_opaque ? &a.opaque_bytes : a.shape.data(); });
 }
 const int64_t* cj_argument_strides(const cj_kernel* kernel, int index) {
-  return ask<const int64_t*>(kernel, index, nullptr, [](const Argument& a) { return a.strides.data(); });
+  return inspect<const int64_t*>(kernel, index, nullptr, [](const Argument& a) { return a.strides.data(); });
 }
 int cj_argument_block(const cj_kernel* kernel, int index) {
-  return ask(kernel, index, 0, [](const Argument& a) { return a.is_opaque ? 1 : static_cast<int>(a.layout.block); });
+  return inspect(kernel, index, 0,
+                 [](const Argument& a) { return a.is_opaque ? 1 : static_cast<int>(a.layout.block); });
 }
 
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how) {

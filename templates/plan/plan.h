@@ -82,6 +82,16 @@ Plans<Memory> as_group(Plans<Memory> plans) {
   return plans;
 }
 
+/// The plans of a solver whose schedules start with `prefix`. There are none if the query has another schedule.
+template <class Memory, class Solve>
+Plans<Memory> ask(std::string_view prefix, Query query, const Solve& solve) {
+  if (query.schedule && !query.schedule->starts_with(prefix)) return {};
+  if (query.schedule) query.schedule->remove_prefix(prefix.size());
+  Plans<Memory> plans = solve(query);
+  for (Plan<Memory>& plan : plans) plan.schedule.insert(0, prefix);
+  return plans;
+}
+
 /// Keeps the best of both.
 template <class Memory>
 void merge(Plans<Memory>& best, Plans<Memory> more, const Query& query) {

@@ -38,11 +38,19 @@ Workload Pooling::workload(const Target& target) const {
           .is_idle = inputs[dim::batch] == 0};
 }
 
-Plans<Tensors> solve(const Pooling& pool, const Target& target, const Query& query) {
+Plans<Tensors> choose_variant(const Pooling& pool, const Target& target, const Query& query) {
   std::vector variants{&plain, &tiled};
-  if (pool.is_backward && pool.marks) variants.push_back(&scatter);
-  if (pool.is_backward && pool.indices == Indices::flat) variants = {&scatter};
+  if (pool.is_backward && pool.marks) variants.push_back(&max_scatter);
+  if (pool.is_backward && pool.kind == Kind::average) variants.push_back(&average_scatter);
+  if (pool.is_backward && pool.indices == Indices::flat) variants = {&max_scatter};
   return choose(pool, target.is_gpu() ? std::vector{&threaded::plain, &threaded::patches} : variants, target, query);
+}
+
+Plans<Tensors> solve(const Pooling& pool, const Target& target, const Query& query) {
+  const auto split = [&](const Query& rest) { return split_columns(pool, target, rest); };
+  Plans<Tensors> best = ask<Tensors>("columns/", query, split);
+  if (!query.schedule || best.empty()) merge(best, choose_variant(pool, target, query), query);
+  return best;
 }
 
 }  // namespace cj::pool

@@ -47,11 +47,15 @@ struct Tensors {
 };
 
 using Variant = cj::Variant<Pooling, Tensors>;
-extern const Variant plain, tiled, scatter;
+extern const Variant plain, tiled, max_scatter, average_scatter;
 namespace threaded {
 extern const Variant plain, patches;  // on a GPU
 }
 
+Plans<Tensors> choose_variant(const Pooling& pool, const Target& target, const Query& query);
+/// It returns nothing if it declines.
+Plans<Tensors> split_columns(const Pooling& pool, const Target& target, const Query& query);
+/// Asks both.
 Plans<Tensors> solve(const Pooling& pool, const Target& target, const Query& query);
 /// The same where x or dy is in compressed sparse rows.
 Plans<Tensors> solve_sparse(const Pooling& pool, const Target& target, const Query& query);

@@ -69,7 +69,7 @@ TEST(Growth, CodeDoesNotFollowTheStrides) {
   for (const std::string pass : {"forward", "backward_data", "backward_filter"}) {
     const std::string tensor = pass == "backward_data" ? "dx" : "x";
     for (const char* window : {"kernel=1", "kernel=1 stride=16", "kernel=3 groups=64"}) {
-      for (const char* strides : {"16777217x10x1", "1x16777217x2", "4x1x16777217", "1099511627x16777217x65537"}) {
+      for (const char* strides : {"16777217x10x1", "1x16777217x2", "64x1x16777217", "1099511627x16777217x65537"}) {
         const auto problem = parse_problem(
             fmt::format("conv input=2x64x2 pad=1 filters=64 {} pass={} {}.strides={}", window, pass, tensor, strides));
         const ir::Program program = plan_for(*problem, options).program;

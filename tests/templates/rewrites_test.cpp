@@ -4,11 +4,15 @@
 namespace cj::test {
 namespace {
 
-/// Checks some of the plans whose schedules hold `name`, in several layouts.
-void check_plans(const std::string& problem, std::string_view name) {
+using Variations = std::array<const char*, 4>;
+constexpr Variations layouts{"layout=nchw", "layout=nhwc accumulate=0.5", "layout=nchw8c type=f64",
+                             "layout=nhwc type=bf16"};
+constexpr Variations planar{"", "accumulate=0.5", "type=f64", "type=f16"};
+
+/// Checks some of the plans whose schedules hold `name`.
+void check_plans(const std::string& problem, std::string_view name, const Variations& variations = layouts) {
   const std::vector<std::string> isas = native_isas();
-  for (size_t i = 0; const char* keys :
-                     {"layout=nchw", "layout=nhwc accumulate=0.5", "layout=nchw8c type=f64", "layout=nhwc type=bf16"}) {
+  for (size_t i = 0; const char* keys : variations) {
     Checker checker(fmt::format("{} {}", problem, keys),
                     fmt::format("threads={} isa={}", 1 + i % 3, isas[i % isas.size()]));
     ++i;
@@ -64,10 +68,29 @@ TEST(Rewrites, ATileLoopsOverAnInputThatIsShorterThanTheKernel) {
   check_plans("conv input=2x20x9x14x30 filters=5 kernel=8x14x3 pass=backward_data", "direct");
 }
 
-TEST(Rewrites, CompactIndicesAreDecodedAlongRows) {
-  for (const char* layer : {"input=1x1x6x8x700 kernel=2", "input=2x3x21x45 kernel=3 stride=2 pad=1 round=ceil",
-                            "input=1x1x900 kernel=4 stride=1 dilation=3 pad=2"})
+TEST(Rewrites, CompactIndicesAreScattered) {
+  for (const char* layer :
+       {"input=1x1x6x8x700 kernel=2", "input=2x3x21x45 kernel=3 stride=2 pad=1 round=ceil",
+        "input=1x1x900 kernel=4 stride=1 dilation=3 pad=2", "input=2x9x9x10x11 kernel=7 stride=2 pad=3",
+        "input=1x2x5x9 kernel=2 stride=1 dilation=7 pad=4", "input=1x3x50x37 output=3x2"})
     check_plans(fmt::format("maxpool {} indices=compact pass=backward", layer), "scatter");
+}
+
+TEST(Rewrites, AnAverageSpreadsItsGradientAlongRows) {
+  for (const char* layer :
+       {"input=2x1x79x83 output=2", "input=1x3x9x20x45 output=2x3x4",
+        "input=2x3x21x45 kernel=3x11 stride=2x5 pad=1x7 round=ceil divisor=padded",
+        "input=1x2x9x30 kernel=2x4 stride=3 dilation=4x1 pad=3x5", "input=1x1x99 kernel=9 divisor=3"})
+    check_plans(fmt::format("avgpool {} pass=backward", layer), "scatter", planar);
+}
+
+TEST(Rewrites, FewPlanesArePooledAlongTheirRows) {
+  for (const char* layer :
+       {"maxpool input=2x3x700 kernel=3 stride=1 pad=1 indices=compact",
+        "maxpool input=1x1x7x9x61 kernel=7 stride=2 pad=3 round=ceil indices=compact",
+        "maxpool input=3x1x20x64 kernel=2 layout=nhwc", "avgpool input=1x3x21x45 kernel=3x5 stride=2x1 pad=1x2",
+        "avgpool input=2x2x12x90 output=5x30", "lppool input=2x3x90 kernel=3 stride=1 dilation=2"})
+    check_plans(layer, "columns/", planar);
 }
 
 TEST(Rewrites, ManyThreadsAddTheirPartsInSlices) {

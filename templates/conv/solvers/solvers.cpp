@@ -46,13 +46,9 @@ void Subproblems::add(const Convolution& conv, double copies) {
 
 Plans solve(const Convolution& conv, const Target& target, const Query& query) {
   Plans best = query.schedule ? Plans() : solve_unnamed(conv, target, query);
-  for (const auto& [prefix, result, solver] : solvers) {
-    if (result != conv.result || (query.schedule && !query.schedule->starts_with(prefix))) continue;
-    Query rest = query;
-    if (rest.schedule) rest.schedule->remove_prefix(prefix.size());
-    Plans own = solver(conv, target, rest);
-    for (Plan& plan : own) plan.schedule.insert(0, prefix);
-    merge(best, std::move(own), query);
+  for (const Solver& solver : solvers) {
+    const auto own = [&](const Query& rest) { return solver.solve(conv, target, rest); };
+    if (solver.result == conv.result) merge(best, ask<Memory>(solver.prefix, query, own), query);
   }
   if (!best.empty()) return best;
   // Other names may be those of the phases' solvers.
