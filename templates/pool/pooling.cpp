@@ -41,7 +41,7 @@ Workload Pooling::workload(const Target& target) const {
 Plans<Tensors> choose_variant(const Pooling& pool, const Target& target, const Query& query) {
   std::vector variants{&plain, &tiled};
   if (pool.is_backward && pool.marks) variants.push_back(&max_scatter);
-  if (pool.is_backward && pool.kind == Kind::average) variants.push_back(&average_scatter);
+  if (pool.kind == Kind::average) variants.push_back(pool.is_backward ? &average_scatter : &runs);
   if (pool.is_backward && pool.indices == Indices::flat) variants = {&max_scatter};
   return choose(pool, target.is_gpu() ? std::vector{&threaded::plain, &threaded::patches} : variants, target, query);
 }

@@ -47,7 +47,7 @@ struct Tensors {
 };
 
 using Variant = cj::Variant<Pooling, Tensors>;
-extern const Variant plain, tiled, max_scatter, average_scatter;
+extern const Variant plain, tiled, runs, max_scatter, average_scatter;
 namespace threaded {
 extern const Variant plain, patches;  // on a GPU
 }

@@ -84,6 +84,13 @@ TEST(Rewrites, AnAverageSpreadsItsGradientAlongRows) {
     check_plans(fmt::format("avgpool {} pass=backward", layer), "scatter", planar);
 }
 
+TEST(Rewrites, AWindowThatIsOneRunIsSummedAlongIt) {
+  for (const char* layer :
+       {"input=2x19x393 output=1", "input=3x5x7x7 output=1 divisor=2", "input=1x2x300x310 output=2x1",
+        "input=2x3x4x90 kernel=1x3 stride=2", "input=1x2x6x5x8 kernel=2x5x8 stride=1"})
+    check_plans(fmt::format("avgpool {}", layer), "runs", planar);
+}
+
 TEST(Rewrites, FewPlanesArePooledAlongTheirRows) {
   for (const char* layer :
        {"maxpool input=2x3x700 kernel=3 stride=1 pad=1 indices=compact",
