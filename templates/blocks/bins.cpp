@@ -126,6 +126,7 @@ bool Bins::has_one_divisor(Divisor divisor) const {
 }
 
 Index Bins::divisor_of(Builder& builder, const Index& output, Divisor divisor) const {
+  if (divisor == Divisor::kernel && !is_uneven) return axis.kernel;
   if (divisor != Divisor::padded || is_uneven) return builder.max(inputs_of(builder, {output}, false).steps, 1);
   return taps_between(builder, axis, output, 0, axis.reach(axis.output) - axis.pad - axis.overhang).second;
 }

@@ -15,6 +15,10 @@ std::string spell_schedule(std::string_view variant, std::span<const Knob> knobs
 
 size_t parse_variant(std::string_view schedule, Words variants) {
   const std::string_view name = variant_name(schedule);
+  if (name.starts_with(group_begin))
+    fail(Fault::invalid, "'begin' needs a solver before it, and an 'end' after its parts");
+  if (const size_t slash = name.find('/'); slash != std::string_view::npos)
+    fail(Fault::invalid, "no solver '{}' takes this problem", printable(name.substr(0, slash)));
   const auto found = std::ranges::find(variants, name);
   if (found == variants.end())
     fail(Fault::invalid, "unknown variant '{}'; {}", printable(name), suggestion(name, variants));

@@ -32,8 +32,8 @@ bool has_even_planes(const Layout& layout) {
 const char* objection(const Pooling& pool, const Target& target) {
   if (target.is_gpu() || pool.is_backward || !pool.workload(target).is_ordinary)
     return "it needs a CPU, a forward pass, and sizes that are neither empty nor enormous";
-  if (pool.indices == Indices::flat || pool.divisor == Divisor::padded)
-    return "it takes neither flat indices nor divisor=padded";
+  if (pool.indices == Indices::flat || pool.bins[dim::width].axis.overhang > 0)
+    return "it takes neither flat indices, nor divisor=padded with a window that hangs over the padding";
   if (!has_even_planes(pool.large) || !has_even_planes(pool.small) || !has_even_planes(pool.marks.value_or(pool.small)))
     return "the planes have to lie in even steps";
   const Bins& bins = pool.bins[dim::width];

@@ -54,8 +54,7 @@ class Runs {
           for (int d = first_axis; d < rank; ++d) first[d] = pool_.bins[d].start(builder, window[d]);
           const Value total = sum_of_run(builder, tensors.large.at(first));
           const double divisor = pool_.divisor == Divisor::number ? pool_.given_divisor : pool_.taps();
-          tensors.small.update(builder.shuffle(total, total, {0}) * (1 / divisor), {window, dim::width, 1},
-                               pool_.accumulate);
+          tensors.small.update(total * (1 / divisor), {window, dim::width, 1}, pool_.accumulate);
         });
   }
 

@@ -29,6 +29,10 @@ class AverageScatter final : public Scatter {
   }
 
  private:
+  struct Share {
+    Value vector, scalar;
+  };
+
   const Axis& across() const { return pool_.bins[dim::width].axis; }
   Type type() const {
     const std::uint64_t columns = std::bit_floor(static_cast<std::uint64_t>(across().kernel));
@@ -39,16 +43,19 @@ class AverageScatter final : public Scatter {
     return [&](const Tensor& sums, const Box& windows) {
       Builder& builder = tensors.builder;
       for_each_point(builder, {}, windows, [&](const Point& window) {
-        Value share = builder.broadcast(type(), tensors.small.at(window)) * (1 / pool_.given_divisor);
-        for (int d = first_axis; d < rank && pool_.divisor != Divisor::number; ++d)
-          share = share / builder.number(type(), pool_.bins[d].divisor_of(builder, window[d], pool_.divisor));
-        spread(sums, share, window, first_axis);
+        const auto share = [&](Type type) {
+          Value value = builder.broadcast(type, tensors.small.at(window)) * (1 / pool_.given_divisor);
+          for (int d = first_axis; d < rank && pool_.divisor != Divisor::number; ++d)
+            value = value / builder.number(type, pool_.bins[d].divisor_of(builder, window[d], pool_.divisor));
+          return value;
+        };
+        spread(sums, {share(type()), share({type().scalar, 1})}, window, first_axis);
       });
     };
   }
 
   /// `place` is an input along the axes before d, and a window along the others.
-  void spread(const Tensor& sums, Value share, const Point& place, int d) const {
+  void spread(const Tensor& sums, const Share& share, const Point& place, int d) const {
     Builder& builder = *sums.builder;
     const Bins& bins = pool_.bins[d];
     const auto [first, end] = bins.taps_inside(builder, place[d]);
@@ -59,11 +66,10 @@ class AverageScatter final : public Scatter {
     const auto add = [&](Value term, const Index& tap) {
       builder.store(builder.load(term.type, sums.at(at(tap))) + term, sums.at(at(tap)));
     };
-    const int lanes = share.type.lanes;
-    const Value lane = builder.shuffle(share, share, {0});
+    const int lanes = share.vector.type.lanes;
     const Index vectors = builder.divide(builder.max(end - first, 0), lanes);
-    builder.loop(0, vectors, [&](const Index& i) { add(share, first + i * lanes); });
-    builder.loop(first + vectors * lanes, end, [&](const Index& tap) { add(lane, tap); });
+    builder.loop(0, vectors, [&](const Index& i) { add(share.vector, first + i * lanes); });
+    builder.loop(first + vectors * lanes, end, [&](const Index& tap) { add(share.scalar, tap); });
   }
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/ir/verify.h"
 #include "runtime/jit/specializer.h"
 #include "runtime/tools/measure/check.h"
 #include "templates/operators.h"
@@ -56,6 +57,7 @@ class Checker {
     SCOPED_TRACE(problem_->canonical() + "  " + options_.canonical());
     std::shared_ptr<const Kernel> kernel;
     ASSERT_NO_THROW(kernel = specialize(*problem_, options_));
+    ASSERT_NO_THROW(ir::verify(problem_->build(schedule, options_.target)));
     // QEMU faults on the lanes that a masked load leaves out.
     using enum measure::GuardedMemory::Side;
     ++checks_;

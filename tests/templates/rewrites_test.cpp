@@ -80,7 +80,8 @@ TEST(Rewrites, AnAverageSpreadsItsGradientAlongRows) {
   for (const char* layer :
        {"input=2x1x79x83 output=2", "input=1x3x9x20x45 output=2x3x4",
         "input=2x3x21x45 kernel=3x11 stride=2x5 pad=1x7 round=ceil divisor=padded",
-        "input=1x2x9x30 kernel=2x4 stride=3 dilation=4x1 pad=3x5", "input=1x1x99 kernel=9 divisor=3"})
+        "input=1x2x9x30 kernel=2x4 stride=3 dilation=4x1 pad=3x5", "input=1x1x99 kernel=9 divisor=3",
+        "input=1x1x50x50 kernel=16 pad=2 round=ceil divisor=kernel"})
     check_plans(fmt::format("avgpool {} pass=backward", layer), "scatter", planar);
 }
 
@@ -96,7 +97,10 @@ TEST(Rewrites, FewPlanesArePooledAlongTheirRows) {
        {"maxpool input=2x3x700 kernel=3 stride=1 pad=1 indices=compact",
         "maxpool input=1x1x7x9x61 kernel=7 stride=2 pad=3 round=ceil indices=compact",
         "maxpool input=3x1x20x64 kernel=2 layout=nhwc", "avgpool input=1x3x21x45 kernel=3x5 stride=2x1 pad=1x2",
-        "avgpool input=2x2x12x90 output=5x30", "lppool input=2x3x90 kernel=3 stride=1 dilation=2"})
+        "avgpool input=2x2x12x90 output=5x30",
+        "avgpool input=1x2x10x61 kernel=3 stride=2 pad=1 round=ceil divisor=padded",
+        "avgpool input=1x2x60 kernel=5 stride=2 pad=2 round=ceil divisor=kernel",
+        "lppool input=2x3x90 kernel=3 stride=1 dilation=2"})
     check_plans(layer, "columns/", planar);
 }
 

@@ -36,6 +36,9 @@ class Col2im {
     if (conv.channels() == 1 || steps[dim::channel] == conv.taps()) steps_[dim::channel] = conv.taps(), groups_ = 1;
   }
 
+  const char* objection() const {
+    return volume(sums_layout().extents) > 0x1p22 ? "a row of sums is too long" : nullptr;
+  }
   const Convolution& inner() const { return product_; }
 
   void count(const Tally& tally) const {
@@ -167,7 +170,8 @@ class Col2im {
 
 Plans col2im(const Convolution& conv, const Target& target, const Query& query) {
   if (query.declines(objection(conv, target)) || (!query.schedule && !is_promising(conv, target))) return {};
-  return solve_around("col2im", Col2im(conv, target), target, query);
+  const Col2im whole(conv, target);
+  return query.declines(whole.objection()) ? Plans() : solve_around("col2im", whole, target, query);
 }
 
 }  // namespace cj::conv

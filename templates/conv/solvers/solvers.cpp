@@ -50,12 +50,8 @@ Plans solve(const Convolution& conv, const Target& target, const Query& query) {
     const auto own = [&](const Query& rest) { return solver.solve(conv, target, rest); };
     if (solver.result == conv.result) merge(best, ask<Memory>(solver.prefix, query, own), query);
   }
-  if (!best.empty()) return best;
   // Other names may be those of the phases' solvers.
-  const std::string_view name = variant_name(query.schedule.value_or(""));
-  if (const size_t slash = name.find('/'); slash != std::string_view::npos && conv.result != Result::x)
-    fail(Fault::invalid, "no solver '{}' takes this problem", printable(name.substr(0, slash)));
-  return solve_unnamed(conv, target, query);
+  return best.empty() ? solve_unnamed(conv, target, query) : std::move(best);
 }
 
 }  // namespace cj::conv
