@@ -26,7 +26,7 @@ class MaxScatter final : public Scatter {
   void count(const Tally& tally) const {
     const Tally window = count_planes(tally);
     const double planes = real(box_[dim::channel]);
-    window.add(Price::flat_index);
+    window.add(is_compact() ? Price::compact_index : Price::flat_index);
     window.add(is_compact() ? Price::compact_window : Price::flat_window,
                1 / (goes_across_planes() ? planes : real(pool_.outputs[dim::width])));
     if (is_compact()) count_decoding(tally, window);

@@ -64,6 +64,15 @@ TEST(Rewrites, Im2colTakesTheGradientsOfLargeKernels) {
     check_plans(fmt::format("conv {} filters=10 pass=backward_filter", layer), "im2col/");
 }
 
+TEST(Rewrites, AnAxisThatTheKernelSpansIsFoldedIntoChannels) {
+  for (const char* layer :
+       {"conv input=2x1x9x11x19 filters=3 kernel=3x2x19 pad=1x0x0 pass=backward_data",
+        "conv input=2x3x12x20 filters=20 kernel=12x5 stride=3x2 pad=0x2 pass=backward_data layout=nhwc",
+        "conv input=1x7x8x9 filters=16 kernel=8x9 pass=backward_data w.constant=1",
+        "conv_transpose input=2x16x21x1 filters=2 kernel=3x17 bias=1 residual=1 act=relu"})
+    check_plans(layer, "folded/", planar);
+}
+
 TEST(Rewrites, ATileLoopsOverAnInputThatIsShorterThanTheKernel) {
   check_plans("conv input=2x20x9x14x30 filters=5 kernel=8x14x3 pass=backward_data", "direct");
 }

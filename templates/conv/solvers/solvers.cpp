@@ -31,9 +31,10 @@ struct Solver {
   Result result;            // of the problems that it is asked about
   Plans (*solve)(const Convolution&, const Target&, const Query&);
 };
-constexpr std::array solvers{Solver{"merged/", Result::x, merge_phases}, Solver{"col2im/", Result::x, col2im},
-                             Solver{"im2col/", Result::w, im2col}, Solver{"regions/", Result::y, split_regions},
-                             Solver{"regions/", Result::w, split_regions}};
+constexpr std::array solvers{
+    Solver{"merged/", Result::x, merge_phases},   Solver{"col2im/", Result::x, col2im},
+    Solver{"folded/", Result::x, fold_axis},      Solver{"im2col/", Result::w, im2col},
+    Solver{"regions/", Result::y, split_regions}, Solver{"regions/", Result::w, split_regions}};
 
 }  // namespace
 
