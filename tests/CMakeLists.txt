@@ -1,5 +1,8 @@
 # The tests spend their time in the library, so optimizing their own code only slows the build.
-add_compile_options($<$<CONFIG:Release>:-Og> $<$<BOOL:${CONVJIT_SANITIZERS}>:-O0>)
+add_compile_options($<$<CONFIG:Release>:-Og>)
+if(CONVJIT_SANITIZERS)
+  add_compile_options(-O0)
+endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp *.c)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|cuda|fuzz|python/docs)/[^/]*$|/loader\\.c$")
