@@ -42,8 +42,15 @@ Timed time_schedules(const Problem& problem, const std::vector<std::string>& sch
   std::vector<std::shared_ptr<const Kernel>> kernels;
   size_t bytes = 0;
   for (const std::string& schedule : schedules) {
-    options.schedule = timed.runs.emplace_back(schedule, INFINITY).schedule;
-    for (const Argument& argument : kernels.emplace_back(specialize(problem, options))->arguments)
+    options.schedule = schedule;
+    try {
+      kernels.push_back(specialize(problem, options));
+    } catch (const Error& error) {
+      if (error.fault() != Fault::unsupported) throw;
+      continue;  // its code is too large, so the JIT passes over it too
+    }
+    timed.runs.emplace_back(schedule, INFINITY);
+    for (const Argument& argument : kernels.back()->arguments)
       bytes = std::max(bytes, argument.is_tensor() ? 0 : argument.bytes());
   }
   // All share the tensors, the packed filter's memory and the scratch.

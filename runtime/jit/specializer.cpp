@@ -1,6 +1,7 @@
 #include "runtime/jit/specializer.h"
 
 #include <chrono>
+#include <set>
 
 #include "compiler/ir/walk.h"
 #include "runtime/host/log.h"
@@ -20,17 +21,43 @@ std::span<const Record> records_of(const Problem& problem, const Options& option
   return options.records ? options.records->of(problem.canonical()) : std::span<const Record>();
 }
 
+/// The best whose code is within the limits. Estimates know nothing of those, and a solver may repeat a variant's code
+/// hundreds of times, so each failure rules out that combination.
+Scheduled best_that_builds(const Problem& problem, const Target& target, const passes::Observer& observe) {
+  std::set<std::string> tried;
+  std::exception_ptr first_error;
+  for (size_t limit = 1;; limit *= 16) {
+    const std::vector<Candidate> candidates = problem.candidates(target, limit);
+    for (const Candidate& candidate : candidates) {
+      if (!tried.emplace(variant_name(candidate.schedule)).second) continue;
+      try {
+        return {candidate.schedule, "model", nullptr, "", lowered_program(problem, candidate.schedule, target, observe)};
+      } catch (const Error& error) {
+        if (error.fault() != Fault::unsupported) throw;
+        if (!first_error) first_error = std::current_exception();
+      }
+    }
+    if (candidates.size() < limit) std::rethrow_exception(first_error);
+  }
+}
+
 /// The best that reads one of the caller's packed forms, unless it is expected to be much slower than the default.
-std::string sharing_schedule(const Problem& problem, const Options& options) {
+std::optional<std::string> sharing_schedule(const Problem& problem, const Options& options) {
   constexpr size_t most_tried = 48;
   constexpr double most_slowdown = 1.25;
+  if (options.packed_ids.empty()) return std::nullopt;
   const std::vector<Candidate> candidates = problem.candidates(options.target, most_tried);
   for (const auto& [schedule, cycles] : candidates) {
     if (cycles > most_slowdown * candidates.front().cycles) break;
-    if (std::ranges::count(options.packed_ids, packed_id_of(problem.build(schedule, options.target))) > 0)
-      return schedule;
+    try {
+      if (std::ranges::count(options.packed_ids, packed_id_of(problem.build(schedule, options.target))) > 0)
+        return schedule;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::unsupported) throw;
+      break;  // those that follow are likely to be too large as well
+    }
   }
-  return candidates.front().schedule;
+  return std::nullopt;
 }
 
 bool rounds_to_tf32(const ir::Program& program) {
@@ -89,7 +116,7 @@ void generate_code(Kernel& kernel, const ir::Program& program, Options options) 
 
 std::string default_schedule(const Problem& problem, const Options& options) {
   require_support(problem, options);
-  return problem.candidates(options.target, 1).front().schedule;
+  return best_that_builds(problem, options.target, {}).schedule;
 }
 
 ir::Program lowered_program(const Problem& problem, std::string_view schedule, const Target& target,
@@ -119,8 +146,10 @@ Scheduled plan_for(const Problem& problem, const Options& options, const passes:
         note = fmt::format("{}: skipped a record that no longer builds ({})", record.place, error.what());
     }
   }
-  return plan(options.packed_ids.empty() ? default_schedule(problem, options) : sharing_schedule(problem, options),
-              "model");
+  if (const std::optional<std::string> sharing = sharing_schedule(problem, options)) return plan(*sharing, "model");
+  Scheduled best = best_that_builds(problem, options.target, observe);
+  best.note = note;
+  return best;
 }
 
 bool is_settled(const Scheduled& plan, const Problem& problem, const Options& options) {

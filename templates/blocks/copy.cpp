@@ -87,9 +87,19 @@ Extents joined_rows(Extents extents, const std::vector<const Layout*>& layouts) 
   return extents;
 }
 
+Layout spread_planes(ir::Scalar scalar, const Extents& extents) {
+  constexpr int64_t least_lines = 16;  // smaller planes reach enough of a cache's sets
+  Layout layout = dense_layout(extents, channels_first);
+  int64_t& plane = layout.strides[dim::channel];
+  if (plane < least_lines * line_elements(scalar)) return layout;
+  plane = odd_lines(scalar, plane);
+  if (extents[dim::batch] > 1) layout.strides[dim::batch] = checked_multiply(plane, extents[dim::channel]);
+  return layout;
+}
+
 Layout buffer_layout(Type type, int along, Extents box) {
   box[along] = round_up(box[along], type.lanes);
-  return dense_layout(box, along == dim::width ? channels_first : Order{1 - along, 2, 3, 4, along});
+  return along == dim::width ? spread_planes(type.scalar, box) : dense_layout(box, {1 - along, 2, 3, 4, along});
 }
 
 Tensor task_buffer(Builder& builder, const std::string& name, ir::Scalar scalar, const Layout& layout) {

@@ -18,7 +18,9 @@ constexpr int64_t odd_lines(ir::Scalar scalar, int64_t elements) {
 /// The same elements in longer rows, where each row goes on into the next in all of `layouts`.
 Extents joined_rows(Extents extents, const std::vector<const Layout*>& layouts);
 
-/// Dense, with room for whole vectors along its fastest dimension.
+/// Channels first. Large planes lie an odd number of lines apart, since transposes and tiles walk across them.
+Layout spread_planes(ir::Scalar scalar, const Extents& extents);
+/// With room for whole vectors along its fastest dimension.
 Layout buffer_layout(Type type, int along, Extents box);
 Tensor task_buffer(Builder& builder, const std::string& name, ir::Scalar scalar, const Layout& layout);
 

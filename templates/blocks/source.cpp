@@ -121,7 +121,7 @@ Layout Source::copy_layout() const {
   if (!has_window_) return buffer_layout(type_, along_, box_);
   Extents extents = reach();
   extents[dim::width] = phases() * phase_length();
-  if (along_ == dim::width) return dense_layout(extents, channels_first);
+  if (along_ == dim::width) return spread_planes(type_.scalar, extents);
   if (extents[dim::channel] > line_elements(type_.scalar))
     extents[dim::channel] = odd_lines(type_.scalar, extents[dim::channel]);
   return dense_layout(extents, channels_last);

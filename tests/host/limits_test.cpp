@@ -64,6 +64,37 @@ TEST_F(Limits, CodeIsBounded) {
   EXPECT_THAT(error_of([&] { builder.prefetch(x, 1); }, Fault::unsupported), HasSubstr("limit of 1048576"));
 }
 
+/// A layer with 484 phases, whose plans are ranked as if a large code were a merit.
+class PrefersPhases : public Problem {
+ public:
+  PrefersPhases() : PrefersPhases(parse_problem(text)) {}
+  double operations() const override { return real_->operations(); }
+  Plans<Operands> plans(const Target& target, const Query& query) const override {
+    Plans<Operands> plans = real_->plans(target, query);
+    if (!query.schedule) plans.insert(plans.begin(), real_->plans(target, {.schedule = phases}).front());
+    plans.resize(std::min(plans.size(), query.limit));
+    return plans;
+  }
+
+  static constexpr const char* text = "conv input=1x303x22x352 filters=3 kernel=44 stride=22 pad=22 pass=backward_data";
+  static constexpr const char* phases =
+      "direct:tile=10,vectors=2,chunk=3,panels=10,depth=1,rows=1,columns=16,staged=1,order=0,fetch_x=0,fetch_w=0,tasks=1";
+
+ private:
+  explicit PrefersPhases(std::unique_ptr<const Problem> real) : Problem(*real), real_(std::move(real)) {}
+  std::unique_ptr<const Problem> real_;
+};
+
+TEST_F(Limits, TheDefaultPassesOverAPlanWithTooMuchCode) {
+  const Options options = parse_options_offline("isa=avx512 threads=1");
+  const PrefersPhases problem;
+  const std::string first = problem.candidates(options.target, 1).front().schedule;
+  EXPECT_THAT(error_of([&] { problem.build(first, options.target); }, Fault::unsupported), HasSubstr("limit of"));
+  const Scheduled plan = plan_for(problem, options);
+  EXPECT_NE(plan.schedule, first);
+  EXPECT_EQ(plan.schedule, default_schedule(problem, options));
+}
+
 TEST(Growth, CodeDoesNotFollowTheStrides) {
   const Options options = parse_options_offline("isa=avx2 threads=1");
   for (const std::string pass : {"forward", "backward_data", "backward_filter"}) {

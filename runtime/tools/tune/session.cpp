@@ -155,10 +155,14 @@ class Session {
     if (start >= latest_) throw Worker::OutOfTime();
     const double share = (end_ - start) * queue_[done_]->share / share_left();
     const std::string untuned = default_schedule(problem, settings_.options);
-    const std::vector<Candidate> ranking = problem.candidates(settings_.options.target, most_estimates);
+    std::vector<Candidate> ranking = problem.candidates(settings_.options.target, most_estimates);
+    // The search starts from the first, and the default passes over plans whose code is too large.
+    const double least_cycles = ranking.front().cycles;
+    ranking.erase(ranking.begin(), std::ranges::find(ranking, untuned, &Candidate::schedule));
+    if (ranking.empty()) ranking.push_back({untuned, least_cycles});
     // A problem that cannot be tuned in the time that is left must not take that time from the others.
     constexpr double least_runs = 50, fastest_clock = 6e9, least_patience = 30;
-    if (least_runs * ranking.front().cycles / fastest_clock > latest_ - start) throw Worker::OutOfTime();
+    if (least_runs * least_cycles / fastest_clock > latest_ - start) throw Worker::OutOfTime();
     worker_.open(problem, untuned, std::min(std::max(share, least_patience), (latest_ - start) / 4));
     const Record* const holder = record_for(problem).first;
     // A search that is too short finds nothing, so the lightest problems are better left to another session.

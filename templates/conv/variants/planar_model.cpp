@@ -87,7 +87,7 @@ class Model : Planar {
     const bool is_aligned =
         conv_.window[dim::width].kernel == 1 && (choice_.staged || conv_.x.strides[dim::channel] % type_.lanes == 0);
     const double load = is_aligned ? 1 : 1 + tally[Price::split_load] * type_.lanes * bytes_ / cache_line_bytes;
-    const double rows_read = std::min((lines - 1) * real(down.stride) + taps, lines * taps);
+    const double rows_read = std::min((lines - 1) * real(down.stride) + real(down.reach(1)), lines * taps);
     const int64_t plane_bytes = choice_.staged ? static_cast<int64_t>(x_bytes_) / inputs_[dim::channel]
                                                : conv_.x.strides[dim::channel] * bytes_;
     const auto count_panel = [&](int64_t count, const Tally& tile) {
