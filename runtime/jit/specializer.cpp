@@ -31,7 +31,8 @@ Scheduled best_that_builds(const Problem& problem, const Target& target, const p
     for (const Candidate& candidate : candidates) {
       if (!tried.emplace(variant_name(candidate.schedule)).second) continue;
       try {
-        return {candidate.schedule, "model", nullptr, "", lowered_program(problem, candidate.schedule, target, observe)};
+        return {candidate.schedule, "model", nullptr, "",
+                lowered_program(problem, candidate.schedule, target, observe)};
       } catch (const Error& error) {
         if (error.fault() != Fault::unsupported) throw;
         if (!first_error) first_error = std::current_exception();

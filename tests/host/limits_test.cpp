@@ -78,7 +78,8 @@ class PrefersPhases : public Problem {
 
   static constexpr const char* text = "conv input=1x303x22x352 filters=3 kernel=44 stride=22 pad=22 pass=backward_data";
   static constexpr const char* phases =
-      "direct:tile=10,vectors=2,chunk=3,panels=10,depth=1,rows=1,columns=16,staged=1,order=0,fetch_x=0,fetch_w=0,tasks=1";
+      "direct:tile=10,vectors=2,chunk=3,panels=10,depth=1,rows=1,columns=16,staged=1,order=0,fetch_x=0,fetch_w=0,tasks="
+      "1";
 
  private:
   explicit PrefersPhases(std::unique_ptr<const Problem> real) : Problem(*real), real_(std::move(real)) {}

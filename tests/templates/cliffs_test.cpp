@@ -33,7 +33,8 @@ TEST(Cliffs, TheKnownKindsAreGone) {
         "input=20x1x32x32 filters=50 kernel=32", "input=1x500x30x30 filters=200 kernel=3 dilation=33 pad=33",
         "input=1x200x40x50 filters=100 kernel=3 dilation=22 pad=22",
         "input=2x3x160x160 filters=300 kernel=40 stride=40", "input=1x12x200x200 filters=12 kernel=80 stride=40",
-        "input=1x1x30000 filters=300 kernel=400 stride=160"}) {
+        "input=1x1x30000 filters=300 kernel=400 stride=160",
+        "input=8x3x150x150 filters=8 kernel=125 stride=25 pad=62"}) {
     for (const char* pass : {"forward", "backward_data", "backward_filter"}) {
       for (const char* layout : {"nchw", "nhwc"})
         expect_no_cliff(fmt::format("conv {} pass={} layout={}", layer, pass, layout), avx2_target(), 8);

@@ -73,6 +73,23 @@ TEST(Rewrites, AnAxisThatTheKernelSpansIsFoldedIntoChannels) {
     check_plans(layer, "folded/", planar);
 }
 
+TEST(Rewrites, AxesThatAdjoinTheChannelsAreAllFolded) {
+  for (const char* layer : {"conv input=5x1x6x7 filters=20 kernel=6x7 pass=backward_data",
+                            "conv input=3x20x3x5 filters=9 kernel=3x5 pass=backward_data w.constant=1",
+                            "conv input=3x20x3x5 filters=9 kernel=3x5 pass=backward_data layout=nhwc w.layout=ohwi",
+                            "conv_transpose input=4x16x1x1 filters=1 kernel=4x5 bias=1 residual=1 act=relu",
+                            "conv_transpose input=4x16x1x1 filters=10 kernel=4 residual=1"})
+    check_plans(layer, "folded/folded/", planar);
+}
+
+TEST(Rewrites, ManyPhasesAreMerged) {
+  for (const char* layer : {"conv input=2x3x50x70 filters=2 kernel=40x60 stride=10x20 pad=19x29 pass=backward_data",
+                            "conv input=1x20x40x45 filters=3 kernel=33x40 stride=16x19 pad=9 pass=backward_data",
+                            "conv input=1x2x17 filters=5 kernel=50 stride=24 pad=20 pass=backward_data",
+                            "conv_transpose input=1x4x3x2 filters=18 kernel=36 stride=18 pad=5 bias=1 act=relu"})
+    check_plans(layer, "merged/");
+}
+
 TEST(Rewrites, ATileLoopsOverAnInputThatIsShorterThanTheKernel) {
   check_plans("conv input=2x20x9x14x30 filters=5 kernel=8x14x3 pass=backward_data", "direct");
 }

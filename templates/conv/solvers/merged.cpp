@@ -1,5 +1,6 @@
-// x with few channels, whose phases would each fill a fraction of a vector and read all of y. Here they are the filters
-// of one forward convolution, and a last stage interleaves them. Zeros stand for the taps that a phase lacks.
+// x with few channels, whose phases would each fill a fraction of a vector and read all of y, or with too many phases
+// for each to have code. Here they are the filters of one forward convolution, and a last stage interleaves them. Zeros
+// stand for the taps that a phase lacks.
 #include <fmt/format.h>
 
 #include "templates/conv/solvers/solvers.h"
@@ -23,17 +24,16 @@ Axis merged_axis(const Axis& axis) {
 }
 
 const char* objection(const Convolution& conv, const Target& target) {
-  constexpr int64_t longest_stride = 16;  // each phase of the width has code of its own
-  constexpr double most_bytes = 0x1p27;   // well within the scratch that a thread keeps
+  constexpr double many_phases = 256;
+  constexpr double most_bytes = 0x1p27;  // well within the scratch that a thread keeps
   if (target.is_gpu() || !conv.workload(target).is_ordinary || volume(conv.x.extents) == 0)
     return "it needs a CPU, and sizes that are neither empty nor enormous";
-  if (conv.groups > 1 || conv.filter_density < 1 || conv.channels() * conv.element_bytes() >= target.vector_bytes)
-    return "it needs one group, a dense filter, and fewer channels than a vector holds";
+  if (conv.groups > 1 || conv.filter_density < 1) return "it needs one group and a dense filter";
   double phases = 1, pixels = real(conv.x.extents[dim::batch]), weights = real(conv.filters());
   for (int d = first_axis; d < rank; ++d) {
     const Axis &axis = conv.window[d], merged = merged_axis(axis);
-    if (axis.dilation > 1 || axis.stride > longest_stride || merged.pad < 0)
-      return "it needs no dilation, strides up to 16, and less padding than the kernel rounded up to a stride";
+    if (axis.dilation > 1 || merged.pad < 0)
+      return "it needs no dilation, and less padding than the kernel rounded up to a stride";
     if (conv.math == Math::strict && axis.kernel % axis.stride != 0)
       return "with math=strict, the stride has to divide the kernel";
     phases *= real(axis.stride);
@@ -41,6 +41,8 @@ const char* objection(const Convolution& conv, const Target& target) {
     weights *= real(merged.kernel);
   }
   if (phases == 1) return "it needs a stride";
+  if (phases < many_phases && conv.channels() * conv.element_bytes() >= target.vector_bytes)
+    return "it needs fewer channels than a vector holds, or at least 256 phases";
   const double bytes = phases * real(conv.channels()) * std::max(pixels, weights) * conv.element_bytes();
   return bytes > most_bytes ? "its sums or its filter would take over 128 MiB" : nullptr;
 }
@@ -113,7 +115,9 @@ class Merged {
                  Tensor{&builder, filter.at(place), forward_.w}.placed_at(tap.origin));
         if (!is_real) return;
         const Type type = vector_for(target_, whole_.scalar, whole_.filters());
-        builder.store(builder.constant(type, 1), is_real->at(place), whole_.filters());
+        tiles(builder, {0, whole_.filters()}, type.lanes, [&](const Span& part) {
+          builder.store(builder.constant(type, 1), is_real->at(place) + part.begin, part.size);
+        });
       });
     });
     return {filter, is_real};
@@ -137,16 +141,24 @@ class Merged {
   }
 
   void interleave(const Memory& whole, const Tensor& sums) const {
+    constexpr int64_t most_unrolled_phases = 16;
     Builder& builder = whole.builder;
     const Axis& across = whole_.window[dim::width];
     rows().drive(builder, "interleave", ir::Phase::run, [&](const Grid::Spans& at) {
-      for (int64_t remainder = 0; remainder < std::min(across.stride, across.input); ++remainder) {
-        const Convolution conv = columns(remainder);
+      // The first phases may have one column more than the others.
+      const int64_t longer = across.input % across.stride, all = std::min(across.stride, across.input);
+      for (const auto& [first, end] : {std::pair<int64_t, int64_t>{0, longer}, {longer, all}}) {
+        if (first == end) continue;
+        const Convolution conv = columns(first);
         const Box row = Box(at).with(dim::width, {0, conv.y.extents[dim::width]});
-        const Tensor source{&builder, sums.at(sum_of(builder, moved(row.origin, dim::width, remainder))), forward_.y};
-        whole.from(whole_, {}, {}, moved({}, dim::width, remainder))
-            .with(conv, target_)
-            .result.finish(target_, conv.scalar, source.placed_at(row.origin), row);
+        const Index start = first;
+        repeat(builder, end - first, all <= most_unrolled_phases, [&](const Index& i) {
+          const Index remainder = start + i;
+          const Tensor source{&builder, sums.at(sum_of(builder, moved(row.origin, dim::width, remainder))), forward_.y};
+          whole.from(whole_, {}, {}, moved({}, dim::width, remainder))
+              .with(conv, target_)
+              .result.finish(target_, conv.scalar, source.placed_at(row.origin), row);
+        });
       }
     });
   }
