@@ -110,6 +110,18 @@ std::vector<Choice> Winograd::propose(const Convolution& conv, const Target& tar
         if (panels == 1 || 2 * panels >= all_panels) choices.push_back({down, across, tile, vectors, panels, box});
       }
     }
+    // A small map has too few patches for many threads, which then share narrow panels of larger boxes. Each repeats
+    // the input's transform, and with a stride the method saves too little to pay for that.
+    const bool shares_panels = sharing > 1 && conv.groups * patches.count(conv.y.extents) < 16 * sharing &&
+                               conv.window[dim::height].stride * conv.window[dim::width].stride == 1;
+    for (int64_t vectors = 1; shares_panels && vectors <= std::min<int64_t>(all_vectors, 2); ++vectors) {
+      const int64_t blocks = conv.groups * ceil_divide(all_vectors, vectors);
+      for (const Pixels& box : patches.boxes(1, ceil_divide(sharing, blocks))) {
+        const int64_t run = patches.run(box_extents(conv, 1, box));
+        const int64_t tile = balanced_size(run, std::min<int64_t>(max_tile_rows(target, vectors), 14));
+        choices.push_back({down, across, tile, vectors, 1, box});
+      }
+    }
   }
   for (Choice& choice : choices) choice = Winograd(conv, target, choice).with_usual_prefetches();
   return choices;
