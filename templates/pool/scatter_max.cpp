@@ -56,7 +56,9 @@ class MaxScatter final : public Scatter {
   int64_t plane() const { return position_step(dim::channel); }
   /// Whether a stray index may name a tap that is no input of its window along this axis, and yet lies in the plane.
   bool needs_check(int d) const {
-    return pool_.bins[d].is_uneven || (pool_.bins[d].axis.is_padded() && position_step(d) * box_[d] < plane());
+    bool is_outermost = true;
+    for (int e = first_axis; e < d; ++e) is_outermost &= box_[e] == 1 && !pool_.bins[e].axis.is_padded();
+    return pool_.bins[d].is_uneven || (pool_.bins[d].axis.is_padded() && !is_outermost);
   }
 
   void count_decoding(const Tally& task, const Tally& window) const {

@@ -98,7 +98,8 @@ TEST(Rewrites, CompactIndicesAreScattered) {
   for (const char* layer :
        {"input=1x1x6x8x700 kernel=2", "input=2x3x21x45 kernel=3 stride=2 pad=1 round=ceil",
         "input=1x1x900 kernel=4 stride=1 dilation=3 pad=2", "input=2x9x9x10x11 kernel=7 stride=2 pad=3",
-        "input=1x2x5x9 kernel=2 stride=1 dilation=7 pad=4", "input=1x3x50x37 output=3x2"})
+        "input=1x2x5x9 kernel=2 stride=1 dilation=7 pad=4", "input=1x3x50x37 output=3x2",
+        "input=2x20x1x7 kernel=3 stride=1 pad=1"})
     check_plans(fmt::format("maxpool {} indices=compact pass=backward", layer), "scatter");
 }
 
