@@ -1,15 +1,24 @@
-function(add_cuda_benchmark name source)
-  add_executable(${name} ${source} ../workload.cpp)
-  target_link_libraries(${name} PRIVATE convjit_tools benchmark::benchmark)
+function(add_cuda_benchmark name)
+  add_executable(${name} ${ARGN} ../workload.cpp)
+  target_link_libraries(${name} PRIVATE convjit_tools)
+  target_include_directories(${name} SYSTEM PRIVATE "${CUDA_INCLUDE_DIR}")
   target_compile_definitions(${name} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endfunction()
 
 add_cuda_benchmark(convjit_cuda_counters counters.cpp)
+target_link_libraries(convjit_cuda_counters PRIVATE benchmark::benchmark)
 add_dependencies(convjit_cuda_counters convjit_command convjit_simulated_cuda)
 
+add_library(convjit_cuda_bench OBJECT bench.cpp operands.cpp)
+target_link_libraries(convjit_cuda_bench PUBLIC convjit_tools)
+target_include_directories(convjit_cuda_bench SYSTEM PRIVATE "${CUDA_INCLUDE_DIR}")
+
+add_cuda_benchmark(convjit_cuda_survey survey.cpp)
+target_link_libraries(convjit_cuda_survey PRIVATE convjit_cuda_bench convjit_fitting)
+
 add_cuda_benchmark(convjit_cuda_race race.cpp)
-target_include_directories(convjit_cuda_race SYSTEM PRIVATE "${CUDA_INCLUDE_DIR}")
+target_link_libraries(convjit_cuda_race PRIVATE convjit_cuda_bench)
 find_library(CUDNN_LIBRARY cudnn HINTS "${CUDA_INCLUDE_DIR}/.." PATH_SUFFIXES lib64 lib)
 if(CUDNN_LIBRARY)
   target_sources(convjit_cuda_race PRIVATE cudnn.cpp)

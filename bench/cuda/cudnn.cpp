@@ -29,6 +29,12 @@ cudnnHandle_t library() {
   return only->get();
 }
 
+constexpr size_t workspace_bytes = size_t{1} << 31;
+void* workspace() {
+  static void* const only = cuda::allocate(cuda::Device::numbered(0), workspace_bytes);
+  return only;
+}
+
 // cuDNN wants two or three spatial axes.
 struct Describer {
   template <class Number>
@@ -61,10 +67,7 @@ std::function<void()> fastest(cudnnConvolutionDescriptor_t window, bool is_exact
   const Result best = results[0];
   if (count == 0 || best.status != CUDNN_STATUS_SUCCESS) return {};
   check(cudnnSetConvolutionMathType(window, is_exact ? CUDNN_FMA_MATH : best.mathType));
-  const cuda::Device& device = cuda::Device::numbered(0);
-  const std::shared_ptr<void> space(cuda::allocate(device, best.memory),
-                                    [&](void* memory) { cuda::release(device, memory); });
-  return [=] { check(run(best.algo, space.get(), best.memory)); };
+  return [=] { check(run(best.algo)); };
 }
 
 std::function<void()> convolution(const conv::ConvolutionProblem& problem, const Describer& describe, void* x, void* w,
@@ -92,20 +95,21 @@ std::function<void()> convolution(const conv::ConvolutionProblem& problem, const
     return fastest<Result>(
         window.get(), is_exact,
         [&](int most, int* count, Result* found) {
-          return find(library(), first.get(), second.get(), window.get(), result.get(), most, count, found);
+          return find(library(), first.get(), a, second.get(), b, window.get(), result.get(), c, most, count, found,
+                      workspace(), workspace_bytes);
         },
-        [=](auto algorithm, void* space, size_t bytes) {
-          return run(library(), &one, first.get(), a, second.get(), b, window.get(), algorithm, space, bytes, &zero,
-                     result.get(), c);
+        [=](auto algorithm) {
+          return run(library(), &one, first.get(), a, second.get(), b, window.get(), algorithm, workspace(),
+                     workspace_bytes, &zero, result.get(), c);
         });
   };
   if (problem.conv.result == conv::Result::y)
-    return way(cudnnConvolutionFwdAlgoPerf_t{}, cudnnFindConvolutionForwardAlgorithm, cudnnConvolutionForward, inputs,
+    return way(cudnnConvolutionFwdAlgoPerf_t{}, cudnnFindConvolutionForwardAlgorithmEx, cudnnConvolutionForward, inputs,
                x, filters, w, outputs, y);
   if (problem.conv.result == conv::Result::x)
-    return way(cudnnConvolutionBwdDataAlgoPerf_t{}, cudnnFindConvolutionBackwardDataAlgorithm,
+    return way(cudnnConvolutionBwdDataAlgoPerf_t{}, cudnnFindConvolutionBackwardDataAlgorithmEx,
                cudnnConvolutionBackwardData, filters, w, outputs, y, inputs, x);
-  return way(cudnnConvolutionBwdFilterAlgoPerf_t{}, cudnnFindConvolutionBackwardFilterAlgorithm,
+  return way(cudnnConvolutionBwdFilterAlgoPerf_t{}, cudnnFindConvolutionBackwardFilterAlgorithmEx,
              cudnnConvolutionBackwardFilter, inputs, x, outputs, y, filters, w);
 }
 
@@ -134,8 +138,7 @@ std::function<void()> pooling(const pool::Pooling& pool, const Describer& descri
 
 }  // namespace
 
-std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, const measure::Trial& trial,
-                                void* stream) {
+std::function<void()> cudnn_way(const Problem& problem, const Operands& operands, void* stream) {
   check(cudnnSetStream(library(), static_cast<cudaStream_t>(stream)));
   const Argument& first = problem.arguments().front();
   if (first.scalar == ir::Scalar::f64) return {};  // its factors and sums would have to be doubles too
@@ -144,7 +147,7 @@ std::function<void()> cudnn_way(const Problem& problem, const Kernel& kernel, co
       problem.canonical().find("layout=nhwc") == std::string::npos ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC,
       std::array{CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_HALF,
                  CUDNN_DATA_BFLOAT16}[static_cast<int>(first.scalar)]};
-  const auto pointer = [&](std::string_view name) { return trial.pointers()[kernel.index_of(name)]; };
+  const auto pointer = [&](std::string_view name) { return operands.pointer(name); };
   if (const auto* conv = dynamic_cast<const conv::ConvolutionProblem*>(&problem))
     return convolution(*conv, describe, pointer(conv->x_name), pointer(conv->w_name), pointer(conv->y_name));
   const pool::Pooling& pool = dynamic_cast<const pool::PoolingProblem&>(problem).pool;

@@ -3,7 +3,7 @@
 
 namespace cj::bench {
 
-std::function<void()> cudnn_way(const Problem&, const Kernel&, const measure::Trial&, void*) { return {}; }
+std::function<void()> cudnn_way(const Problem&, const Operands&, void*) { return {}; }
 std::string cudnn_version() { return "no cuDNN"; }
 
 }  // namespace cj::bench

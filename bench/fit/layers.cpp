@@ -86,20 +86,20 @@ class Draw {
   std::mt19937_64 generator_;
 };
 
-bool is_moderate(const Problem& problem) {
+bool is_moderate(const Problem& problem, double size) {
   double elements = 0;
   for (const Argument& argument : problem.arguments())
     elements += argument.is_tensor() ? volume(argument.layout.extents) : 0;
   const double work = problem.operations() + 40 * elements;
-  return 2e6 < work && work < 1.5e9 && elements < 1.2e7;
+  return 2e6 < work && work < 1.5e9 * size && elements < 1.2e7 * size;
 }
 
 }  // namespace
 
-std::string random_layer(int seed) {
+std::string random_layer(int seed, double size) {
   for (Draw draw(seed);;) {
     try {
-      if (const std::unique_ptr<const Problem> problem = parse_problem(draw.layer()); is_moderate(*problem))
+      if (const std::unique_ptr<const Problem> problem = parse_problem(draw.layer()); is_moderate(*problem, size))
         return problem->canonical();
     } catch (const Error& error) {
       if (error.fault() != Fault::invalid) throw;  // else the window is larger than the input

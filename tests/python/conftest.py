@@ -10,7 +10,8 @@ from support import ROOT
 
 for variable in ("CONVJIT_DB", "CONVJIT_RECORD", "CONVJIT_VERBOSE", "CONVJIT_COMMAND", "OMP_NUM_THREADS"):
     os.environ.pop(variable, None)
-os.environ["CONVJIT_CUDA_DRIVER"] = str(ROOT / "build/libconvjit_simulated_cuda.so")  # which ./dev test builds
+if not os.environ.get("CONVJIT_TEST_GPU"):
+    os.environ["CONVJIT_CUDA_DRIVER"] = str(ROOT / "build/libconvjit_simulated_cuda.so")  # which ./dev test builds
 cache = tempfile.TemporaryDirectory()
 os.environ["CONVJIT_CACHE_DIR"] = cache.name
 

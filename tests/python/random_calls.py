@@ -75,9 +75,9 @@ def outcome(function, call):
     outputs = function(*tensors, **call.keywords)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     dy = torch.randn(outputs[0].shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    return [*outputs, *torch.autograd.grad(outputs[0], tensors, dy.to(outputs[0].dtype))]
+    return [*outputs, *torch.autograd.grad(outputs[0], tensors, dy.to(outputs[0]))]
 
 
 def expected_outcome(call):
-    dense = call._replace(tensors=[tensor.double().contiguous() for tensor in call.tensors])
+    dense = call._replace(tensors=[tensor.cpu().double().contiguous() for tensor in call.tensors])
     return outcome(getattr(torch.nn.functional, call.name), dense)

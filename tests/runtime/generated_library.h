@@ -95,7 +95,8 @@ class GeneratedLibrary {
 #include <sys/mman.h>
 #include "net.h"
 int cuInit(unsigned), cuDevicePrimaryCtxRetain(void**, int), cuCtxPushCurrent_v2(void*), cuCtxPopCurrent_v2(void**);
-int cuStreamCreate(void**, unsigned), cuStreamSynchronize(void*);
+int cuStreamCreate(void**, unsigned), cuStreamSynchronize(void*), cuMemAlloc_v2(void**, size_t);
+int cuMemcpyHtoD_v2(void*, const void*, size_t), cuMemcpyDtoH_v2(void*, const void*, size_t);
 void* memory(size_t bytes, size_t alignment) {
   const size_t page = 1 << 16, room = (bytes / page + 1) * page;
   char* all = mmap(NULL, room + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -130,13 +131,26 @@ int main(void) {
       if (argument.is_tensor())
         text += fmt::format("CHECK(fread({0}, 1, {1}, stdin) != {1})\n", argument.name, size(argument));
     }
+    // The generated functions are called with no context, and must find their own.
+    const auto in_context = [](const std::string& calls) {
+      return "CHECK(cuCtxPushCurrent_v2(context))\n" + calls + "CHECK(cuCtxPopCurrent_v2(&context))\n";
+    };
+    std::string uploads, downloads = "CHECK(cuStreamSynchronize(stream))\n";
+    for (const Argument& argument : unit.arguments) {
+      uploads += fmt::format(
+          "void* gpu_{0};\nCHECK(cuMemAlloc_v2(&gpu_{0}, {1} + 64))\ngpu_{0} = (char*)gpu_{0} + {2};\n"
+          "CHECK(cuMemcpyHtoD_v2(gpu_{0}, {0}, {1}))\n",
+          argument.name, size(argument), is_odd_one ? argument.alignment() : 64);
+      downloads += fmt::format("CHECK(cuMemcpyDtoH_v2({0}, gpu_{0}, {1}))\n", argument.name, size(argument));
+    }
+    if (unit.is_for_gpu()) text += in_context(uploads + "CHECK(cuStreamSynchronize(NULL))\n");
     for (const aot::Entry& entry : aot::entries_of(unit, name)) {
       text += fmt::format("CHECK({}(", entry.name);
-      for (const size_t number : entry.parameters) text += unit.arguments[number].name + ", ";
+      for (const size_t number : entry.parameters)
+        text += (unit.is_for_gpu() ? "gpu_" : "") + unit.arguments[number].name + ", ";
       text += unit.is_for_gpu() ? "stream))\n" : is_odd_one ? "NULL, NULL))\n" : "backward, &calls))\n";
     }
-    if (unit.is_for_gpu())
-      text += "CHECK(cuCtxPushCurrent_v2(context) || cuStreamSynchronize(stream) || cuCtxPopCurrent_v2(&context))\n";
+    if (unit.is_for_gpu()) text += in_context(downloads);
     for (const Argument& argument : unit.arguments) {
       if (argument.role == Role::output)
         text += fmt::format("fwrite({}, 1, {}, stdout);\n", argument.name, size(argument));
