@@ -1,29 +1,51 @@
 #include "bench/cuda/bench.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <filesystem>
+#include <thread>
 
 #include "runtime/host/files.h"
+#include "runtime/jit/backends.h"
 #include "runtime/jit/specializer.h"
 #include "templates/problem/fields.h"
 #include "tests/cuda/driver_call.h"
 
 namespace cj::bench {
 
-std::shared_ptr<const Kernel> Order::compile() const {
+namespace {
+
+Options options_for(const Order& order) {
   Options options = parse_options(gpu_options);
-  options.schedule = schedule;
-  return specialize(*problem, options);
+  options.schedule = order.schedule;
+  return options;
 }
 
+}  // namespace
+
+std::shared_ptr<const Kernel> Order::compile() const { return specialize(*problem, options_for(*this)); }
+
+// In processes, since NVRTC's threads wait for each other most of the time. A child must not call the driver.
 void compile_ahead(const std::vector<Order>& orders) {
-#pragma omp parallel for schedule(dynamic)
-  for (const Order& order : orders) {
+  const int driver_major = cuda::driver().version / 1000, generation = parse_options(gpu_options).target.gpu.generation;
+  std::vector<std::string> sources(orders.size());
+  std::ranges::transform(orders, sources.begin(), [](const Order& order) {
+    return cuda::write_source(plan_for(*order.problem, options_for(order)).program).text;
+  });
+  std::ranges::sort(sources, std::greater(), &std::string::size);  // so that each child gets as much work
+  const size_t children = std::min<size_t>(std::thread::hardware_concurrency(), sources.size());
+  for (size_t child = 0; child < children; ++child) {
+    if (fork() != 0) continue;
     try {
-      order.compile();
+      for (size_t i = child; i < sources.size(); i += children)
+        cuda_binary(sources[i], generation, driver_major, "a benchmark");
     } catch (const std::exception&) {
-      continue;
+      _exit(1);
     }
+    _exit(0);
   }
+  while (wait(nullptr) > 0) continue;
 }
 
 Bench::Bench(std::string path, int seconds)
@@ -51,11 +73,12 @@ bool Bench::add_row(const Problem& problem, const std::function<void(Json&)>& ti
   return !row.contains("error");
 }
 
-double Bench::seconds_of(const std::function<void()>& enqueue) const {
+double Bench::seconds_of(const std::function<void()>& enqueue, double rival) const {
   auto* const stream = static_cast<CUstream>(stream_);
   cuda::seconds_on_device(device, enqueue, stream);  // what a first run sets up cannot be captured
   const double rough = is_simulated ? 1 : cuda::seconds_on_device(device, enqueue, stream);
-  const int runs = static_cast<int>(std::clamp(1e-3 / rough, 1.0, 40.0)), tries = rough < 0.02 ? 4 : 1;
+  if (rough > 2 * rival + 2e-4) return rough;  // even without its launches
+  const int runs = static_cast<int>(std::clamp(5e-4 / rough, 1.0, 40.0)), tries = rough < 0.02 ? 3 : 1;
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   std::exception_ptr failure;

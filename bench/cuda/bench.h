@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -21,7 +22,8 @@ struct Order {
   std::shared_ptr<const Kernel> compile() const;
 };
 
-/// On all processors, since one after another would take minutes. `compile` then finds each loaded, or meets its error.
+/// On all processors, since one after another would take minutes. `compile` then finds each in the disk cache, or meets
+/// its error.
 void compile_ahead(const std::vector<Order>& orders);
 
 class Bench {
@@ -35,8 +37,8 @@ class Bench {
   }
   /// Saves at once the row that `time` fills in, or else its error. Returns whether there was none.
   bool add_row(const Problem& problem, const std::function<void(Json&)>& time) const;
-  /// Of one run among several in a CUDA graph, with warm caches.
-  double seconds_of(const std::function<void()>& enqueue) const;
+  /// Of one run among several in a CUDA graph, with warm caches. What is far slower than `rival` gets a rough time.
+  double seconds_of(const std::function<void()>& enqueue, double rival = INFINITY) const;
 
   const cuda::Device& device = cuda::Device::numbered(0);
   const bool is_simulated = device.name.starts_with("simulated");

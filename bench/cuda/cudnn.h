@@ -7,9 +7,9 @@
 
 namespace cj::bench {
 
-/// Enqueues the same pass with cuDNN's fastest algorithm, on the operands and the stream.
-/// Empty if cuDNN has no such operation. It is for f32 and f16 in NCHW or NHWC, with filters in the same order.
-std::function<void()> cudnn_way(const Problem& problem, const Operands& operands, void* stream);
+/// Each enqueues the same pass with cuDNN, on the operands and the stream. A convolution has the plans that cuDNN's
+/// heuristics rank first, and what cuDNN cannot do has none. It is for NCHW or NHWC, with filters in the same order.
+std::vector<std::function<void()>> cudnn_ways(const Problem& problem, const Operands& operands, void* stream);
 std::string cudnn_version();
 
 }  // namespace cj::bench

@@ -3,7 +3,7 @@
 
 namespace cj::bench {
 
-std::function<void()> cudnn_way(const Problem&, const Operands&, void*) { return {}; }
+std::vector<std::function<void()>> cudnn_ways(const Problem&, const Operands&, void*) { return {}; }
 std::string cudnn_version() { return "no cuDNN"; }
 
 }  // namespace cj::bench

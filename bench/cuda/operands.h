@@ -14,14 +14,15 @@ class Operands {
   /// Prepares the kernel, and returns what enqueues a run of it.
   std::function<void()> bind(const std::shared_ptr<const Kernel>& kernel, void* stream) const;
 
-  /// The bytes of the first output, which is then filled with NaN.
+  /// Fills the first output with NaN.
+  void erase_result() const;
+  /// Its bytes, which are then erased.
   std::string take_result() const;
   /// The norm of the difference between two results, over that of the second.
   double difference(const std::string& result, const std::string& expected) const;
 
  private:
   void fill(size_t argument, const std::string& sample) const;
-  void erase_result() const;
 
   const std::vector<Argument>& arguments_;
   const cuda::Device& device_;

@@ -36,6 +36,14 @@ std::vector<Group> groups_of(const std::vector<std::string>& lists) {
   return groups;
 }
 
+std::pair<std::function<void()>, double> fastest(const Bench& bench, const std::vector<std::function<void()>>& ways) {
+  std::pair<std::function<void()>, double> best{nullptr, INFINITY};
+  for (const std::function<void()>& way : ways) {
+    if (const double seconds = bench.seconds_of(way, best.second); seconds < best.second) best = {way, seconds};
+  }
+  return best;
+}
+
 void race(const Bench& bench, const Order& order, Json& row) {
   const std::shared_ptr<const Kernel> kernel = order.compile();
   const Operands operands(*order.problem, bench.device);
@@ -50,10 +58,12 @@ void race(const Bench& bench, const Order& order, Json& row) {
       bench.seconds_of([&] { cuda::enqueue_copy(bench.device, to.get(), from.get(), bytes, bench.stream()); });
 
   const std::string ours = operands.take_result();
-  const std::function<void()> rival =
-      bench.is_simulated ? nullptr : cudnn_way(*order.problem, operands, bench.stream());
+  if (bench.is_simulated) return;
+  const auto [rival, seconds] = fastest(bench, cudnn_ways(*order.problem, operands, bench.stream()));
   if (!rival) return;
-  row["cudnn_seconds"] = bench.seconds_of(rival);
+  row["cudnn_seconds"] = seconds;
+  operands.erase_result();
+  cuda::seconds_on_device(bench.device, rival, bench.stream());
   // cuDNN's own error is larger with its transforms, so this only asks whether both did the same computation.
   if (const double error = operands.difference(ours, operands.take_result()); !(error <= 1e-2))
     fail(Fault::internal, "cuDNN's result differs by {:.1e}", error);

@@ -47,13 +47,27 @@ def test_results_and_gradients_are_pytorchs(seed):
         assert_close(got, wanted, bound if got.is_floating_point() else 0)
 
 
+@torch.no_grad()
 def test_tf32_is_used_only_where_pytorch_allows_it(monkeypatch):
     x, w = normal(8, 64, 28, 28), normal(64, 64, 3, 3)
-    expected = in_torch("conv2d", x, w)
-    assert_close(convjit.conv2d(on_gpu(x), on_gpu(w)), expected)
+    fast, expected = compiled(lambda x, w: functional.conv2d(x, w)), in_torch("conv2d", x, w)
+    assert_close(fast(on_gpu(x), on_gpu(w)), expected)
     monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
-    y = convjit.conv2d(on_gpu(x), on_gpu(w))
-    assert 2e-5 < (y.cpu() - expected).norm() / expected.norm() < 2e-3
+    assert 2e-5 < (fast(on_gpu(x), on_gpu(w)).cpu() - expected).norm() / expected.norm() < 2e-3
+    assert_close(convjit.conv2d(on_gpu(x), on_gpu(w)), expected)
+
+
+@pytest.mark.parametrize(("key", "dtype"), [("type=f16", torch.float16), ("math=tf32", torch.float32)])
+def test_the_longest_sum_of_the_tensor_cores_is_accurate(key, dtype):
+    # They round sums toward zero, so on positive data the errors add up. The simulator rounds to the nearest.
+    schedule = "gemm:matrix=1,rows=64,columns=64,depth=32,warp_rows=32,warp_columns=32,parts=1,packed=0"
+    kernel = convjit.compile(
+        f"conv input=1x78000x64 filters=64 kernel=1 layout=nhwc {key}", backend="cuda", schedule=schedule
+    )
+    x, w = (torch.rand(64, 1, device="cuda").add(0.5).mul(0.25).to(dtype).repeat(1, 78000) for _ in range(2))
+    errors = kernel(x.T[None], w[..., None])[0] / (w.double() @ x.double().T) - 1
+    print("the errors range over", errors.aminmax())
+    assert errors.abs().max() < 1e-2
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float16, 2e-3), (torch.bfloat16, 1e-2)])
@@ -118,6 +132,23 @@ def test_a_compiled_model_is_captured_in_a_graph(freeze):
         fast(-x)  # must leave the graph's memory alone
         graph.replay()
         assert_close(y, model(x))
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@torch.no_grad()
+def test_a_graph_keeps_its_frozen_filters(is_packed):
+    model, x = network().eval().cuda(), torch.randn(2, 3, 20, 18, device="cuda")
+    fast, graph, expected = compiled(model, options={"freeze": True}), torch.cuda.CUDAGraph(), model(x)
+    fast(x)
+    if not is_packed:
+        convjit.torch.forget_filters()
+    with torch.cuda.graph(graph):
+        y = fast(x)
+    assert_close(fast(x), expected)
+    convjit.torch.forget_filters()
+    _litter = [torch.full([size], torch.nan, device="cuda") for size in (128, 4096) for _ in range(512)]
+    graph.replay()
+    assert_close(y, expected)
 
 
 @torch.no_grad()

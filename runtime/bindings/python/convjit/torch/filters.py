@@ -44,6 +44,11 @@ class Weights(enum.Enum):
         return list(zip(versions, *places, strict=True))
 
 
+def _is_capturing(tensor: torch.Tensor) -> bool:
+    """Whether work on it goes into a CUDA graph."""
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
 def _factors(tensors: Tensors, eps: float) -> torch.Tensor:
     """By which the batch norm multiplies each channel."""
     return torch.rsqrt(tensors["variance"].double() + eps) * tensors.get("scale", 1)
@@ -117,11 +122,16 @@ class Source(NamedTuple):
         key, own = self._key(constants), [states[number] for number in self.numbers.values()]
         known = _filters.get(key)
         if known is None or known.states != own:
-            known = _filters[key] = Filter(key, tensors, own, self.eps)
+            known = Filter(key, tensors, own, self.eps)
         form = known.forms.get(plan.kernel.packed_id)
         if form is None:
             form = plan.pack({"w": _folded_filter(tensors, self.eps, self.conv)})
+            if _is_capturing(form):  # only the graph's replays will fill it
+                return [form, known.bias]
+            if form.is_cuda:  # other streams may read it next, and may still be reading those that it replaces
+                torch.cuda.synchronize(form.device)
             known.forms = dict([*known.forms.items(), (plan.kernel.packed_id, form)][-_MOST_FORMS:])
+            _filters[key] = known
         return [form, known.bias]
 
 
@@ -137,14 +147,18 @@ class FilterSet:
         if not self.layers:
             return [], None
         states = self.layers[0][0].weights.states(constants)
-        if self._latest:
+        is_capturing = _is_capturing(constants[0])
+        if self._latest and not is_capturing:
             earlier, references, addresses = self._latest
             alive = [tensor for reference in references if (tensor := reference()) is not None]
             if len(alive) == len(references) and states == earlier:
                 return addresses, alive
         tensors = [tensor for source, plan in self.layers for tensor in source.packed(plan, constants, states)]
         addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-        self._latest = states, [weakref.ref(tensor) for tensor in tensors if tensor is not None], addresses
+        if is_capturing:  # the graph has their addresses, and may be replayed for as long as the weights live
+            weakref.finalize(constants[0], id, tensors)
+        else:
+            self._latest = states, [weakref.ref(tensor) for tensor in tensors if tensor is not None], addresses
         return addresses, tensors
 
 
