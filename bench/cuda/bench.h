@@ -31,7 +31,7 @@ class Bench {
   /// It has so many seconds, and goes on from the timings that the file has.
   Bench(std::string path, int seconds);
 
-  bool has_time() const { return std::chrono::steady_clock::now() < end_; }
+  double seconds_left() const { return std::chrono::duration<double>(end_ - std::chrono::steady_clock::now()).count(); }
   bool has_timed(const Problem& problem, const std::string& group = "") const {
     return timed_.contains(group + problem.canonical());
   }

@@ -3,6 +3,7 @@
 #include "bench/benchmarks.h"
 #include "bench/cuda/bench.h"
 #include "bench/cuda/cudnn.h"
+#include "runtime/tools/measure/timing.h"
 
 namespace cj::bench {
 namespace {
@@ -75,7 +76,7 @@ bool race(const Bench& bench, const Group& group) {
   std::erase_if(problems, [&](const ListedProblem& listed) { return bench.has_timed(*listed.problem, group.name); });
   std::vector<Order> orders(problems.size());
   std::ranges::transform(problems, orders.begin(), [](const ListedProblem& listed) { return Order{listed.problem}; });
-  compile_ahead(orders);
+  const double compiling = measure::seconds_of([&] { compile_ahead(orders); });
   bool is_right = true;
   for (size_t i = 0; i < problems.size(); ++i) {
     is_right &= bench.add_row(*problems[i].problem, [&](Json& row) {
@@ -83,6 +84,9 @@ bool race(const Bench& bench, const Group& group) {
       race(bench, orders[i], row);
     });
   }
+  fmt::print("{}: {} passes, compiled in {:.0f} s; {:.0f} s are left\n", group.name, problems.size(), compiling,
+             bench.seconds_left());
+  (void)std::fflush(stdout);
   return is_right;
 }
 
@@ -96,7 +100,7 @@ int main(int count, char** words) try {
              bench.is_simulated ? "nothing: these are no timings" : cj::bench::cudnn_version());
   bool is_right = true;
   for (const cj::bench::Group& group : cj::bench::groups_of({words + 3, words + count})) {
-    if (bench.has_time()) is_right &= race(bench, group);
+    if (bench.seconds_left() > 0) is_right &= race(bench, group);
   }
   return is_right ? 0 : 1;
 } catch (const std::exception& error) {

@@ -44,7 +44,7 @@ bool survey(const Bench& bench, const Problems& problems) {
   const size_t batch = bench.is_simulated ? 1 : 160;
   const Target target = parse_options(gpu_options).target;
   bool is_right = true;
-  for (auto next = problems.begin(); next != problems.end() && bench.has_time();) {
+  for (auto next = problems.begin(); next != problems.end() && bench.seconds_left() > 0;) {
     std::vector<Order> orders;
     for (; next != problems.end() && orders.size() < batch; ++next) {
       if (bench.has_timed(**next)) continue;

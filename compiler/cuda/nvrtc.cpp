@@ -46,8 +46,8 @@ struct Nvrtc {
 
   explicit Nvrtc(int driver_major)
       : library("NVRTC", nvrtc_variable, nvrtc_files(driver_major),
-                "install the CUDA toolkit 12 or later, or the Python package nvidia-cuda-nvrtc and name its "
-                "libnvrtc.so in CONVJIT_NVRTC") {
+                "install the CUDA toolkit 12 or later, or the Python package nvidia-cuda-nvrtc, whose libnvrtc.so "
+                "other programs than Python must name in CONVJIT_NVRTC") {
     int (*version)(int*, int*) = nullptr;
     library.bind(version, "nvrtcVersion");
     version(&identity.major, &identity.minor);

@@ -25,6 +25,18 @@ int handle_of(int number) {
   return handle;
 }
 
+// The device's own pool gives all its memory back at each synchronisation, and other libraries share its settings.
+Driver::Handle new_pool(const Device& device) {
+  constexpr int release_threshold = 4;
+  std::uint64_t kept_bytes = 512 << 20;
+  const Driver::PoolProperties properties{.device = device.number};
+  const Entered entered(device);
+  Driver::Handle pool = nullptr;
+  driver().check(driver().pool_create(&pool, &properties), "make a memory pool");
+  driver().check(driver().pool_set_attribute(pool, release_threshold, &kept_bytes), "make a memory pool");
+  return pool;
+}
+
 Device open(int number) {
   const Driver& api = driver();
   const int handle = handle_of(number);
@@ -36,9 +48,10 @@ Device open(int number) {
   std::array<char, 256> name{};
   api.check(api.device_get_name(name.data(), name.size() - 1, handle), "describe a device");
   Device device{number, name.data(), target_for(10 * ask(capability_major) + ask(capability_minor)).gpu,
-                ask(memory_pools_supported) != 0, ask(l2_cache_size)};
+                ask(l2_cache_size)};
   device.gpu.multiprocessors = ask(multiprocessor_count);
   api.check(api.primary_context_retain(&device.context, handle), "open a device");
+  if (ask(memory_pools_supported) != 0) device.scratch_pool = new_pool(device);
   return device;
 }
 

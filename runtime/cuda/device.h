@@ -18,9 +18,9 @@ struct Device {
   int number;
   std::string name;
   Gpu gpu;
-  bool has_memory_pools;
   std::int64_t l2_bytes;
   Driver::Handle context;
+  Driver::Handle scratch_pool;  // null if the device has no pools
 };
 
 /// Makes a device's context current for a while, since the calling thread may have another or none.

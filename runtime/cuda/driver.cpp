@@ -47,7 +47,9 @@ Driver load() {
   bind(api.stream_synchronize, "cuStreamSynchronize", 2000);
   bind(api.allocate, "cuMemAlloc", 3020);
   bind(api.free, "cuMemFree", 3020);
-  bind(api.allocate_on_stream, "cuMemAllocAsync", 11020);
+  bind(api.pool_create, "cuMemPoolCreate", 11020);
+  bind(api.pool_set_attribute, "cuMemPoolSetAttribute", 11020);
+  bind(api.allocate_on_stream, "cuMemAllocFromPoolAsync", 11020);
   bind(api.free_on_stream, "cuMemFreeAsync", 11020);
   bind(api.copy_to_device, "cuMemcpyHtoD", 3020);
   bind(api.copy_to_host, "cuMemcpyDtoH", 3020);

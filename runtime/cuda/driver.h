@@ -1,6 +1,7 @@
 // The CUDA driver, which is loaded on first use. It is declared here so that the build needs no toolkit.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -8,9 +9,14 @@ namespace cj::cuda {
 
 struct Driver {
   using Result = int;
-  using Handle = void*;  // a context, module, function, stream or event
+  using Handle = void*;  // a context, module, function, pool, stream or event
   using Pointer = std::uint64_t;
   static constexpr Result no_binary_for_gpu = 209;
+
+  struct PoolProperties {
+    int pinned = 1, handle_types = 0, on_device = 1, device;
+    std::array<std::uint64_t, 9> unused{};
+  };
 
   /// Throws an error that names the action, as in "launch a kernel".
   void check(Result result, const char* action) const;
@@ -35,7 +41,9 @@ struct Driver {
   Result (*stream_synchronize)(Handle);
   Result (*allocate)(Pointer*, std::size_t);
   Result (*free)(Pointer);
-  Result (*allocate_on_stream)(Pointer*, std::size_t, Handle stream);
+  Result (*pool_create)(Handle*, const PoolProperties*);
+  Result (*pool_set_attribute)(Handle, int attribute, void* value);
+  Result (*allocate_on_stream)(Pointer*, std::size_t, Handle pool, Handle stream);
   Result (*free_on_stream)(Pointer, Handle stream);
   Result (*copy_to_device)(Pointer, const void*, std::size_t);
   Result (*copy_to_host)(void*, Pointer, std::size_t);

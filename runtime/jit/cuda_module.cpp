@@ -36,14 +36,14 @@ class StreamScratch {
  public:
   StreamScratch(const Device& device, size_t bytes, Driver::Handle stream) : device_(device), stream_(stream) {
     if (bytes == 0) return;
-    driver().check(device.has_memory_pools ? driver().allocate_on_stream(&memory_, bytes, stream)
-                                           : driver().allocate(&memory_, bytes),
+    driver().check(device.scratch_pool ? driver().allocate_on_stream(&memory_, bytes, device.scratch_pool, stream)
+                                       : driver().allocate(&memory_, bytes),
                    "allocate scratch");
   }
   ~StreamScratch() {
     if (memory_ == 0) return;
-    if (!device_.has_memory_pools) driver().stream_synchronize(stream_);
-    device_.has_memory_pools ? driver().free_on_stream(memory_, stream_) : driver().free(memory_);
+    if (!device_.scratch_pool) driver().stream_synchronize(stream_);
+    device_.scratch_pool ? driver().free_on_stream(memory_, stream_) : driver().free(memory_);
   }
   StreamScratch(const StreamScratch&) = delete;
   StreamScratch& operator=(const StreamScratch&) = delete;

@@ -99,6 +99,13 @@ bool Convolution::is_accurate_in_tf32() const {
   return product_error * error_gain() <= 0.5 * bound;
 }
 
+int64_t Convolution::most_terms_in_matrix_units() const {
+  // They round each step's sum toward zero. This is twice what an H100 shows, since an A100 takes half as many terms in
+  // a step.
+  const double error_of_term = ir::is_half(stored) ? 2.4e-9 : 4.8e-9, bound = 2e-3;
+  return std::llround(0.4 * bound / (error_of_term * error_gain()));
+}
+
 double Convolution::error_gain() const {
   return later_error_gain * epilogue.error_gain(std::sqrt(real(channels()) * real(taps())));
 }

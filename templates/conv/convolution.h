@@ -66,6 +66,8 @@ struct Convolution {
   bool is_accurate(int64_t terms, double amplification = 1) const;
   /// The same with factors that are rounded to TF32.
   bool is_accurate_in_tf32() const;
+  /// In one running sum, whose error there grows with its length on any data.
+  int64_t most_terms_in_matrix_units() const;
   /// How much the activation enlarges the error of a sum.
   double error_gain() const;
 };

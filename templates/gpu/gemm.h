@@ -14,11 +14,11 @@ struct Product {
   ir::Scalar scalar = ir::Scalar::f32;
   int64_t groups = 1;
   Factor a, b;
-  int64_t rows = 1, columns = 1;  // of the result; a packed factor may have more
-  int64_t run = 1;                // columns that `finish` can take at once, from each multiple
-  double memory_bytes = 0;        // of the factors and the result
-  Finisher finish;                // empty in an estimate
-  int64_t longest_sum = 0;        // in one part, if the accuracy of each single result limits it
+  int64_t rows = 1, columns = 1;    // of the result; a packed factor may have more
+  int64_t run = 1;                  // columns that `finish` can take at once, from each multiple
+  double memory_bytes = 0;          // of the factors and the result
+  Finisher finish;                  // empty in an estimate
+  int64_t longest_sum = INT64_MAX;  // in one part, to be accurate
 
   int64_t depth() const { return std::max(a.depth, b.depth); }
 };

@@ -25,9 +25,7 @@ constexpr std::array<Tiling, 9> tilings{{{128, 128, 32, 64},
 /// Whether a tile is much larger than what it covers.
 bool is_wasteful(int64_t size, int64_t extent) { return size > 64 && size >= 2 * extent; }
 
-int64_t needed_parts(const Product& product) {
-  return product.longest_sum > 0 ? ceil_divide(product.depth(), product.longest_sum) : 1;
-}
+int64_t needed_parts(const Product& product) { return ceil_divide(product.depth(), product.longest_sum); }
 
 /// Unless accuracy needs more, their sums may take half a GiB, or as much as the tensors do.
 int64_t most_parts(const Product& product) {

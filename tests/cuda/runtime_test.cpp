@@ -122,6 +122,35 @@ TEST(GpuApi, PreparesAndRunsFromAThreadWithNoContext) {
   EXPECT_THAT(on_host(y), ElementsAre(1, 12, 23, 34));
 }
 
+TEST(GpuApi, LentScratchIsKeptForTheNextRun) {
+  if (!std::getenv("CONVJIT_TEST_GPU")) GTEST_SKIP() << "the simulator's pools keep nothing";
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({});
+  convjit::Kernel(problem, options).run({.x = x.data(), .w = x.data(), .y = y.data()});
+  EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
+  const cuda::Device& device = cuda::Device::numbered(0);
+  const cuda::Entered entered(device);
+  cuda::driver().check(cuda::driver().context_synchronize(), "wait");
+  cuuint64_t bytes = 0;
+  DRIVER_CALL(cuMemPoolGetAttribute, 11020, static_cast<CUmemoryPool>(device.scratch_pool),
+              CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+  EXPECT_GT(bytes, 0U);
+}
+
+// This holds the simulator to the real thing.
+TEST(GpuApi, TheMatrixUnitsOfAnH100CutOffEachTermAndTheSum) {
+  if (cuda::Device::numbered(0).gpu.generation != 90) GTEST_SKIP() << "other generations keep other numbers of bits";
+  const convjit::Kernel kernel(
+      "conv input=1x8x1 filters=1 kernel=1 math=tf32",
+      "backend=cuda schedule=gemm:matrix=1,rows=32,columns=32,depth=8,warp_rows=32,warp_columns=32,parts=1,packed=0");
+  std::vector<float> terms(8, 1.75F * 0x1p-25F);
+  terms[0] = 1;
+  convjit::DeviceBuffer x(32), w(32), y = on_device({});
+  x.upload(terms.data());
+  w.upload(std::vector<float>(8, 1).data());
+  kernel.run({.x = x.data(), .w = w.data(), .y = y.data()});
+  EXPECT_EQ(on_host(y)[0], 1 + 0x1p-23F) << "the exact sum is two steps further";
+}
+
 TEST(GpuApi, BadInputIsNamed) {
   cj_kernel* kernel = nullptr;
   EXPECT_EQ(cj_compile("reorder input=1x1x1", "backend=cuda device=99", &kernel), CJ_INVALID);

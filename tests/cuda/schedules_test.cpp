@@ -102,6 +102,22 @@ TEST(GpuLayers, WideCompactIndicesMayLieAnywhere) {
   }
 }
 
+// They round toward zero, so the error of a sum grows with its length even on normal data.
+TEST(GpuLayers, TheLongestSumsOfTheMatrixUnitsStayAccurate) {
+  const std::string schedule =
+      "gemm:matrix=1,rows=32,columns=32,depth=32,warp_rows=32,warp_columns=32,parts=1,packed=0";
+  for (const char* type : {"type=f16", "math=tf32"}) {
+    const auto checker = [&](int terms) {
+      return Checker(fmt::format("conv input=1x2x{} filters=2 kernel=1 pass=backward_filter {}", terms, type),
+                     "backend=cuda");
+    };
+    int terms = 1 << 22;  // which gives an error of 5e-3 in f16
+    while (!checker(terms).accepts(schedule)) terms /= 2;
+    EXPECT_GE(terms, 1 << 17);
+    checker(terms).check(schedule);
+  }
+}
+
 TEST(GpuLayers, LongSumsStayAccurate) {
   for (const char* problem : {"conv input=1x100000x1 filters=2 kernel=1",
                               "conv input=3x1x70000 filters=2 kernel=3 bias=1 pass=backward_filter",

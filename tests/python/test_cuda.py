@@ -2,7 +2,10 @@
 
 import ctypes
 import os
+import re
+import shutil
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ import torch
 
 import convjit
 from convjit.torch import tensors
-from support import Foreign, assert_close, channels_last, in_torch, normal
+from support import Foreign, assert_close, channels_last, in_torch, normal, python
 
 CUDA = 2
 X, W = normal(2, 8, 6, 5), normal(4, 8, 3, 3)
@@ -57,6 +60,20 @@ def test_a_copy_on_the_device_lasts_as_an_input_and_is_refused_as_an_output():
     assert (y == X).all()
     with pytest.raises(convjit.InvalidError, match="as a copy"):
         kernel(Disguised(X, CUDA), y=Disguised(Copies(), CUDA))
+
+
+@pytest.mark.parametrize(
+    "words", [("-m", "convjit", "info"), ("-c", "import convjit; convjit.compile('pad input=1x1x1', backend='cuda')")]
+)
+def test_nvrtc_is_found_where_pip_puts_it(words):
+    nvrtc = Path(python("-m", "convjit", "info").stdout.split(", ")[-1].strip())
+    wheel = Path("nvidia", "cu13" if nvrtc.suffix == ".13" else "cuda_nvrtc")
+    shutil.copytree(Path(convjit.__file__).parent, "site/convjit")
+    ("site" / wheel).mkdir(parents=True)
+    ("site" / wheel / "lib").symlink_to(nvrtc.parent)
+    ended = python(*words, env=os.environ | {"PYTHONPATH": "site", "CONVJIT_CACHE_DIR": "cache", "LD_DEBUG": "files"})
+    assert ended.returncode == 0
+    assert re.search(f"calling init: .*/site/convjit/.*{wheel}/lib/{nvrtc.name}", ended.stderr)
 
 
 def test_devices_cannot_be_mixed():

@@ -59,14 +59,13 @@ def test_tf32_is_used_only_where_pytorch_allows_it(monkeypatch):
 
 @pytest.mark.parametrize(("key", "dtype"), [("type=f16", torch.float16), ("math=tf32", torch.float32)])
 def test_the_longest_sum_of_the_tensor_cores_is_accurate(key, dtype):
-    # They round sums toward zero, so on positive data the errors add up. The simulator rounds to the nearest.
+    # They round sums toward zero, so on positive data the errors add up.
     schedule = "gemm:matrix=1,rows=64,columns=64,depth=32,warp_rows=32,warp_columns=32,parts=1,packed=0"
     kernel = convjit.compile(
         f"conv input=1x78000x64 filters=64 kernel=1 layout=nhwc {key}", backend="cuda", schedule=schedule
     )
     x, w = (torch.rand(64, 1, device="cuda").add(0.5).mul(0.25).to(dtype).repeat(1, 78000) for _ in range(2))
     errors = kernel(x.T[None], w[..., None])[0] / (w.double() @ x.double().T) - 1
-    print("the errors range over", errors.aminmax())
     assert errors.abs().max() < 1e-2
 
 

@@ -43,6 +43,7 @@ struct State {
   std::deque<Work> graphs;
   std::optional<CUstream> capturing;  // into the last graph
   std::deque<char> stream_handles;
+  std::deque<cuuint64_t> pools;                   // their release thresholds
   std::list<std::optional<std::int64_t>> events;  // the clock when each was reached
   std::optional<Fault> lasting_fault;
   Counters counters{};
@@ -273,10 +274,21 @@ CUresult allocate(CUdeviceptr* memory, size_t bytes) {
 CUresult release(CUdeviceptr memory) {
   return guarded<Needs::context>([&](State& all) { all.memory.release(memory); });
 }
-CUresult allocate_on_stream(CUdeviceptr* memory, size_t bytes, CUstream) {
-  const CUresult result = guarded<Needs::context>(
-      [](State&) { require(current_device() == 0, CUDA_ERROR_NOT_SUPPORTED, "this device has no memory pools"); });
-  return result == CUDA_SUCCESS ? allocate(memory, bytes) : result;
+CUresult pool_create(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  return guarded<Needs::start>([&](State& all) {
+    const CUmemPoolProps only{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    require(std::memcmp(properties, &only, sizeof only) == 0, CUDA_ERROR_NOT_SUPPORTED, "there is no such pool");
+    *pool = reinterpret_cast<CUmemoryPool>(&all.pools.emplace_back());
+  });
+}
+CUresult pool_set_attribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
+  return guarded<Needs::start>([&](State&) {
+    require(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, CUDA_ERROR_NOT_SUPPORTED, "a pool cannot have that");
+    *reinterpret_cast<cuuint64_t*>(pool) = *static_cast<cuuint64_t*>(value);
+  });
+}
+CUresult allocate_on_stream(CUdeviceptr* memory, size_t bytes, CUmemoryPool pool, CUstream) {
+  return pool ? allocate(memory, bytes) : CUDA_ERROR_INVALID_VALUE;
 }
 CUresult release_on_stream(CUdeviceptr memory, CUstream stream) {
   return guarded<Needs::context>(
@@ -360,7 +372,9 @@ const std::array exports{
     EXPORT(cuGraphExecDestroy, 10000, destroy_graph<CUgraphExec>),
     EXPORT(cuMemAlloc, 3020, allocate),
     EXPORT(cuMemFree, 3020, release),
-    EXPORT(cuMemAllocAsync, 11020, allocate_on_stream),
+    EXPORT(cuMemPoolCreate, 11020, pool_create),
+    EXPORT(cuMemPoolSetAttribute, 11020, pool_set_attribute),
+    EXPORT(cuMemAllocFromPoolAsync, 11020, allocate_on_stream),
     EXPORT(cuMemFreeAsync, 11020, release_on_stream),
     EXPORT(cuMemcpyHtoD, 3020, upload),
     EXPORT(cuMemcpyDtoH, 3020, download),

@@ -1,5 +1,7 @@
 // ldmatrix and mma. The layouts follow the PTX manual's tables of fragments, where a lane is a group (its number
 // over 4) and a place in that group.
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "tests/simulator/warp.h"
@@ -40,11 +42,48 @@ float element_of(const Warp& warp, const Operand* first, int lane, int i, Format
                                : std::bit_cast<float>(std::uint32_t{bits} << 16);
 }
 
+using Line = std::array<double, 16>;  // by depth
+
+/// The power of two in a number's exponent field, which for a subnormal one is `least`.
+double power_of(double number, double least) {
+  return number == 0 ? 0
+                     : std::max(least, std::bit_cast<double>(std::bit_cast<std::uint64_t>(number) & 0x7ffULL << 52));
+}
+
+struct Factor {
+  Line numbers, powers;
+};
+using Factors = std::array<Factor, 16>;
+
+Factors factors_of(const std::array<Line, 16>& lines, Format format) {
+  Factors factors{};
+  for (size_t i = 0; i < lines.size(); ++i) {
+    factors[i].numbers = lines[i];
+    std::ranges::transform(lines[i], factors[i].powers.begin(),
+                           [&](double number) { return power_of(number, format == Format::f16 ? 0x1p-14 : 0x1p-126); });
+  }
+  return factors;
+}
+
+/// As an H100 does it, bit for bit on normal data. Each term is cut off 25 bits below the largest exponent, and their
+/// exact sum is cut to 24 bits.
+double add_products(double addend, const Factor& a, const Factor& b) {
+  double plain = addend, largest = power_of(addend, 0x1p-126);
+  for (size_t i = 0; i < a.numbers.size(); ++i) {
+    plain += a.numbers[i] * b.numbers[i];
+    largest = std::max(largest, a.powers[i] * b.powers[i]);
+  }
+  if (!std::isfinite(plain) || largest == 0) return plain;
+  const double scale = 0x1p25 / largest;
+  auto units = static_cast<std::int64_t>(addend * scale);
+  for (size_t i = 0; i < a.numbers.size(); ++i) units += static_cast<std::int64_t>(a.numbers[i] * b.numbers[i] * scale);
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(static_cast<double>(units) / scale) >> 29 << 29);
+}
+
 // The operands are d, a, b and c, of 4, 4, 2 and 4 registers.
 void multiply(Warp& warp, const std::vector<Operand>& operands, Format format) {
   const bool is_half = format != Format::tf32;
-  std::array<std::array<float, 16>, 16> a{};  // by row and depth
-  std::array<std::array<float, 8>, 16> b{};   // by depth and column
+  std::array<Line, 16> a{}, b{};  // by row, and by column
   for (int lane = 0; lane < lanes; ++lane) {
     const int group = lane / 4, place = lane % 4;
     for (int i = 0; i < (is_half ? 8 : 4); ++i) {
@@ -54,20 +93,16 @@ void multiply(Warp& warp, const std::vector<Operand>& operands, Format format) {
     }
     for (int i = 0; i < (is_half ? 4 : 2); ++i) {
       const int depth = is_half ? place * 2 + (i & 1) + (i >= 2 ? 8 : 0) : place + 4 * i;
-      b[depth][group] = element_of(warp, &operands[8], lane, i, format);
+      b[group][depth] = element_of(warp, &operands[8], lane, i, format);
     }
   }
-  std::array<std::array<double, 8>, 16> sums{};
-  for (int row = 0; row < 16; ++row) {
-    for (int depth = 0; depth < 16; ++depth) {
-      for (int column = 0; column < 8; ++column) sums[row][column] += double{a[row][depth]} * b[depth][column];
-    }
-  }
+  const Factors left = factors_of(a, format), right = factors_of(b, format);
   constexpr Type single{'f', 32};
   std::array<Lanes<double>, 4> d{};
   for (int i = 0; i < 4; ++i) {
     d[i] = warp.reals(operands[10 + i], single);
-    for (int lane = 0; lane < lanes; ++lane) d[i][lane] += sums[lane / 4 + (i >= 2 ? 8 : 0)][lane % 4 * 2 + (i & 1)];
+    for (int lane = 0; lane < lanes; ++lane)
+      d[i][lane] = add_products(d[i][lane], left[lane / 4 + (i >= 2 ? 8 : 0)], right[lane % 4 * 2 + (i & 1)]);
   }
   for (int i = 0; i < 4; ++i) warp.set(operands[i], d[i], single, all_lanes);
 }

@@ -8,11 +8,14 @@ nanobind_add_module(convjit_python NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sourc
 target_include_directories(convjit_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(convjit_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(convjit_python PRIVATE convjit OpenMP::OpenMP_CXX)
-set_target_properties(convjit_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH "$ORIGIN/lib")
+# NVIDIA's wheels put NVRTC 13 and 12 in these folders beside the package.
+set_target_properties(convjit_python PROPERTIES OUTPUT_NAME _core
+  INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")
 # An RPATH, unlike a RUNPATH, serves the library's needs too, and leaves the interpreter's own in force. So conda's
 # Python loads the OpenMP that its PyTorch uses, whichever is imported first.
 target_link_options(convjit_python PRIVATE "LINKER:--disable-new-dtags")
-set_property(TARGET convjit_command APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+set_property(TARGET convjit_command APPEND PROPERTY INSTALL_RPATH
+  "$ORIGIN" "$ORIGIN/../../nvidia/cu13/lib" "$ORIGIN/../../nvidia/cuda_nvrtc/lib")
 
 set(component COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS convjit_python DESTINATION convjit ${component})

@@ -60,11 +60,16 @@ std::string Harness::fingerprint(const std::string& schedule) const {
 bool Harness::is_right(const std::string& schedule) {
   // In memory of its own, where nothing is left of another schedule's result.
   const std::shared_ptr<const Kernel>& kernel = kernel_for(schedule);
-  const measure::Trial trial(kernel, tensors_, measure::GuardedMemory::Side::end);
-  trial.run();
-  const measure::Verdict verdict = measure::compare(*kernel, trial, expected_);
-  return measure::keeps_gaps(*kernel, trial) &&
-         verdict.error <= tolerance_ * (expects_tf32_ ? measure::error_bound(ir::Scalar::f16) : verdict.bound);
+  const auto is_right_at = [&](measure::GuardedMemory::Side side) {
+    const measure::Trial trial(kernel, tensors_, side);
+    trial.run();
+    const measure::Verdict verdict = measure::compare(*kernel, trial, expected_);
+    return measure::keeps_gaps(*kernel, trial) &&
+           verdict.error <= tolerance_ * (expects_tf32_ ? measure::error_bound(ir::Scalar::f16) : verdict.bound);
+  };
+  // A GPU runs other code on tensors that are aligned.
+  using enum measure::GuardedMemory::Side;
+  return is_right_at(end) && (!kernel->module || is_right_at(start));
 }
 
 std::vector<void*> Harness::bind(const std::string& schedule) {

@@ -48,8 +48,7 @@ class Implicit {
       return "a constant filter is packed, and a gradient is not";
     const gpu::Product shapes = planned_product();
     const Gemm gemm(shapes, gpu_, choice_.tiles);
-    const bool drifts = conv_.result != Result::w && gemm.terms() > roundings();
-    if (drifts || !conv_.is_accurate(gemm.terms())) return "a sum is too long to be accurate";
+    if (gemm.terms() > longest_sum() || !conv_.is_accurate(gemm.terms())) return "a sum is too long to be accurate";
     return gemm.objection();
   }
 
@@ -84,8 +83,13 @@ class Implicit {
   }
 
  private:
-  /// TF32 has the bound of the half types.
-  int64_t roundings() const { return most_roundings(choice_.tiles.matrix ? ir::Scalar::f16 : conv_.stored); }
+  /// The filter's gradient has no bound on each single result. TF32 has the bound of the half types.
+  int64_t longest_sum() const {
+    const bool is_matrix = choice_.tiles.matrix != 0;
+    const int64_t flat =
+        conv_.result == Result::w ? INT64_MAX : most_roundings(is_matrix ? ir::Scalar::f16 : conv_.stored);
+    return is_matrix ? std::min(flat, conv_.most_terms_in_matrix_units()) : flat;
+  }
 
   // Steps that follow each other read the same channels at another tap, which the cache still holds.
   int64_t chunk() const {
@@ -109,9 +113,9 @@ class Implicit {
     if (conv_.result == Result::w) {
       product.b = product.a.transposed();
       product.a = all.outputs().transposed();
-    } else {
-      product.longest_sum = roundings() * 15 / 16;  // with room for whole steps, and for adding the parts
     }
+    product.longest_sum =
+        longest_sum() - ceil_divide(longest_sum(), 16);  // with room for whole steps, and for adding the parts
     if (!written.is_deep) {
       std::swap(product.a, product.b);
       std::swap(product.rows, product.columns);
