@@ -10,11 +10,11 @@
 
 namespace {
 
-thread_local int allocations = 0;
+thread_local std::int64_t allocations = 0;
 thread_local cj::test::Failures planned;
 
 bool may_allocate() {
-  const int number = allocations++;
+  const std::int64_t number = allocations++;
   if (number < planned.first || number > planned.last) return true;
   errno = ENOMEM;
   return false;
@@ -65,7 +65,7 @@ int cj::test::allocations_in(const std::function<void()>& action, Failures failu
     planned = failures;
     action();
     planned = {};
-    count = allocations;
+    count = static_cast<int>(allocations);
   }).join();
   return count;
 }

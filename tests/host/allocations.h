@@ -1,13 +1,13 @@
 #pragma once
 
-#include <climits>
+#include <cstdint>
 #include <functional>
 
 namespace cj::test {
 
 /// The numbers of the allocations that are to fail, from 0.
 struct Failures {
-  int first = INT_MAX, last = INT_MAX;
+  std::int64_t first = INT64_MAX, last = INT64_MAX;  // a long suite allocates more often than an int can count
 };
 
 /// Runs `action` on a new thread, which has nothing left over from earlier calls, and counts its allocations.
