@@ -1,8 +1,10 @@
 #include "bench/cuda/bench.h"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <filesystem>
 #include <thread>
 
@@ -33,12 +35,14 @@ void compile_ahead(const std::vector<Order>& orders) {
   std::ranges::transform(orders, sources.begin(), [](const Order& order) {
     return cuda::write_source(plan_for(*order.problem, options_for(order)).program).text;
   });
-  std::ranges::sort(sources, std::greater(), &std::string::size);  // so that each child gets as much work
-  const size_t children = std::min<size_t>(std::thread::hardware_concurrency(), sources.size());
-  for (size_t child = 0; child < children; ++child) {
+  std::ranges::sort(sources, std::greater(), &std::string::size);  // so that no long one starts last
+  static void* const shared = mmap(nullptr, sizeof(size_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const std::atomic_ref taken(*static_cast<size_t*>(shared));
+  taken = 0;
+  for (size_t child = 0; child < std::min<size_t>(std::thread::hardware_concurrency(), sources.size()); ++child) {
     if (fork() != 0) continue;
     try {
-      for (size_t i = child; i < sources.size(); i += children)
+      for (size_t i = taken++; i < sources.size(); i = taken++)
         cuda_binary(sources[i], generation, driver_major, "a benchmark");
     } catch (const std::exception&) {
       _exit(1);
