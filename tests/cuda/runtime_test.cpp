@@ -4,6 +4,8 @@
 
 #include "runtime/cuda/device.h"
 #include "runtime/host/files.h"
+#include "runtime/jit/specializer.h"
+#include "templates/operators.h"
 #include "tests/cuda/driver_call.h"
 #include "tests/runtime/throws.h"
 #include "tests/scratch_folder.h"
@@ -123,11 +125,13 @@ TEST(GpuApi, PreparesAndRunsFromAThreadWithNoContext) {
 }
 
 TEST(GpuApi, LentScratchIsKeptForTheNextRun) {
-  if (!std::getenv("CONVJIT_TEST_GPU")) GTEST_SKIP() << "the simulator's pools keep nothing";
-  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({});
-  convjit::Kernel(problem, options).run({.x = x.data(), .w = x.data(), .y = y.data()});
-  EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
   const cuda::Device& device = cuda::Device::numbered(0);
+  if (device.name.starts_with("simulated")) GTEST_SKIP() << "the simulator's pools keep nothing";
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({});
+  // The shared library has a pool of its own, which is out of reach.
+  specialize(*parse_problem(problem), parse_options(options))
+      ->execute(ir::Phase::run, std::array<void*, 4>{x.data(), x.data(), y.data(), nullptr}.data());
+  EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
   const cuda::Entered entered(device);
   cuda::driver().check(cuda::driver().context_synchronize(), "wait");
   cuuint64_t bytes = 0;
