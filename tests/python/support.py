@@ -23,7 +23,9 @@ def channels_last(array):
 
 
 def assert_close(got, expected, bound=2e-5):
-    got, expected = (a.detach().cpu().numpy() if isinstance(a, torch.Tensor) else np.asarray(a) for a in (got, expected))
+    got, expected = (
+        a.detach().cpu().numpy() if isinstance(a, torch.Tensor) else np.asarray(a) for a in (got, expected)
+    )
     assert got.shape == expected.shape
     assert np.linalg.norm((got.astype(float) - expected).ravel()) <= bound * np.linalg.norm(expected.ravel())
 
