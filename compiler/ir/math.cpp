@@ -49,6 +49,20 @@ Value logarithm(Value x) {
   return multiply_add(exponent, std::numbers::ln2, polynomial(z * z, series) * z);
 }
 
+/// The sine of x and so many times pi.
+Value sine_after(Value x, double offset) {
+  // The first two parts of pi have few digits, so that their products are exact without a fused multiply-add.
+  constexpr std::array parts_of_pi{0x1.921fb4p1, 0x1.4442dp-23, 0x1.8469898cc517p-47};
+  const Value turns = x.builder->compute(Op::round, multiply_add(x, std::numbers::inv_pi, like(x, offset)));
+  const Value multiple = turns + -offset;
+  for (const double part : parts_of_pi) x = multiply_add(multiple, -part, x);
+  x = at_most(at_least(x, -2), 2);
+  std::vector<double> taylor{1};
+  for (int degree = 3; degree <= 21; degree += 2) taylor.insert(taylor.begin(), -taylor[0] / degree / (degree - 1));
+  const Value sine = polynomial(x * x, taylor) * x, opposite = sine * -1, half = turns * 0.5;
+  return select_equal(half, x.builder->compute(Op::round, half), sine, opposite);
+}
+
 // Chebyshev fits of exp(z^2) * erfc(z) / (2 * t) in 2 * t - 1, where t = 3 / (3 + z) and z >= 0.
 constexpr std::array erfc_single{3.59739409e-05, -5.62720974e-05, -0.000497410757, -0.000230340363, 0.00446834663,
                                  0.0199310178,   0.0517448959,    0.0983701979,    0.147232402,     0.179001175};
@@ -68,6 +82,53 @@ Value exp(Value x) {
 }
 
 Value maximum(Value a, Value b) { return select_equal(a, a, a.builder->compute(Op::max, a, b), a); }
+
+Value minimum(Value a, Value b) { return select_equal(a, a, a.builder->compute(Op::min, a, b), a); }
+
+Value floor(Value x) {
+  const Value nearest = x.builder->compute(Op::round, x), below = nearest + -1;
+  return select_less(x, nearest, below, nearest);
+}
+
+// Numbers near the ends of the range are first scaled away from them.
+Value log(Value x) {
+  constexpr double factor = 0x1p64, shift = 64 * std::numbers::ln2;
+  const Value small = like(x, 1 / factor), large = like(x, factor), zero = like(x, 0), infinity = like(x, INFINITY);
+  const auto by_size = [&](double if_small, double if_large, double otherwise) {
+    const Value first = like(x, if_small), second = like(x, if_large), third = like(x, otherwise);
+    return select_less(x, small, first, select_less(large, x, second, third));
+  };
+  Value result = logarithm(x * by_size(factor, 1 / factor, 1));
+  result = result + by_size(-shift, shift, 0);
+  result = select_equal(x, infinity, infinity, result);
+  result = select_equal(x, zero, like(x, -INFINITY), result);
+  return select_less(x, zero, like(x, NAN), result);
+}
+
+// Near 0 it takes the Taylor series, since the difference from 1/2 would cancel.
+Value erf(Value x) {
+  std::vector<double> series;
+  double term = 2 * std::numbers::inv_sqrtpi;
+  for (int n = 0; n < (is_single(x) ? 6 : 13); term /= -++n) series.insert(series.begin(), term / (2 * n + 1));
+  const Value near = polynomial(x * x, series) * x, far = normal_cdf(x * std::numbers::sqrt2) * 2 + -1;
+  const Value size = abs(x);
+  return select_less(size, like(x, 0.5), near, far);
+}
+
+Value sin(Value x) { return sine_after(x, 0); }
+Value cos(Value x) { return sine_after(x, 0.5); }
+
+Value power(Value x, Value exponent) {
+  const Value zero = like(x, 0), one = like(x, 1), size = abs(x);
+  const Value root = exp(log(size) * exponent * 0.5), unless_one = root * root;
+  const Value positive = select_equal(size, one, one, unless_one), opposite = positive * -1;
+  const Value half = exponent * 0.5, whole = floor(exponent), inverse = one / x;
+  const Value of_whole = select_equal(half, floor(half), positive, opposite);
+  // Only 0 and infinity equal their doubles, and only they have fractional powers when they are negative.
+  const Value twice = size * 2, of_fraction = select_equal(size, twice, positive, like(x, NAN));
+  const Value negative = select_equal(exponent, whole, of_whole, of_fraction), sign = select_equal(x, zero, inverse, x);
+  return select_equal(exponent, zero, one, select_less(sign, zero, negative, positive));
+}
 
 Value power(Value x, double exponent) {
   if (exponent == 1) return x;

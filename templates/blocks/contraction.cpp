@@ -79,11 +79,11 @@ void add_in_tree(Value sum, const Span& span, int64_t branches, const std::funct
   sum.builder->assign(sum, sum + partial);
 }
 
-Value sum_of_lanes(Value value) {
+Value fold_lanes(Value value, Value (*combine)(Value, Value)) {
   std::vector<int> partners(value.type.lanes);
   for (int distance = value.type.lanes / 2; distance > 0; distance /= 2) {
     for (int lane = 0; lane < value.type.lanes; ++lane) partners[lane] = lane ^ distance;
-    value = value + value.builder->shuffle(value, value, partners);
+    value = combine(value, value.builder->shuffle(value, value, partners));
   }
   return value;
 }

@@ -74,6 +74,11 @@ Companion::Companion(Signature& signature, std::string_view name, std::string_vi
   adopt(signature, name, keys);
 }
 
+Companion::Companion(std::string description, std::vector<Argument> tensors, double operations, Writer writer)
+    : operations_(operations), writer_(std::move(writer)) {
+  adopt(std::move(description), std::move(tensors));
+}
+
 Plans<Operands> Companion::plans(const Target& target, const Query& query) const {
   return choose(Subject{*this, writer_}, std::vector{&sweeping}, target, query);
 }

@@ -79,6 +79,12 @@ void Problem::adopt(Signature& signature, std::string_view name, std::string_vie
   accumulate_ = signature.accumulate;
 }
 
+void Problem::adopt(std::string description, std::vector<Argument> tensors) {
+  canonical_ = std::move(description);
+  arguments_ = std::move(tensors);
+  arguments_.push_back({.name = "scratch", .role = Role::scratch});
+}
+
 bool Problem::is_sparse(std::string_view tensor) const {
   return std::ranges::any_of(arguments_, [&](const Argument& a) { return a.is_sparse() && a.tensor_name() == tensor; });
 }

@@ -55,6 +55,8 @@ class Problem {
  protected:
   /// Ends a constructor. The texts are the operator's own keys, each after a space.
   void adopt(Signature& signature, std::string_view name, std::string_view geometry = "", std::string_view rest = "");
+  /// The same for a problem that has no keys. Its tensors get `scratch` after them.
+  void adopt(std::string description, std::vector<Argument> tensors);
 
  private:
   std::string canonical_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
+#include "compiler/ir/math.h"
 #include "templates/blocks/contraction.h"
 #include "templates/blocks/copy.h"
 #include "templates/gpu/items.h"
@@ -43,11 +45,11 @@ std::vector<Lanes> vectors_of(const Box& run, int along, Type type) {
   return vectors;
 }
 
-Value first_lanes(Value value, int64_t count) {
+Value first_lanes(Value value, int64_t count, double filler) {
   if (count == value.type.lanes) return value;
   std::vector<int> picks(value.type.lanes);
   for (int i = 0; i < value.type.lanes; ++i) picks[i] = i < count ? i : value.type.lanes + i;
-  return value.builder->shuffle(value, like(value, 0), std::move(picks));
+  return value.builder->shuffle(value, like(value, filler), std::move(picks));
 }
 
 /// Stores vectors only at multiples of their size, and single elements before and after those.
@@ -66,19 +68,31 @@ void copy_in_aligned_vectors(Builder& builder, Type type, const Address& from, c
   builder.loop(head + vectors * type.lanes, count, copy_element);
 }
 
+struct Monoid {
+  double identity;
+  Value (*combine)(Value, Value);
+};
+
 /// A reduction in parts, which keep rounding errors small and give all tasks work. A second stage adds them in f64.
 class SplitSum {
  public:
   SplitSum(const Sweep& sweep, const std::string& name, const Layout& layout, const Extents& kept,
-           const Sweep::Term& term)
-      : sweep_(sweep), builder_(sweep.builder), name_(name), layout_(layout), kept_(kept), term_(term) {
+           const Sweep::Term& term, const Monoid& monoid)
+      : sweep_(sweep),
+        builder_(sweep.builder),
+        name_(name),
+        layout_(layout),
+        kept_(kept),
+        term_(term),
+        identity_(monoid.identity),
+        add_(monoid.combine) {
     for (int d = 0; d < rank; ++d) reduced_[d] = kept[d] == 1 ? layout.extents[d] : 1;
   }
 
   void write(const Sweep::Finish& finish) const {
     if (is_empty(reduced_)) {
       return sweep_.map(name_, dense_like(layout_, kept_),
-                        [&](Type type, const Lanes& lanes) { finish(builder_.constant(type, 0), lanes); });
+                        [&](Type type, const Lanes& lanes) { finish(builder_.constant(type, identity_), lanes); });
     }
     const bool is_gpu = sweep_.target.is_gpu();
     const int64_t parts = is_gpu ? parts_of_teams() : product(boxes());
@@ -93,9 +107,9 @@ class SplitSum {
     if (is_gpu) return gpu::add_parts(first, ir::Scalar::f64, parts, step, 1, finish);
     const Sweep wide{builder_, sweep_.target, ir::Scalar::f64, std::max<int64_t>(sweep_.elements / parts, 64)};
     wide.map("add_parts", first.layout, [&](Type type, const Lanes& lanes) {
-      const Value total = builder_.constant(type, 0);
+      const Value total = builder_.constant(type, identity_);
       builder_.loop(parts,
-                    [&](const Index& number) { builder_.assign(total, total + part(number).load(type, lanes)); });
+                    [&](const Index& number) { builder_.assign(total, add_(total, part(number).load(type, lanes))); });
       finish(total, lanes);
     });
   }
@@ -141,14 +155,14 @@ class SplitSum {
     if (!reduces_vectors() && box.extents[along] > unroll * type.lanes) return add_box_in_memory(box, finish);
     for_each_run(builder_, layout_, type, box, kept_, [&](const Box& outer) {
       std::vector<Value> sums(std::min(unroll, ceil_divide(outer.extents[along], type.lanes)));
-      for (Value& sum : sums) sum = builder_.constant(type, 0);
+      for (Value& sum : sums) sum = builder_.constant(type, identity_);
       for_each_run(builder_, layout_, type, outer, reduced_, [&](const Box& run) {
         for (size_t i = 0; const Lanes& lanes : vectors_of(run, along, type)) {
           const Value term = term_(type, lanes), sum = sums[i++];
-          builder_.assign(sum, sum + (reduces_vectors() ? first_lanes(term, lanes.count) : term));
+          builder_.assign(sum, add_(sum, reduces_vectors() ? first_lanes(term, lanes.count, identity_) : term));
         }
       });
-      if (reduces_vectors()) sums = {sum_of_lanes(std::accumulate(sums.begin() + 1, sums.end(), sums[0]))};
+      if (reduces_vectors()) sums = {fold_lanes(std::accumulate(sums.begin() + 1, sums.end(), sums[0], add_), add_)};
       for (size_t i = 0; const Lanes& lanes : vectors_of(distinct_part(outer, kept_), along, type))
         finish(sums[i++], lanes);
     });
@@ -159,8 +173,11 @@ class SplitSum {
     const Region region{sweep_, name_, layout_, box};
     const Box totals = distinct_part(box, kept_);
     const Tensor sums = broadcast_to(region.buffer("sums", totals), box.extents);
-    region.each(totals, [&](Type type, const Lanes& lanes) { sums.store(builder_.constant(type, 0), lanes); });
-    region.each(box, [&](Type type, const Lanes& lanes) { sums.update(term_(type, lanes), lanes, 1); });
+    region.each(totals, [&](Type type, const Lanes& lanes) { sums.store(builder_.constant(type, identity_), lanes); });
+    region.each(box, [&](Type type, const Lanes& lanes) {
+      const Value term = term_(type, lanes);
+      sums.store(add_(sums.load(type, lanes), term), lanes);
+    });
     region.each(totals, [&](Type type, const Lanes& lanes) { finish(sums.load(type, lanes), lanes); });
   }
 
@@ -205,6 +222,8 @@ class SplitSum {
   const Layout& layout_;
   Extents kept_, reduced_{};
   const Sweep::Term& term_;
+  double identity_;
+  Value (*add_)(Value, Value);
 };
 
 }  // namespace
@@ -226,7 +245,13 @@ void Sweep::regions(const std::string& name, const Layout& layout, std::optional
 
 void Sweep::sum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
                 const Finish& finish) const {
-  if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term).write(finish);
+  if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term, {0, ir::operator+}).write(finish);
+}
+
+void Sweep::maximum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
+                    const Finish& finish) const {
+  if (target.is_gpu()) fail(Fault::internal, "a GPU's teams can only add");
+  if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term, {-INFINITY, ir::maximum}).write(finish);
 }
 
 Tensor Sweep::buffer(const std::string& name, const Layout& model, const Extents& extents) const {
