@@ -28,13 +28,15 @@ struct Argument {
   bool is_opaque = false;   // callers see only unaligned bytes
   int64_t opaque_bytes = 0;
   std::vector<int64_t> strides{};  // as cj_argument_strides gives them
+  bool is_boolean = false;
+  bool may_be_result = false;  // an input that may have the memory of an output that lies as it does
 
   bool is_tensor() const { return role != Role::packed && role != Role::scratch; }
   bool is_filter() const { return name == "w" || name == "dw"; }
   bool is_sparse() const { return content >= Content::offsets; }
   bool is_pattern() const { return content == Content::offsets || content == Content::columns; }
   /// The same for all parts of a sparse tensor.
-  std::string tensor_name() const { return name.substr(0, name.find('.')); }
+  std::string tensor_name() const { return is_sparse() ? name.substr(0, name.find('.')) : name; }
   bool serves(ir::Phase phase) const {
     return !is_tensor() || (role == Role::constant) == (phase == ir::Phase::prepare);
   }

@@ -130,6 +130,7 @@ std::vector<Argument> Signature::finish() {
     add({.name = "packed", .role = Role::packed});
   add({.name = "scratch", .role = Role::scratch});
   for (Argument& argument : arguments_) {
+    argument.may_be_result = argument.name == "residual";
     const bool has_axes = !argument.is_opaque && argument.shape.size() > 1;
     argument.strides = has_axes ? with_given_axes(natural_strides(argument.layout), axes) : std::vector<int64_t>{1};
   }

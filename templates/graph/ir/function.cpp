@@ -1,0 +1,105 @@
+#include "templates/graph/ir/function.h"
+
+#include <cmath>
+
+#include "compiler/ir/math.h"
+
+namespace cj::graph {
+namespace {
+
+using ir::Value;
+using Kind = Function::Kind;
+
+struct Facts {
+  const char* name;
+  int operations;
+};
+constexpr auto facts = std::to_array<Facts>(
+    {{"copy", 0}, {"", 0},     {"abs", 2},   {"sqrt", 8},  {"exp", 20},  {"log", 32}, {"erf", 56},
+     {"sin", 48}, {"cos", 48}, {"floor", 3}, {"round", 1}, {"add", 1},   {"sub", 1},  {"mul", 1},
+     {"div", 6},  {"min", 3},  {"max", 3},   {"pow", 64},  {"equal", 2}, {"less", 2}, {"where", 2}});
+
+bool is_a_few_products(double exponent) {
+  return exponent != 0 && std::abs(exponent) <= 16 && exponent == std::floor(exponent);
+}
+
+Value power_of(Value base, Value exponent, std::optional<double> known) {
+  if (!known || !is_a_few_products(*known)) return ir::power(base, exponent);
+  const Value power = ir::power(base, std::abs(*known));
+  return *known > 0 ? power : like(base, 1) / power;
+}
+
+}  // namespace
+
+std::string Function::name() const {
+  return kind == Kind::activate ? spell_activation(activation).substr(std::string_view(" act=").size())
+                                : facts[static_cast<int>(kind)].name;
+}
+
+int Function::operations() const { return facts[static_cast<int>(kind)].operations + activation.operations(); }
+
+bool Function::needs_f64(std::optional<double> second) const {
+  return kind == Kind::sin || kind == Kind::cos || (kind == Kind::power && !is_a_few_products(second.value_or(0)));
+}
+
+Number Function::operator()(Number a, Number b, Number c) const {
+  switch (kind) {
+    case Kind::abs: return std::abs(a);
+    case Kind::sqrt: return std::sqrt(a);
+    case Kind::exp: return std::exp(a);
+    case Kind::log: return std::log(a);
+    case Kind::erf: return std::erf(a);
+    case Kind::sin: return std::sin(a);
+    case Kind::cos: return std::cos(a);
+    case Kind::floor: return std::floor(a);
+    case Kind::round: return std::nearbyint(a);
+    case Kind::add: return a + b;
+    case Kind::subtract: return a - b;
+    case Kind::multiply: return a * b;
+    case Kind::divide: return a / b;
+    case Kind::min: return a < b || std::isnan(a) ? a : b;
+    case Kind::max: return a > b || std::isnan(a) ? a : b;
+    case Kind::power: return std::pow(a, b);
+    case Kind::equal: return a == b ? 1 : 0;
+    case Kind::less: return a < b ? 1 : 0;
+    case Kind::where: return a != 0 ? b : c;
+    case Kind::activate: fail(Fault::internal, "the host has no activations");
+    case Kind::copy: break;
+  }
+  return a;
+}
+
+Value Function::operator()(std::span<const Value> operands, std::optional<double> second) const {
+  const Value a = operands[0], b = operands[operands.size() > 1 ? 1 : 0];
+  const bool has_bound = second && !std::isnan(*second);
+  const auto truth = [&](auto select) {
+    const Value yes = like(a, 1), no = like(a, 0);
+    return select(a, b, yes, no);
+  };
+  switch (kind) {
+    case Kind::activate: return activation(a);
+    case Kind::abs: return ir::abs(a) + 0.0;  // which turns -0 to 0
+    case Kind::sqrt: return a.builder->compute(ir::Op::square_root, a);
+    case Kind::exp: return ir::power(ir::exp(a * 0.5), 2);  // so that it reaches both ends of the type's range
+    case Kind::log: return ir::log(a);
+    case Kind::erf: return ir::erf(a);
+    case Kind::sin: return ir::sin(a);
+    case Kind::cos: return ir::cos(a);
+    case Kind::floor: return ir::floor(a);
+    case Kind::round: return a.builder->compute(ir::Op::round, a);
+    case Kind::add: return a + b;
+    case Kind::subtract: return a - b;
+    case Kind::multiply: return a * b;
+    case Kind::divide: return a / b;
+    case Kind::min: return has_bound ? at_most(a, *second) : ir::minimum(a, b);
+    case Kind::max: return has_bound ? at_least(a, *second) : ir::maximum(a, b);
+    case Kind::power: return power_of(a, b, second);
+    case Kind::equal: return truth(ir::select_equal);
+    case Kind::less: return truth(ir::select_less);
+    case Kind::where: return select_equal(a, like(a, 0), operands[2], b);
+    case Kind::copy: break;
+  }
+  return a;
+}
+
+}  // namespace cj::graph

@@ -1,0 +1,53 @@
+// The functions of single elements. Every elementwise operator of ONNX is an expression of these.
+#pragma once
+
+#include "templates/graph/array.h"
+#include "templates/problem/activation.h"
+
+namespace cj::graph {
+
+struct Function {
+  enum class Kind {
+    // Of one number.
+    copy,
+    activate,
+    abs,
+    sqrt,
+    exp,
+    log,
+    erf,
+    sin,
+    cos,
+    floor,
+    round,
+    // Of two.
+    add,
+    subtract,
+    multiply,
+    divide,
+    min,
+    max,
+    power,
+    equal,
+    less,
+    // Of three.
+    where,
+  };
+
+  Kind kind = Kind::copy;
+  Activation activation{};
+
+  bool operator==(const Function&) const = default;
+  std::string name() const;
+  /// The arithmetic instructions that it takes, roughly.
+  int operations() const;
+  /// Reducing a large angle takes more digits than f32 has, and so does a power by way of a logarithm.
+  bool needs_f64(std::optional<double> second) const;
+
+  /// On the host, for all but activations.
+  Number operator()(Number a, Number b, Number c) const;
+  /// `second` is the value of `operands[1]`, if that is a known number.
+  ir::Value operator()(std::span<const ir::Value> operands, std::optional<double> second) const;
+};
+
+}  // namespace cj::graph

@@ -1,0 +1,185 @@
+#include "templates/graph/lower/program.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/ir/append.h"
+#include "templates/graph/lower/lifetimes.h"
+
+namespace cj::graph {
+namespace {
+
+using ir::Phase;
+
+class Linker {
+ public:
+  Linker(const Graph& graph, size_t inputs, const Steps& steps, std::vector<ir::Program> programs)
+      : graph_(graph),
+        steps_(steps.steps),
+        storages_(steps.storages),
+        programs_(std::move(programs)),
+        first_output_(static_cast<int>(inputs)),
+        packed_(first_output_ + static_cast<int>(graph.outputs.size())),
+        uses_(storages_.size()),
+        homes_(storages_.size()),
+        own_scratch_(steps_.size()) {}
+
+  Linked link() && {
+    find_uses();
+    for (size_t i = 0; i < storages_.size(); ++i) {
+      if (uses_[i].is_used) homes_[i] = lasting_home(i);
+    }
+    // The phases never run at the same time, so each has all of the scratch.
+    for (const Phase phase : {Phase::prepare, Phase::run}) plan_scratch(phase);
+    for (size_t i = 0; i < steps_.size(); ++i) append(i);
+    return std::move(result_);
+  }
+
+ private:
+  struct Use {
+    bool is_used = false, is_read_in_run = false;
+    size_t first = 0, last = 0;  // steps
+  };
+
+  int scratch() const { return packed_ + 1; }
+  int pool() const { return packed_ + 2; }
+  static Phase phase_of(const Step& step, size_t argument) {
+    return step.problem->arguments()[argument].role == Role::constant ? Phase::prepare : step.phase;
+  }
+
+  void find_uses() {
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      for (size_t argument = 0; const Place& place : steps_[i].places) {
+        Use& use = uses_[place.storage];
+        use = {true, use.is_read_in_run || phase_of(steps_[i], argument) == Phase::run, use.is_used ? use.first : i, i};
+        ++argument;
+      }
+    }
+  }
+
+  ir::Home take_packed(int64_t bytes) {
+    return {packed_, std::exchange(packed_bytes_, round_up(checked_add(packed_bytes_, bytes), cache_line_bytes))};
+  }
+
+  /// Scratch comes later.
+  ir::Home lasting_home(size_t number) {
+    const Storage& storage = storages_[number];
+    if (storage.kind == Storage::Kind::input) return {static_cast<int>(storage.number)};
+    if (storage.kind == Storage::Kind::output) return {first_output_ + static_cast<int>(storage.number)};
+    if (storage.kind == Storage::Kind::temporary)
+      return storage.phase == Phase::prepare && uses_[number].is_read_in_run ? take_packed(storage.bytes())
+                                                                             : ir::Home{scratch()};
+    const Array& array = graph_[static_cast<Id>(storage.number)].as<Literal>()->array;
+    if (!is_pooled(graph_, storage)) {
+      result_.literals.push_back(array);
+      return {pool() + static_cast<int>(result_.literals.size())};
+    }
+    const int64_t start = round_up(std::ssize(result_.pool), cache_line_bytes);
+    const bool is_widened = storage.scalar == ir::Scalar::f64 && array.element() != Element::f64;
+    result_.pool.resize(start);
+    result_.pool += (is_widened ? Array::of(Element::f64, array.shape(), array.numbers()) : array).bytes();
+    return {pool(), start};
+  }
+
+  /// An input that ends with this step, and lies as the result does.
+  std::optional<size_t> overwritten_by(size_t number) const {
+    const Step& step = steps_[number];
+    const Place& result = step.places.back();
+    const Storage& own = storages_[result.storage];
+    if (uses_[result.storage].first != number || own.elements != count_of(result.view.shape)) return std::nullopt;
+    for (const Place& input : std::span(step.places).last(step.overwritable + 1).first(step.overwritable)) {
+      const Storage& other = storages_[input.storage];
+      if (homes_[input.storage].argument == scratch() && uses_[input.storage].last == number &&
+          input.view == result.view && other.elements == own.elements && other.scalar == own.scalar &&
+          other.phase == own.phase && std::ranges::count(step.places, input.storage, &Place::storage) == 1)
+        return input.storage;
+    }
+    return std::nullopt;
+  }
+
+  void plan_scratch(Phase phase) {
+    std::vector<Lifetime> lifetimes;
+    std::vector<std::pair<int64_t*, size_t>> takers;  // an offset, and the lifetime that it comes from
+    std::vector<size_t> lifetime_of(storages_.size());
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const bool has_stages =
+          steps_[i].phase == phase || std::ranges::count(programs_[i].stages, phase, &ir::Stage::phase) > 0;
+      if (phase < steps_[i].phase ? !has_stages : phase != steps_[i].phase) continue;
+      takers.emplace_back(&own_scratch_[i].at(static_cast<int>(phase)), lifetimes.size());
+      lifetimes.push_back(
+          {ir::argument_bytes(programs_[i], static_cast<int>(steps_[i].problem->arguments().size()) - 1), i, i});
+      const size_t result = steps_[i].places.back().storage;
+      if (steps_[i].phase != phase || homes_[result].argument != scratch() || uses_[result].first != i) continue;
+      const std::optional<size_t> earlier = overwritten_by(i);
+      lifetime_of[result] = earlier ? lifetime_of[*earlier] : lifetimes.size();
+      if (!earlier) lifetimes.push_back({storages_[result].bytes(), i});
+      lifetimes[lifetime_of[result]].last = uses_[result].last;
+      takers.emplace_back(&homes_[result].byte_offset, lifetime_of[result]);
+    }
+    const std::vector<int64_t> offsets = plan_offsets(lifetimes);
+    for (const auto& [offset, lifetime] : takers) *offset = offsets[lifetime];
+  }
+
+  /// What tells its packed bytes from those of another shape.
+  std::string recipe_of(const Step& step, const std::vector<ir::Home>& homes) const {
+    std::string recipe = step.phase == Phase::prepare ? step.problem->canonical() : "";
+    for (size_t i = 0; i < step.places.size(); ++i) {
+      const Storage& storage = storages_[step.places[i].storage];
+      if (phase_of(step, i) == Phase::run) continue;
+      recipe += fmt::format(" {} of ", step.places[i].view.offset);
+      if (homes[i].argument == pool()) {
+        const std::string_view bytes = graph_[static_cast<Id>(storage.number)].as<Literal>()->array.bytes();
+        recipe += std::to_string(std::hash<std::string_view>()(bytes));
+      } else if (homes[i].argument > pool()) {
+        recipe += graph_[static_cast<Id>(storage.number)].as<Literal>()->name;
+      } else {
+        recipe += fmt::format("{} at {}", homes[i].argument, homes[i].argument == packed_ ? homes[i].byte_offset : 0);
+      }
+    }
+    return recipe;
+  }
+
+  void append(size_t number) {
+    const Step& step = steps_[number];
+    ir::Program& program = programs_[number];
+    std::vector<ir::Home> homes;
+    homes.reserve(step.problem->arguments().size());
+    for (const auto& [storage, view] : step.places)
+      homes.push_back({homes_[storage].argument,
+                       homes_[storage].byte_offset + view.offset * ir::bytes_of(storages_[storage].scalar)});
+    const std::string recipe = recipe_of(step, homes);
+    if (const size_t next = homes.size(); step.problem->arguments()[next].role == Role::packed)
+      homes.push_back(take_packed(ir::argument_bytes(program, static_cast<int>(next))));
+    if (!recipe.empty())
+      result_.recipe +=
+          fmt::format("{} to {}; ", recipe, homes.back().argument == packed_ ? homes.back().byte_offset : 0);
+    result_.first_stages.push_back(result_.program.stages.size());
+    // A filter is packed and used at different times, and so each has its own scratch.
+    homes.push_back({scratch()});
+    for (const Phase phase : {Phase::prepare, Phase::run}) {
+      homes.back().byte_offset = own_scratch_[number].at(static_cast<int>(std::min(phase, step.phase)));
+      ir::append(result_.program, program, phase, homes, std::min(phase, step.phase));
+    }
+  }
+
+  const Graph& graph_;
+  const std::vector<Step>& steps_;
+  const std::vector<Storage>& storages_;
+  std::vector<ir::Program> programs_;
+  const int first_output_, packed_;  // arguments
+  std::vector<Use> uses_;            // by storage
+  std::vector<ir::Home> homes_;
+  std::vector<std::array<int64_t, 2>> own_scratch_;  // by step and phase
+  int64_t packed_bytes_ = 0;
+  Linked result_;
+};
+
+}  // namespace
+
+Linked link(const Graph& graph, size_t inputs, const Steps& steps, std::vector<ir::Program> programs) {
+  return Linker(graph, inputs, steps, std::move(programs)).link();
+}
+
+}  // namespace cj::graph
