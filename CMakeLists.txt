@@ -37,14 +37,17 @@ include(runtime/cmake/convjit_add_library.cmake)
 # All of the library but its C API, so that the command and the tests can reach inside.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS compiler/*.cpp templates/*.cpp)
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/host/*.cpp runtime/cuda/*.cpp runtime/memory/*.cpp
-  runtime/options/*.cpp runtime/records/*.cpp runtime/jit/*.cpp)
+  runtime/options/*.cpp runtime/records/*.cpp runtime/onnx/*.cpp runtime/jit/*.cpp)
 file(GLOB api_sources CONFIGURE_DEPENDS runtime/api/*.cpp)
 set(core_libraries fmt::fmt OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 add_library(convjit_core STATIC ${core_sources} ${runtime_sources})
 target_include_directories(convjit_core PUBLIC . runtime/include)
-target_include_directories(convjit_core SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(convjit_core SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(convjit_core PUBLIC CONVJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convjit_core PUBLIC ${core_libraries} nlohmann_json::nlohmann_json)
+# These run once for each node of a model, so their size matters more than their speed.
+file(GLOB_RECURSE model_sources templates/graph/*.cpp runtime/onnx/*.cpp)
+set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 # cj_tune starts the command that was installed with the library.
 include(GNUInstallDirs)
 file(RELATIVE_PATH command_from_library "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}/convjit")

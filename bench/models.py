@@ -53,27 +53,33 @@ def channels_last(model: Any) -> Any:
     return copy.deepcopy(model).to(memory_format=torch.channels_last)
 
 
-def in_onnx_runtime(model: torch.nn.Module, x: torch.Tensor) -> Run:
+def exported(model: torch.nn.Module, x: torch.Tensor) -> bytes:
     file: Any = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)
+    return bytes(file.getvalue())
+
+
+def in_onnx_runtime(file: bytes, x: torch.Tensor) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return functools.partial(onnxruntime.InferenceSession(file.getvalue(), options).run, None, {"x": x.numpy()})
+    return functools.partial(onnxruntime.InferenceSession(file, options).run, None, {"x": x.numpy()})
 
 
 @torch.no_grad()
 def infer(name: str) -> None:
     torch.compiler.reset()
     model, x = create(name).eval(), torch.randn(1, 3, 224, 224)
+    file = exported(model, x)
     runs: dict[str, Run] = {
         "convjit": functools.partial(torch.compile(model, backend="convjit"), x),
         "eager": functools.partial(model, x),
         "convjit, frozen": functools.partial(torch.compile(model, backend="convjit", options={"freeze": True}), x),
         "eager, channels-last": functools.partial(channels_last(model), channels_last(x)),
         "Inductor, frozen": functools.partial(torch.compile(copy.deepcopy(model)), x),
-        "ONNX Runtime": in_onnx_runtime(model, x),
+        "ONNX Runtime": in_onnx_runtime(file, x),
+        "convjit.Model": functools.partial(convjit.Model(file, threads=1), x.numpy()),
     }
     with torch._inductor.config.patch(freezing=True):
         got, expected, *_ = (run() for run in runs.values())

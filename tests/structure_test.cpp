@@ -53,19 +53,21 @@ void expect_order(const std::string& top, const std::vector<std::vector<std::str
 TEST(Structure, FoldersIncludeOnlyThoseBeforeThem) {
   expect_order("compiler", {{"support"}, {"target"}, {"ir"}, {"passes", "executable"}, {"x86", "cuda", "llvm"}},
                {"fmt/", "xbyak/"});
-  expect_order("templates", {{"problem"}, {"plan"}, {"blocks"}, {"gpu"}, {"operator"}, {"conv", "pool", "elementwise"}},
-               {"compiler/support/", "compiler/target/target.h", "compiler/ir/", "fmt/"});
-  const Prefixes below_runtime{"compiler/", "templates/", "convjit/", "fmt/", "nlohmann/", "CLI/", "nanobind/"};
+  expect_order("templates",
+               {{"problem"}, {"plan"}, {"blocks"}, {"gpu"}, {"operator"}, {"conv", "pool", "elementwise"}, {"graph"}},
+               {"templates/operators.h", "compiler/support/", "compiler/target/target.h", "compiler/ir/", "fmt/"});
+  const Prefixes below_runtime{"compiler/", "templates/", "convjit/",  "fmt/",
+                               "nlohmann/", "CLI/",       "nanobind/", "protozero/"};
   expect_order("runtime",
                {{"include", "cmake", "host"},
                 {"cuda"},
                 {"memory", "options"},
-                {"records"},
+                {"records", "onnx"},
                 {"jit"},
                 {"api", "tools", "bindings"}},
                below_runtime);
   Prefixes below_tools = below_runtime;
-  for (const char* name : {"host", "cuda", "memory", "options", "records", "jit"})
+  for (const char* name : {"host", "cuda", "memory", "options", "records", "onnx", "jit"})
     below_tools.push_back(fmt::format("runtime/{}/", name));
   expect_order("runtime/tools", {{"lists", "measure"}, {"import", "aot", "tune"}, {"cli"}}, below_tools);
   expect_includes("runtime/include", {"convjit/"});

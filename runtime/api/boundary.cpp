@@ -7,7 +7,7 @@ namespace cj {
 namespace {
 
 // Not a string, so that reporting a lack of memory needs none.
-thread_local std::array<char, 1024> last_error{};
+thread_local std::array<char, 16384> last_error{};
 
 }  // namespace
 

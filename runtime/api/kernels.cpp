@@ -1,4 +1,4 @@
-#include <convjit/convjit.h>
+#include "runtime/api/kernels.h"
 
 #include <cstdio>
 #include <cstring>
@@ -96,6 +96,18 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
 }
 
 }  // namespace
+
+cj_status compile_into(cj_kernel** kernel, const std::function<KernelCache::Shared()>& compile) noexcept {
+  return guarded([&] {
+    last_notes[0] = '\0';
+    non_null(kernel, "the place for the kernel") = nullptr;
+    KernelCache::Shared compiled = compile();
+    note(compiled->note);
+    note(compiled->note_on_hardware);
+    *kernel = std::make_unique<cj_kernel>(cj_kernel{std::move(compiled)}).release();
+  });
+}
+
 }  // namespace cj
 
 using cj::Argument;
@@ -105,16 +117,8 @@ using cj::Kernel;
 const char* cj_version() { return CONVJIT_VERSION; }
 
 cj_status cj_compile(const char* problem, const char* options, cj_kernel** kernel) {
-  return cj::guarded([&] {
-    cj::last_notes[0] = '\0';
-    if (!kernel) cj::fail(cj::Fault::invalid, "the place for the kernel is null");
-    *kernel = nullptr;
-    if (!problem) cj::fail(cj::Fault::invalid, "the problem is null");
-    cj::KernelCache::Shared compiled = cj::compile(problem, options ? options : "");
-    cj::note(compiled->note);
-    cj::note(compiled->note_on_hardware);
-    *kernel = new cj_kernel{std::move(compiled)};
-  });
+  return cj::compile_into(kernel,
+                          [=] { return cj::compile(&cj::non_null(problem, "the problem"), options ? options : ""); });
 }
 
 void cj_release(cj_kernel* kernel) { delete kernel; }
@@ -159,7 +163,9 @@ cj_type cj_argument_type(const cj_kernel* kernel, int index) {
   static constexpr std::array types{CJ_TYPE_F32,   CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16,
                                     CJ_TYPE_BYTES, CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64};
   return inspect(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
-    return a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)] : CJ_TYPE_BYTES;
+    return a.is_boolean                    ? CJ_TYPE_BOOL
+           : a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)]
+                                           : CJ_TYPE_BYTES;
   });
 }
 int cj_argument_rank(const cj_kernel* kernel, int index) {

@@ -1,14 +1,19 @@
 # convjit_add_library(NAME PROBLEMS list.txt TARGETS avx2 ... [CPU name] [THREADS n] [SET key=value ...]
 #                     [DB tuning.jsonl] [PROCESSOR name])
 #
+# In place of PROBLEMS it takes MODEL net.onnx [SHAPES input=1x3x224x224 ...].
 # Makes `convjit aot` a step of the build. What links NAME can include NAME.h. A build for another architecture
 # sets CONVJIT_COMMAND to a convjit that its host can run.
 function(convjit_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROBLEMS;CPU;THREADS;DB;PROCESSOR" "TARGETS;SET")
-  if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_PROBLEMS OR NOT DEFINED arg_TARGETS)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROBLEMS;MODEL;CPU;THREADS;DB;PROCESSOR" "TARGETS;SET;SHAPES")
+  if(DEFINED arg_MODEL AND NOT DEFINED arg_PROBLEMS)
+    set(arg_PROBLEMS "${arg_MODEL}")
+    unset(arg_MODEL)
+  endif()
+  if(DEFINED arg_UNPARSED_ARGUMENTS OR DEFINED arg_MODEL OR NOT DEFINED arg_PROBLEMS OR NOT DEFINED arg_TARGETS)
     message(FATAL_ERROR
       "usage: convjit_add_library(NAME PROBLEMS list.txt TARGETS avx2 ... [CPU name] [THREADS n] [SET key=value ...] "
-      "[DB tuning.jsonl] [PROCESSOR name])")
+      "[DB tuning.jsonl] [PROCESSOR name]), or with MODEL net.onnx [SHAPES input=1x3x224x224 ...] in place of PROBLEMS")
   endif()
   set(command convjit::command)
   if(CONVJIT_COMMAND)
@@ -26,6 +31,9 @@ function(convjit_add_library name)
     if(NOT "${arg_${key}}" STREQUAL "")
       list(APPEND flags --${flag} "${arg_${key}}")
     endif()
+  endforeach()
+  foreach(shape IN LISTS arg_SHAPES)
+    list(APPEND flags --shape "${shape}")
   endforeach()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}_generated")

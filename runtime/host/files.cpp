@@ -81,11 +81,12 @@ std::string read_file(const std::string& path, FileLimits limits) {
 std::string read_file(const Descriptor& file, const std::string& path, FileLimits limits) {
   struct stat status{};
   if (file < 0 || fstat(file, &status) != 0) fail_to("read", path, errno);
+  constexpr size_t piece = 1 << 16;
   std::string bytes;
+  bytes.reserve(std::cmp_greater(status.st_size, limits.bytes) ? 0 : status.st_size + piece);
   for (size_t line_start = 0;;) {
     if (std::max<size_t>(bytes.size(), status.st_size) > limits.bytes)
       fail(Fault::unsupported, "'{}' is longer than the limit of {} bytes", path, limits.bytes);
-    constexpr size_t piece = 1 << 16;
     const size_t start = bytes.size();
     bytes.resize(start + piece);
     const ssize_t count = read(file, &bytes[start], piece);

@@ -77,7 +77,7 @@ void check_pointers(const std::vector<Argument>& arguments, ir::Phase phase, voi
     for (size_t earlier = 0; earlier < i && argument.role > Role::constant; ++earlier) {
       const Argument& other = arguments[earlier];
       if (pointers[earlier] != pointers[i] || used_bytes(earlier) == 0) continue;
-      if (other.name == "residual" && argument.role == Role::output && other.layout == argument.layout) continue;
+      if (other.may_be_result && argument.role == Role::output && other.layout == argument.layout) continue;
       fail(Fault::invalid, "the arguments '{}' and '{}' overlap", other.name, argument.name);
     }
   }

@@ -85,7 +85,7 @@ void Module::launch(const Stage& stage, std::span<void* const> pointers, Driver:
   std::array<std::byte, 512> room;  // enough for most launches to leave the heap alone
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   std::pmr::vector<Driver::Pointer> values(launch.parameters.size(), &memory);
-  std::pmr::vector<void*> parameters(values.size(), &memory);
+  std::pmr::vector<void*> parameters(values.size(), nullptr, &memory);
   bool is_aligned = true;
   for (size_t i = 0; const auto& [argument, byte_offset, alignment] : launch.parameters) {
     values[i] = std::bit_cast<Driver::Pointer>(pointers[argument]) + byte_offset;

@@ -4,17 +4,17 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <memory_resource>
 
 #include "runtime/host/executor.h"
 #include "runtime/jit/checks.h"
+#include "runtime/jit/model.h"
 #include "runtime/jit/packed.h"
 #include "runtime/jit/statistics.h"
 #include "runtime/memory/scratch.h"
 
 namespace cj {
 namespace {
-
-constexpr size_t most_arguments = 16;
 
 /// Keeps a task's exception from crossing the parallel-for, which may be C.
 struct StageCall {
@@ -78,25 +78,33 @@ size_t Kernel::bytes() const {
 void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {
   if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
   if (!pointers) fail(Fault::invalid, "the array of arguments is null");
-  check_pointers(arguments, phase, pointers, device());
+  std::array<std::byte, 512> room;  // enough for most calls to leave the heap alone
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  const size_t literals = !model                    ? 0
+                          : phase == ir::Phase::run ? 1
+                                                    : model->literals.size(),
+               scratch = arguments.size() - 1;
+  std::pmr::vector<void*> complete(arguments.size() + literals, nullptr, &memory);
+  std::copy_n(pointers, arguments.size(), complete.begin());
+  for (size_t i = 0; i < literals; ++i)
+    complete[scratch + 1 + i] = const_cast<char*>(model->literals[i].bytes().data());
+  if (model && model->packed && is_stamped && phase == ir::Phase::run && !complete[scratch - 1])
+    complete[scratch - 1] = model->packed->filled_by(*this, how);
+  check_pointers(arguments, phase, complete.data(), device());
   if (code) check_contents(arguments, phase, pointers);
 
-  if (arguments.size() > most_arguments)
-    fail(Fault::internal, "a kernel has {} arguments, and there is room for {}", arguments.size(), most_arguments);
-  std::array<void*, most_arguments> room{};
-  const std::span<void*> complete(room.data(), std::copy_n(pointers, arguments.size(), room.data()));
-  void* const packed = is_stamped ? pointers[arguments.size() - 2] : nullptr;
+  void* const packed = is_stamped ? complete[scratch - 1] : nullptr;
   if (packed) {
     phase == ir::Phase::run ? require_stamp(packed, packed_id) : write_stamp(packed, 0);
-    complete[arguments.size() - 2] = static_cast<std::byte*>(packed) + stamp_bytes;
+    complete[scratch - 1] = static_cast<std::byte*>(packed) + stamp_bytes;
   }
   std::vector<double> seconds(statistics::is_on.load(std::memory_order_relaxed) ? stages.size() : 0, -1);
-  const size_t missing = complete.back() ? 0 : arguments.back().bytes();
+  const size_t missing = complete[scratch] ? 0 : arguments.back().bytes();
   const auto run_in = [&](Workspace& workspace) {
     if (workspace.device() != device())
       fail(Fault::invalid, "workspace '{}' is not on the kernel's device", workspace.name());
     workspace.in_scope([&] {
-      complete.back() = workspace.allocate(missing);
+      complete[scratch] = workspace.allocate(missing);
       run_stages(*this, phase, complete, how, seconds);
     });
   };

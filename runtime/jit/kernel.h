@@ -8,7 +8,9 @@
 
 namespace cj {
 
-/// A compiled problem.
+struct ModelParts;
+
+/// A compiled problem, or a compiled model.
 struct Kernel {
   struct Gate {
     int argument;
@@ -35,6 +37,7 @@ struct Kernel {
   std::vector<Stage> stages;
   std::unique_ptr<const Executable> code;      // on the CPU
   std::unique_ptr<const cuda::Module> module;  // or else on a GPU
+  std::shared_ptr<const ModelParts> model;     // null for a problem
 
   /// -1 for the CPU.
   int device() const { return module ? module->device().number : -1; }

@@ -15,8 +15,10 @@ std::uint64_t packed_id_of(const ir::Program& program) {
   for (const ir::Buffer& buffer : program.buffers) {
     if (!buffer.format.empty()) packing += fmt::format("; {} {}", ir::name_of(buffer.scalar), buffer.format);
   }
-  return XXH3_64bits(packing.data(), packing.size());
+  return packed_id_of(packing);
 }
+
+std::uint64_t packed_id_of(std::string_view recipe) { return XXH3_64bits(recipe.data(), recipe.size()); }
 
 bool is_stamped(const ir::Program& program, const Options& options) {
   return options.backend != Backend::cuda &&

@@ -11,6 +11,7 @@ inline constexpr int stamp_bytes = cache_line_bytes;
 
 /// The same for programs that arrange a filter alike.
 std::uint64_t packed_id_of(const ir::Program& program);
+std::uint64_t packed_id_of(std::string_view recipe);
 bool is_stamped(const ir::Program& program, const Options& options);
 
 /// Grows `packed` and `scratch` to what the program needs.

@@ -165,22 +165,27 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   kernel->schedule = schedule;
   kernel->origin = origin;
   kernel->note = note;
-  kernel->threads = options.target.threads;
-  generate_code(*kernel, program, options);
-
-  kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
   kernel->arguments = problem.arguments();
-  make_room(kernel->arguments, program, options);
   kernel->packed_id = packed_id_of(program);
-  kernel->is_stamped = is_stamped(program, options);
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
     kernel->note_on_hardware = others.front().note_on_hardware();
-  if (const std::string skipped = kernel->note + kernel->note_on_hardware; !skipped.empty()) log_if_asked(skipped);
-  log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, schedule, origin, time.count()));
+  finish_kernel(*kernel, program, options, start);
   list_if_asked(kernel->problem, options.destination());
-  statistics::count_compilation(*kernel, time.count() / 1e3);
   return kernel;
+}
+
+void finish_kernel(Kernel& kernel, const ir::Program& program, const Options& options,
+                   std::chrono::steady_clock::time_point start) {
+  kernel.threads = options.target.threads;
+  generate_code(kernel, program, options);
+  kernel.rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
+  make_room(kernel.arguments, program, options);
+  kernel.is_stamped = is_stamped(program, options);
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  if (const std::string skipped = kernel.note + kernel.note_on_hardware; !skipped.empty()) log_if_asked(skipped);
+  log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel.problem, kernel.schedule, kernel.origin,
+                           time.count()));
+  statistics::count_compilation(kernel, time.count() / 1e3);
 }
 
 }  // namespace cj

@@ -5,10 +5,12 @@
 #include <map>
 #include <set>
 
+#include "compiler/ir/verify.h"
 #include "compiler/support/environment.h"
 #include "compiler/x86/x86.h"
 #include "runtime/host/files.h"
-#include "runtime/jit/specializer.h"
+#include "runtime/jit/model.h"
+#include "runtime/onnx/reader.h"
 #include "runtime/tools/cli/npy.h"
 #include "runtime/tools/import/import.h"
 #include "templates/operators.h"
@@ -65,18 +67,28 @@ void imports(std::string_view text) {
   }
 }
 
+/// It goes as far as the x86 back end's bytes, with 5 for each extent that is left open.
+void model(std::string_view bytes) {
+  const Network network(onnx::parse_model(bytes, std::nullopt));
+  std::vector<graph::Shape> shapes;
+  for (const graph::Model::Input& input : network.model().inputs)
+    std::ranges::replace(shapes.emplace_back(input.shape.value_or(graph::Shape{5})), -1, 5);
+  const Options options = parse_options_offline("backend=x86 isa=avx2 threads=2");
+  const ir::Program program = network.plan(shapes, options).program;
+  ir::verify(program);
+  x86::compile(program, options.target);
+}
+
 }  // namespace
 }  // namespace cj::test
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   using namespace cj::test;
-  static const auto target = std::map<std::string, void (*)(std::string_view)>{
-      {"problem", problem},
-      {"list", list},
-      {"npy", npy},
-      {"records", records},
-      {"import", imports}}.at(cj::environment("CONVJIT_FUZZ"));
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{{"problem", problem}, {"list", list},       {"npy", npy},
+                                                        {"model", model},     {"records", records}, {"import", imports}}
+          .at(cj::environment("CONVJIT_FUZZ"));
   try {
     target({bytes, size});
   } catch (const cj::Error& error) {

@@ -70,7 +70,8 @@ typedef enum cj_type {
   CJ_TYPE_F16 = 5,
   CJ_TYPE_BF16 = 6,
   CJ_TYPE_I32 = 7,
-  CJ_TYPE_U64 = 8
+  CJ_TYPE_U64 = 8,
+  CJ_TYPE_BOOL = 9 /* a byte that is 0 or 1 */
 } cj_type;
 
 /* Inputs come first, then outputs, then `packed` if there is one, and `scratch` last. */
@@ -114,6 +115,44 @@ typedef struct cj_execution {
 /* Fills `packed` from the constant arguments. */
 cj_status cj_prepare(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
 cj_status cj_run(const cj_kernel* kernel, void* const* arguments, const cj_execution* how);
+
+/* A network of ONNX's operators; docs/models.md is its manual. Any number of threads may use one. */
+typedef struct cj_model cj_model;
+
+typedef struct cj_shape {
+  int rank;
+  const int64_t* extents;
+} cj_shape;
+
+/* These three make a model: from an ONNX file, from its bytes, or empty. On failure *model is NULL. */
+cj_status cj_model_read(const char* path, cj_model** model);
+cj_status cj_model_parse(const void* bytes, size_t size, cj_model** model);
+cj_status cj_model_create(int opset, cj_model** model);
+/* Accepts NULL. Its kernels outlive it. */
+void cj_model_release(cj_model* model);
+
+/* These four add to a model that was created empty, in any order, until it is compiled or asked about. */
+
+/* A rank or an extent of -1 is left open. With CJ_ROLE_CONSTANT, only cj_prepare reads the input. */
+cj_status cj_model_add_input(cj_model* model, const char* name, cj_type type, cj_shape shape, cj_role role);
+/* It copies the elements. */
+cj_status cj_model_add_constant(cj_model* model, const char* name, cj_type type, cj_shape shape, const void* elements);
+/* A name that is left out is NULL. `attributes` may be NULL, or is as in "strides=2,2 auto_pad=SAME_UPPER". */
+cj_status cj_model_add_node(cj_model* model, const char* op, const char* const* inputs, int input_count,
+                            const char* const* outputs, int output_count, const char* attributes);
+cj_status cj_model_add_output(cj_model* model, const char* name);
+
+/* On failure these give -1, NULL, CJ_TYPE_NONE or a rank of -1. What they point to lasts as long as the model. */
+int cj_model_input_count(const cj_model* model);
+const char* cj_model_input_name(const cj_model* model, int index);
+cj_type cj_model_input_type(const cj_model* model, int index);
+cj_shape cj_model_input_shape(const cj_model* model, int index);
+int cj_model_output_count(const cj_model* model);
+const char* cj_model_output_name(const cj_model* model, int index);
+
+/* `shapes` has one for each input, or is NULL for those that the model declares. The kernel's arguments are the inputs,
+   the outputs, `packed` and `scratch`. Unless the model has constant inputs, cj_run may be given NULL for `packed`. */
+cj_status cj_model_compile(const cj_model* model, const cj_shape* shapes, const char* options, cj_kernel** kernel);
 
 /* Tuning records serve later calls of cj_compile. A kernel that exists never changes, so its `packed` stays valid
    with it; one that is compiled afterwards may have another cj_packed_id. */

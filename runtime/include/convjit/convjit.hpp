@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <convjit/memory.hpp>
+#include <vector>
 
 namespace convjit {
 
@@ -95,9 +96,29 @@ class Kernel {
   void run(const Arguments& arguments, const cj_execution* how = nullptr) const {
     check(cj_run(handle(), in_order(arguments).data(), how));
   }
+  /// For a model's kernel, with its tensors in order. It brings its own `packed` and `scratch`.
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           const cj_execution* how = nullptr) const {
+    const std::size_t count = cj_argument_count(handle()), given = inputs.size();
+    if (given + outputs.size() + 2 != count || cj_argument_role(handle(), static_cast<int>(given)) != CJ_ROLE_OUTPUT ||
+        (given > 0 && cj_argument_role(handle(), static_cast<int>(given) - 1) == CJ_ROLE_OUTPUT))
+      throw Error(CJ_INVALID, "the model has another number of inputs or of outputs");
+    std::array<void*, argument_names> few{};
+    std::vector<void*> many(count > few.size() ? count : 0);
+    void** const all = many.empty() ? few.data() : many.data();
+    for (std::size_t i = 0; i < given + outputs.size(); ++i)
+      all[i] = i < given ? const_cast<void*>(inputs[i]) : outputs[i - given];
+    check(cj_run(handle(), all, how));
+  }
 
  private:
+  friend class Model;
   static constexpr std::size_t argument_names = 26;
+
+  struct Adopted {
+    cj_kernel* handle;
+  };
+  Kernel(Adopted kernel, std::nullptr_t, std::nullptr_t) : handle_(kernel.handle, cj_release) {}
 
   static void check(cj_status status) { detail::check(status); }
   static std::string_view text(const char* answer) {

@@ -91,7 +91,7 @@ std::string stage_name(const Unit& unit, const Unit::Variant& variant, size_t st
 void pass_stamp(Writer& out, const Unit& unit, const Unit::Variant& variant, ir::Phase phase) {
   const Typed slot = out.value("ptr", "getelementptr ptr, ptr %arguments, i64 {}", unit.arguments.size() - 2);
   const Typed packed = out.value("ptr", "load ptr, {}", slot);
-  const auto id = static_cast<int64_t>(packed_id_of(variant.program));
+  const auto id = static_cast<int64_t>(variant.packed_id);
   if (phase == ir::Phase::prepare) {
     out.line("store {}, {}", integer(id), packed);
   } else {

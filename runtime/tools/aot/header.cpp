@@ -53,35 +53,40 @@ std::string size_name(const std::string& name, const Argument& argument) {
   return in_capitals(fmt::format("{}_{}_bytes", name, argument.name));
 }
 
-std::string description(const Argument& argument) {
-  if (argument.role == Role::packed) return "the filter as the _prepare function arranges it";
+std::string description(const Unit& unit, const Argument& argument) {
+  if (argument.role == Role::packed)
+    return unit.problem ? "the filter as the _prepare function arranges it"
+                        : "the weights as the _prepare function arranges them";
   if (argument.role == Role::scratch) return "working memory";
   const char* use = argument.role == Role::output ? "written" : "read";
   if (argument.is_opaque) return fmt::format("{}; opaque bytes", use);
   const int axes = static_cast<int>(argument.shape.size()) - first_axis;
-  return fmt::format(
-      "{}; {} {} {}", use, ir::name_of(argument.scalar), fmt::join(argument.shape, "x"),
-      axes < 1 ? "in a row" : spell_layout({argument.name, argument.is_filter()}, argument.layout, axes));
+  return fmt::format("{}; {} {} {}", use, ir::name_of(argument.scalar), fmt::join(argument.shape, "x"),
+                     !unit.problem ? "row-major"
+                     : axes < 1    ? "in a row"
+                                   : spell_layout({argument.name, argument.is_filter()}, argument.layout, axes));
 }
 
-std::string parameter(const Argument& argument, ir::Phase phase) {
+std::string parameter(const Unit& unit, const Argument& argument, ir::Phase phase) {
   constexpr std::array types{"float", "double", "uint16_t", "uint16_t", "uint8_t", "int64_t", "int32_t", "uint64_t"};
+  // A model's names may be keywords, or macros of the program's.
+  const bool may_clash = !unit.problem && argument.is_tensor() && (argument.name.size() > 1 || argument.name < "a");
   const bool is_written = argument.role == Role::packed ? phase == ir::Phase::prepare : argument.role > Role::constant;
   return fmt::format("{}{}* {}", is_written ? "" : "const ",
                      argument.is_tensor() && !argument.is_opaque ? types[static_cast<int>(argument.scalar)] : "void",
-                     argument.name);
+                     may_clash ? fmt::format("/* {} */", argument.name) : argument.name);
 }
 
 std::string declarations(const std::string& library, const Unit& unit, const std::string& name) {
-  std::string text = fmt::format("\n/* {}\n", unit.problem->canonical());
+  std::string text = fmt::format("\n/* {}\n", unit.title);
   for (const Argument& argument : unit.arguments)
-    text += fmt::format("     {:9} {}\n", argument.name, description(argument));
+    text += fmt::format("     {:9} {}\n", argument.name, description(unit, argument));
   text += " */\n";
   for (const Argument& argument : unit.arguments)
     text += fmt::format("#define {} {}\n", size_name(name, argument), argument.bytes());
   for (const Entry& entry : entries_of(unit, name)) {
     text += fmt::format("int {}(", entry.name);
-    for (const size_t number : entry.parameters) text += parameter(unit.arguments[number], entry.phase) + ", ";
+    for (const size_t number : entry.parameters) text += parameter(unit, unit.arguments[number], entry.phase) + ", ";
     text += unit.is_for_gpu() ? "void* stream);\n" : library + "_parallel_for parallel_for, void* context);\n";
   }
   return text;

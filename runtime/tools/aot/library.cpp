@@ -41,7 +41,7 @@ std::vector<Unit> named_units(const std::string& library, const std::vector<List
     const std::string name = given.empty() ? fmt::format("{}_{}_{}", library, text.substr(0, text.find(' ')), line)
                                            : fmt::format("{}_{}", library, given);
     const auto [place, is_new] = places.try_emplace(text, units.size());
-    if (is_new) units.push_back({problem, {}, line, problem->arguments()});
+    if (is_new) units.push_back({problem, {}, line, problem->arguments(), {}, text});
     Unit& unit = units[place->second];
     if (std::ranges::count(unit.names, name) > 0) continue;
     unit.names.push_back(name);
@@ -55,14 +55,26 @@ std::vector<Unit> named_units(const std::string& library, const std::vector<List
   return units;
 }
 
-Member compile(Unit& unit, const Targets& targets) {
+/// Of letters, digits and `_`, and distinct in any case.
+void make_identifiers(std::vector<Argument>& arguments) {
+  std::set<std::string> taken{"packed", "scratch"};
+  for (Argument& argument : std::span(arguments).first(arguments.size() - 2)) {
+    std::ranges::replace_if(argument.name, [](char c) { return !is_identifier(std::string{'_', c}); }, '_');
+    while (!taken.insert(in_lower_case(argument.name)).second)
+      argument.name += argument.role == Role::output ? "_out" : "_in";
+  }
+}
+
+void plan(Unit& unit, const Options& options) {
   if (unit.problem->is_sparse())
     fail(Fault::unsupported, "format=csr is not supported ahead of time, since the library checks each pattern");
-  for (const Options& options : targets.options) {
-    Scheduled plan = plan_for(*unit.problem, options);
-    unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program)});
-    make_room(unit.arguments, unit.variants.back().program, unit.variants.back().options);
-  }
+  Scheduled plan = plan_for(*unit.problem, options);
+  const std::uint64_t packed_id = packed_id_of(plan.program);
+  unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program), packed_id});
+}
+
+Member compile(Unit& unit, const Targets& targets) {
+  for (const Unit::Variant& variant : unit.variants) make_room(unit.arguments, variant.program, variant.options);
   Member member{llvm::compile(unit.is_for_gpu() ? gpu_source(unit, targets.processor) : cpu_source(unit),
                               targets.processor, llvm::Form::object)};
   for (Unit::Variant& variant : unit.variants) variant.program = {};
@@ -76,7 +88,12 @@ Member compile(Unit& unit, const Targets& targets) {
 std::vector<Member> compile_all(std::vector<Unit>& units, std::string_view source, const Targets& targets) {
   std::vector<std::packaged_task<Member()>> jobs;
   jobs.reserve(units.size());
-  for (Unit& unit : units) jobs.emplace_back([&] { return compile(unit, targets); });
+  for (Unit& unit : units) {
+    jobs.emplace_back([&] {
+      for (const Options& options : targets.options) plan(unit, options);
+      return compile(unit, targets);
+    });
+  }
   std::atomic<size_t> next = 0;
   for_each_task(std::min(default_threads(), std::ssize(jobs)), [&](int64_t) {
     for (size_t i = 0; (i = next++) < jobs.size();) jobs[i]();
@@ -91,6 +108,16 @@ std::vector<Member> compile_all(std::vector<Unit>& units, std::string_view sourc
     }
   }
   return members;
+}
+
+Library library_of(const std::string& name, std::vector<Unit> units, std::vector<Member> members,
+                   const Targets& targets) {
+  if (!units.front().is_for_gpu()) {
+    const std::string query = target_query_name(name);
+    members.push_back(
+        {llvm::compile(target_query_source(query, targets.options), targets.processor, llvm::Form::object), {query}});
+  }
+  return {header(name, units), archive(members), std::move(units)};
 }
 
 }  // namespace
@@ -182,12 +209,25 @@ Library generate(const std::string& name, const std::vector<ListedProblem>& line
   std::vector<Unit> units = named_units(name, lines, source);
   llvm::library_path();  // so that its absence is not laid to a line
   std::vector<Member> members = compile_all(units, source, targets);
-  if (!units.front().is_for_gpu()) {
-    const std::string query = target_query_name(name);
-    members.push_back(
-        {llvm::compile(target_query_source(query, targets.options), targets.processor, llvm::Form::object), {query}});
+  return library_of(name, std::move(units), std::move(members), targets);
+}
+
+Library generate(const std::string& name, const Network& network, const std::vector<graph::Shape>& shapes,
+                 const Targets& targets) {
+  Unit unit{.names = {name + "_run"}};
+  for (const Options& options : targets.options) {
+    // The arguments and the literals are the same for every target.
+    PlannedModel planned = network.plan(shapes, options);
+    const Kernel& kernel = *planned.kernel;
+    std::tie(unit.arguments, unit.title, unit.literals) =
+        std::tie(kernel.arguments, kernel.problem, planned.parts->literals);
+    unit.variants.push_back(
+        {options, kernel.schedule, kernel.origin, kernel.note, std::move(planned.program), kernel.packed_id});
   }
-  return {header(name, units), archive(members), std::move(units)};
+  make_identifiers(unit.arguments);
+  std::vector<Member> members;
+  members.push_back(compile(unit, targets));
+  return library_of(name, {std::move(unit)}, std::move(members), targets);
 }
 
 }  // namespace cj::aot

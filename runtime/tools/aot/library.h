@@ -1,6 +1,7 @@
-// The ahead-of-time generator: from a list of problems to a C header and a static library.
+// The ahead-of-time generator: from a list of problems, or a model, to a C header and a static library.
 #pragma once
 
+#include "runtime/jit/model.h"
 #include "runtime/tools/aot/unit.h"
 #include "runtime/tools/lists/problem_list.h"
 
@@ -27,6 +28,9 @@ struct Library {
 };
 /// Errors begin with `source` and the line's number.
 Library generate(const std::string& name, const std::vector<ListedProblem>& lines, std::string_view source,
+                 const Targets& targets);
+/// One function, `run`, with the weights in the library.
+Library generate(const std::string& name, const Network& network, const std::vector<graph::Shape>& shapes,
                  const Targets& targets);
 
 }  // namespace cj::aot

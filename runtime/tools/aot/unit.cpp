@@ -39,12 +39,20 @@ void write_entries(llvm::Writer& out, const Unit& unit, std::string_view last_pa
   for (const Entry& entry : entries_of(unit, ""))
     out.function(fmt::format("internal {} uwtable", phase_function(entry)), [&] { body(entry.phase); });
 
+  for (size_t i = 0; i < unit.literals.size(); ++i)
+    out.global(
+        fmt::format("@literal.{} = private constant {}, align 64", i, llvm::bytes_constant(unit.literals[i].bytes())));
+
   for (const std::string& name : unit.names) {
     for (const Entry& entry : entries_of(unit, name)) {
       const std::string header = fmt::format("i32 @{}(ptr %a{}, {}) uwtable", entry.name,
                                              fmt::join(entry.parameters, ", ptr %a"), last_parameters);
       out.function(header, [&] {
-        out.line("%arguments = alloca [{} x ptr]", unit.arguments.size());
+        out.line("%arguments = alloca [{} x ptr]", unit.arguments.size() + unit.literals.size());
+        for (size_t i = 0; i < std::min<size_t>(unit.literals.size(), entry.phase == ir::Phase::run ? 1 : SIZE_MAX);
+             ++i)
+          out.line("store ptr @literal.{}, {}", i,
+                   out.value("ptr", "getelementptr ptr, ptr %arguments, i64 {}", unit.arguments.size() + i));
         for (const size_t number : entry.parameters) pass_argument(out, unit.arguments[number], number);
         out.line("ret {}", out.value("i32", "call {}", phase_function(entry)));
       });

@@ -1,8 +1,10 @@
-// One member of a generated library: a problem's code for each target, and the C functions that reach it.
+// One member of a generated library: the code of a problem or a model for each target, and the C functions that reach
+// it.
 #pragma once
 
 #include "compiler/llvm/writer.h"
 #include "runtime/options/options.h"
+#include "templates/graph/array.h"
 #include "templates/operator/problem.h"
 
 namespace cj::aot {
@@ -12,13 +14,16 @@ struct Unit {
     Options options;
     std::string schedule, origin, note;  // as in its Scheduled
     ir::Program program;
+    std::uint64_t packed_id;
   };
 
-  std::shared_ptr<const Problem> problem;
-  std::vector<std::string> names;   // of its lines, each after the library's
-  int line = 0;                     // the first
-  std::vector<Argument> arguments;  // with the most bytes that any target needs
-  std::vector<Variant> variants;    // the preferred first
+  std::shared_ptr<const Problem> problem;  // null for a model
+  std::vector<std::string> names;          // of its lines, each after the library's
+  int line = 0;                            // the first
+  std::vector<Argument> arguments;         // with the most bytes that any target needs
+  std::vector<Variant> variants;           // the preferred first
+  std::string title;
+  std::vector<graph::Array> literals;  // of a model: its programs' last arguments
 
   bool is_for_gpu() const { return variants.front().options.target.is_gpu(); }
 };

@@ -3,6 +3,7 @@
 
 #include "runtime/jit/specializer.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/models.h"
 #include "runtime/tools/cli/report.h"
 #include "runtime/tools/lists/problem_list.h"
 #include "runtime/tools/measure/check.h"
@@ -121,7 +122,7 @@ class Bench {
 
 int bench(const Request& request) {
   setenv("CONVJIT_CACHE_BYTES", "0", 1);  // or a hit would be timed as a compile
-  return Bench(request).run();
+  return names_model(request) ? bench_model(request) : Bench(request).run();
 }
 
 }  // namespace cj::cli

@@ -16,6 +16,7 @@ struct Request {
   bool check = false;
   std::uint64_t seed = 1;
   std::vector<std::string> inputs, outputs;  // NAME=PATH
+  std::vector<std::string> shapes;           // NAME=SHAPE, for a model
   std::string keys;                          // for every problem of a list
   std::size_t candidates = 1;
   double seconds = 0.1;

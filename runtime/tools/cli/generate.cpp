@@ -4,6 +4,7 @@
 #include "runtime/records/records.h"
 #include "runtime/tools/aot/library.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/models.h"
 #include "runtime/tools/cli/report.h"
 
 namespace cj::cli {
@@ -17,9 +18,15 @@ int generate(const Request& request) {
     if (options.records) adopted.push_back(Hardware::of(options));
   }
   for (const std::string& note : records->notes_for(adopted)) print_note(note);
+  const auto of_model = [&](const OpenModel& model) {
+    return aot::generate(request.library, model.network, model.shapes, targets);
+  };
   const aot::Library library =
-      aot::generate(request.library, parse_problem_lines(read_file(request.subject), request.subject, request.keys),
-                    request.subject, targets);
+      names_model(request)
+          ? of_model(OpenModel(request))
+          : aot::generate(request.library,
+                          parse_problem_lines(read_file(request.subject), request.subject, request.keys),
+                          request.subject, targets);
   const std::filesystem::path folder = request.output;
   std::error_code error;
   std::filesystem::create_directories(folder, error);
@@ -39,16 +46,18 @@ int generate(const Request& request) {
     }
     for (const Argument& argument : unit.arguments) bytes[argument.name] = argument.bytes();
     for (const std::string& name : unit.names)
-      functions.push_back({{"name", name},
-                           {"problem", unit.problem->canonical()},
-                           {"bytes", bytes},
-                           {"schedules", schedules},
-                           {"origins", origins}});
+      functions.push_back(
+          {{"name", name}, {"problem", unit.title}, {"bytes", bytes}, {"schedules", schedules}, {"origins", origins}});
   }
   request.json ? print_json({{"header", header}, {"library", archive}, {"functions", functions}})
                : fmt::print("wrote {} and {}: {} {}, {} bytes{}\n", header, archive, functions.size(),
-                            functions.size() == 1 ? "layer" : "layers", library.archive.size(),
-                            request.records.empty() ? "" : fmt::format(", {} of the kernels from records", tuned));
+                            names_model(request)    ? "model"
+                            : functions.size() == 1 ? "layer"
+                                                    : "layers",
+                            library.archive.size(),
+                            request.records.empty() || names_model(request)
+                                ? ""
+                                : fmt::format(", {} of the kernels from records", tuned));
   return 0;
 }
 

@@ -2,13 +2,16 @@
 
 #include "runtime/host/files.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/models.h"
 #include "runtime/tools/cli/report.h"
 
 namespace cj::cli {
 
 int import_list(const Request& request) {
   const importing::Imported imported =
-      importing::convert(read_file(request.subject), request.subject, request.driver, request.keys);
+      names_model(request)
+          ? importing::Imported{OpenModel(request).problems(parse_options_offline(""))}
+          : importing::convert(read_file(request.subject), request.subject, request.driver, request.keys);
   Json problems = Json::array(), skipped = Json::array();
   for (const auto& [cause, line, count] : imported.skipped) {
     print_note(fmt::format("{}:{}: skipped {}{}", request.subject, line, cause,

@@ -89,7 +89,7 @@ class CommandLine {
   void add_show() {
     CLI::App& parser = add_compiling("show", "Print what a problem compiles to", show, "PROBLEM");
     parser.add_option("--as", request_.form, "What to print")
-        ->check(CLI::IsMember({"schedule", "plan", "ir", "asm", "cuda", "ptx", "llvm"}))
+        ->check(CLI::IsMember({"schedule", "plan", "ir", "asm", "cuda", "ptx", "llvm", "dot"}))
         ->capture_default_str();
     parser.add_flag("--passes", request_.every_pass, "Print the IR after each pass");
   }
@@ -132,9 +132,10 @@ class CommandLine {
   }
 
   void add_import() {
-    CLI::App& parser =
-        add(app_, "import", "Print the problems of an ONEDNN_VERBOSE log or a benchdnn file", import_list);
-    add_path(parser, "FILE", "The log, or the file of shapes");
+    CLI::App& parser = add(
+        app_, "import", "Print the problems of an ONNX model, an ONEDNN_VERBOSE log or a benchdnn file", import_list);
+    add_path(parser, "FILE", "The model, the log, or the file of shapes");
+    add_shapes(parser);
     parser
         .add_option("--driver", request_.driver, "What the shapes are; by default conv, or pool where there is no oc")
         ->check(CLI::IsMember({"conv", "deconv", "pool"}));
@@ -142,8 +143,10 @@ class CommandLine {
   }
 
   void add_aot() {
-    CLI::App& parser = add(app_, "aot", "Write a C header and a static library for a list of problems", generate);
-    add_path(parser, "LIST", "A file with one problem on each line");
+    CLI::App& parser =
+        add(app_, "aot", "Write a C header and a static library for a list of problems or a model", generate);
+    add_path(parser, "LIST", "A file with one problem on each line, or NAME.onnx");
+    add_shapes(parser);
     parser.add_option("--name", request_.library, "Gives NAME.h and libNAME.a, and begins every name in them")
         ->required()
         ->check([](const std::string& name) { return aot::objection_to_library_name(name); });
@@ -187,7 +190,9 @@ class CommandLine {
 
   CLI::App& add_compiling(const char* name, const char* purpose, Command command, const char* subject) {
     CLI::App& parser = add(app_, name, purpose, command);
-    parser.add_option(subject, subject_, "As in: conv input=1x64x56x56 filters=64 kernel=3 pad=1")->required();
+    parser.add_option(subject, subject_, "As in: conv input=1x64x56x56 filters=64 kernel=3 pad=1; or a file NAME.onnx")
+        ->required();
+    add_shapes(parser);
     add_options(parser);
     parser.add_option("--db", request_.records, "A file of tuning records")
         ->type_name("PATH")
@@ -199,6 +204,12 @@ class CommandLine {
     parser.add_option_function<std::string>(
               name, [this](const std::string& path) { subject_ = {path}; }, meaning)
         ->required();
+  }
+
+  void add_shapes(CLI::App& parser) {
+    parser.add_option("--shape", request_.shapes, "The shape of a model's input, as in x=1x3x224x224")
+        ->type_name("NAME=SHAPE")
+        ->allow_extra_args(false);
   }
 
   void add_keys(CLI::App& parser) {

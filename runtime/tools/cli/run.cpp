@@ -5,6 +5,7 @@
 #include "runtime/host/files.h"
 #include "runtime/jit/specializer.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/models.h"
 #include "runtime/tools/cli/npy.h"
 #include "runtime/tools/cli/report.h"
 #include "runtime/tools/lists/problem_list.h"
@@ -52,7 +53,8 @@ measure::Array load(const Binding& binding) {
       fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout",
            fmt::join(array.shape, ", "), binding.argument.name, fmt::join(binding.argument.shape, ", "));
     }
-    const double most = binding.argument.scalar == ir::Scalar::u8    ? 255
+    const double most = binding.argument.is_boolean                  ? 1
+                        : binding.argument.scalar == ir::Scalar::u8  ? 255
                         : binding.argument.scalar == ir::Scalar::u64 ? 0x1p53 - 1
                                                                      : 0x1p62;
     const double least = binding.argument.scalar == ir::Scalar::i64 ? -most : 0;
@@ -70,13 +72,16 @@ measure::Array load(const Binding& binding) {
 }  // namespace
 
 int run(const Request& request) {
-  const std::unique_ptr<const Problem> problem = parse_problem(with_keys(request.subject, ""));
+  const std::unique_ptr<const Problem> problem =
+      names_model(request) ? nullptr : parse_problem(with_keys(request.subject, ""));
+  const Options options = with_records(parse_options(request.options), request);
   const std::shared_ptr<const Kernel> kernel =
-      specialize(*problem, with_records(parse_options(request.options), request));
+      problem ? specialize(*problem, options) : OpenModel(request).compile(options);
   print_note(kernel->note);
   const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
   const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);
-  measure::Arrays tensors = measure::random_tensors(*problem, request.seed);
+  measure::Arrays tensors = problem ? measure::random_tensors(*problem, request.seed)
+                                    : measure::random_tensors(kernel->arguments, request.seed);
   for (const Binding& input : inputs) tensors[input.argument.tensor_name()] = load(input);
   const measure::Trial trial(kernel, tensors);
   std::optional<measure::Verdict> verdict;
@@ -94,7 +99,7 @@ int run(const Request& request) {
     if (!argument.is_tensor() || argument.is_pattern()) continue;
     const bool is_output = argument.role == Role::output;
     Json& entry = report["tensors"][argument.tensor_name()] = {{"shape", argument.shape}};
-    text += fmt::format("{:9} {}", argument.tensor_name(), fmt::join(argument.shape, "x"));
+    text += fmt::format("{:9} {}", printable(argument.tensor_name()), fmt::join(argument.shape, "x"));
     const auto note = [&](const char* direction, const std::vector<Binding>& bindings) {
       const auto found =
           std::ranges::find_if(bindings, [&](const Binding& binding) { return &binding.argument == &argument; });

@@ -8,6 +8,7 @@
 #include "compiler/x86/x86.h"
 #include "runtime/jit/specializer.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/models.h"
 #include "runtime/tools/cli/outline.h"
 #include "runtime/tools/cli/report.h"
 #include "runtime/tools/lists/problem_list.h"
@@ -97,9 +98,26 @@ std::string reasons_for(const Scheduled& plan, const Problem& problem, const Opt
   return text;
 }
 
+int show_model(const Request& request) {
+  const Options options = with_records(options_of(request), request);
+  const OpenModel model(request);
+  const auto [kernel, parts, program] = model.network.plan(model.shapes, options);
+  print_note(kernel->note);
+  Json report{{"problem", kernel->problem}};
+  const bool shows_layers = request.form == "schedule" || request.form == "plan" || request.form == "dot";
+  const std::string text = shows_layers           ? spell_layers(*parts, request.form == "dot")
+                           : request.form == "ir" ? ir::to_string(program)
+                                                  : code_of(request.form, program, options, report);
+  report[request.form] = text;
+  request.json ? print_json(report) : fmt::print("{}", text);
+  return 0;
+}
+
 }  // namespace
 
 int show(const Request& request) {
+  if (names_model(request)) return show_model(request);
+  if (request.form == "dot") fail(Fault::invalid, "--as dot applies only to a model");
   const std::unique_ptr<const Problem> problem = parse_problem(with_keys(request.subject, ""));
   const Options options = with_records(options_of(request), request);
   std::string passes;

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/models.h"
 #include "runtime/tools/cli/page.h"
 #include "runtime/tools/cli/progress.h"
 #include "runtime/tools/cli/report.h"
@@ -76,7 +77,9 @@ void check_report_path(const Request& request) {
 
 int tune_list(const Request& request) {
   const double start = tune::now();
-  const std::vector<ListedProblem> list = list_or_problem(request.subject, request.keys);
+  const std::vector<ListedProblem> list = names_model(request)
+                                              ? OpenModel(request).problems(parse_options(request.options))
+                                              : list_or_problem(request.subject, request.keys);
   const tune::Settings settings{parse_options(request.options),
                                 request.records,
                                 start,

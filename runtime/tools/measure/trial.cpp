@@ -72,6 +72,7 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
       if (argument.content == Content::probability) return 0.75;
       if (argument.is_sparse() && generator() % 10 != 0) return 0.0;
       if (argument.index_bound > 0) return static_cast<double>(generator() % argument.index_bound);
+      if (argument.scalar == ir::Scalar::u8) return static_cast<double>(generator() % (argument.is_boolean ? 2 : 256));
       return ir::is_real(argument.scalar) ? rounded_to(argument.scalar, normal(generator))
                                           : static_cast<double>(generator() >> 11);
     };

@@ -27,6 +27,7 @@ from .functional import (
     max_pool3d,
 )
 from .kernel import Kernel, Packed, compile
+from .model import Model
 from .plan import Argument
 from .settings import clear_records, configure, load_records
 from .tuning import Outcome, Tuning, tune
@@ -39,6 +40,7 @@ __all__ = [
     "InvalidError",
     "Kernel",
     "KernelStatistics",
+    "Model",
     "OutOfMemoryError",
     "Outcome",
     "Packed",

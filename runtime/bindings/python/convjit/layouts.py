@@ -24,7 +24,7 @@ class Spec(NamedTuple):
 
     @property
     def element_bytes(self) -> int:
-        return int(re.sub(r"\D", "", self.dtype)) // 8
+        return 1 if self.dtype == "bool" else int(re.sub(r"\D", "", self.dtype)) // 8
 
     @property
     def span_bytes(self) -> int:

@@ -25,14 +25,13 @@ nb::tuple as_tuple(std::span<const std::int64_t> numbers) {
 
 nb::list arguments_of(const Kernel& kernel) {
   constexpr std::array roles{"", "input", "constant", "output", "packed", "scratch"};
-  constexpr std::array types{"", "uint8", "float32", "float64", "int64", "float16", "bfloat16", "int32", "uint64"};
   const cj_kernel* const handle = kernel.handle();
   nb::list arguments;
   for (int i = 0; i < cj_argument_count(handle); ++i) {
     const char* const name = cj_argument_name(handle, i);
-    arguments.append(nb::make_tuple(name, roles.at(cj_argument_role(handle, i)), types.at(cj_argument_type(handle, i)),
-                                    as_tuple(kernel.shape(name)), as_tuple(kernel.strides(name)),
-                                    cj_argument_block(handle, i)));
+    arguments.append(nb::make_tuple(name, roles.at(cj_argument_role(handle, i)),
+                                    dtype_names.at(cj_argument_type(handle, i)), as_tuple(kernel.shape(name)),
+                                    as_tuple(kernel.strides(name)), cj_argument_block(handle, i)));
   }
   return arguments;
 }

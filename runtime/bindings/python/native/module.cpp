@@ -49,5 +49,6 @@ NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-p
   cj::python::bind_digests(module);
   cj::python::bind_kernels(module);
   cj::python::bind_memory(module);
+  cj::python::bind_models(module);
   cj::python::bind_shortcuts(module);
 }

@@ -16,6 +16,10 @@ using Address = std::uintptr_t;
 using Stream = std::optional<Address>;
 using Pointers = std::array<void*, 16>;
 
+/// By cj_type.
+inline constexpr std::array dtype_names{"",        "uint8",    "float32", "float64", "int64",
+                                        "float16", "bfloat16", "int32",   "uint64",  "bool"};
+
 template <auto Phase>
 void execute(const convjit::Kernel& kernel, const Pointers& pointers, Stream stream) {
   const cj_execution how{.size = sizeof how, .stream = std::bit_cast<void*>(stream.value_or(0))};
@@ -25,6 +29,7 @@ void execute(const convjit::Kernel& kernel, const Pointers& pointers, Stream str
 void bind_digests(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_memory(nb::module_& module);
+void bind_models(nb::module_& module);
 void bind_shortcuts(nb::module_& module);
 
 }  // namespace cj::python

@@ -1,0 +1,158 @@
+#include "runtime/tools/cli/models.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "runtime/host/files.h"
+#include "runtime/jit/statistics.h"
+#include "runtime/onnx/reader.h"
+#include "runtime/tools/cli/npy.h"
+#include "runtime/tools/cli/report.h"
+#include "runtime/tools/measure/timing.h"
+
+namespace cj::cli {
+namespace {
+
+/// A name may hold `=` too, so it is found among the model's.
+std::optional<std::string> value_for(const std::string& name, const std::vector<std::string>& bindings) {
+  const auto found =
+      std::ranges::find_if(bindings, [&](const std::string& text) { return text.starts_with(name + '='); });
+  return found == bindings.end() ? std::nullopt : std::optional(found->substr(name.size() + 1));
+}
+
+graph::Shape shape_in(const std::string& path) try {
+  return parse_npy(read_file(path, FileLimits::binary(SIZE_MAX))).shape;
+} catch (const Error& error) {
+  fail(error.fault(), "{}: {}", path, error.what());
+}
+
+std::string quoted_for_graphviz(std::string_view text) {
+  std::string quoted;
+  for (const char letter : text)
+    quoted += letter == '"' || letter == '\\' ? std::string{'\\', letter}
+              : letter == '&'                 ? "&amp;"
+                                              : std::string(1, letter);
+  return quoted;
+}
+
+/// The mean time of each layer's run stages.
+std::vector<double> seconds_by_layer(const Kernel& kernel, const measure::Trial& trial, double budget) {
+  statistics::reset();
+  statistics::is_on = true;
+  measure::fastest_seconds([&] { trial.run(); }, budget);
+  statistics::is_on = false;
+  const std::shared_ptr<const cj_statistics> all(statistics::read(), statistics::release);
+  std::vector<double> seconds;
+  for (const ModelParts::Layer& layer : kernel.model->layers) {
+    double& own = seconds.emplace_back();
+    for (size_t i = layer.first_stage; i < layer.end_stage && all->kernel_count > 0; ++i)
+      own += all->kernels[0]->stages[i]->seconds / static_cast<double>(all->kernels[0]->calls);
+  }
+  return seconds;
+}
+
+}  // namespace
+
+bool names_model(const Request& request) {
+  const bool is_model = in_lower_case(request.subject).ends_with(".onnx");
+  if (!is_model && !request.shapes.empty())
+    fail(Fault::invalid, "--shape applies only to a file whose name ends in .onnx");
+  return is_model;
+}
+
+OpenModel::OpenModel(const Request& request) : network(onnx::read_model(request.subject)) {
+  if (request.check || !request.keys.empty() || request.candidates != 1 || request.every_pass ||
+      !request.driver.empty())
+    fail(Fault::invalid, "--check, --set, --candidates, --passes and --driver do not apply to a model");
+  size_t used = 0;
+  std::vector<std::string> names;
+  for (const graph::Model::Input& input : network.model().inputs) {
+    const std::optional<std::string> text = value_for(input.name, request.shapes),
+                                     path = value_for(input.name, request.inputs);
+    used += text ? 1 : 0;
+    names.push_back(printable(input.name));
+    shapes.push_back(text   ? Field{"--shape", *text}.integers(0)
+                     : path ? shape_in(*path)
+                            : network.declared_shape(shapes.size()));
+  }
+  if (used < request.shapes.size())
+    fail(Fault::invalid, "--shape names an input twice, or none of {}", fmt::join(names, ", "));
+}
+
+std::shared_ptr<const Kernel> OpenModel::compile(const Options& options) const {
+  return network.compile(shapes, options);
+}
+
+std::vector<ListedProblem> OpenModel::problems(const Options& options) const {
+  std::string list;
+  const std::shared_ptr<const ModelParts> parts = network.plan(shapes, options).parts;
+  for (const ModelParts::Layer& layer : parts->layers) {
+    if (layer.has_text && layer.phase == ir::Phase::run) list += layer.problem + '\n';
+  }
+  return parse_problem_list(list, "the model");
+}
+
+std::string spell_layers(const ModelParts& parts, bool is_graphviz) {
+  std::string text;
+  for (size_t i = 0; i < parts.layers.size(); ++i) {
+    const ModelParts::Layer& layer = parts.layers[i];
+    if (layer.phase != ir::Phase::run) continue;
+    if (!is_graphviz) {
+      text += fmt::format("{}\n  {}\n  {}\n", layer.origin, layer.problem, layer.schedule);
+      continue;
+    }
+    text += fmt::format("  n{} [label=\"{}\\n{}\"];\n", i, quoted_for_graphviz(layer.origin), layer.problem);
+    for (const size_t source : layer.sources) {
+      if (parts.layers[source].phase == ir::Phase::run) text += fmt::format("  n{} -> n{};\n", source, i);
+    }
+  }
+  return is_graphviz ? fmt::format("digraph model {{\n  node [shape=box];\n{}}}\n", text) : text;
+}
+
+int bench_model(const Request& request) {
+  const Options options = with_records(parse_options(request.options), request);
+  const OpenModel model(request);
+  std::shared_ptr<const Kernel> kernel;
+  const double compiling = measure::seconds_of([&] { kernel = model.compile(options); });
+  print_note(kernel->note);
+  const measure::Trial trial(kernel, measure::random_tensors(kernel->arguments, request.seed));
+  const bool is_double = element_type(kernel->arguments) == ir::Scalar::f64;
+  const double peak = measure::measure_peak(options, is_double ? ir::Scalar::f64 : ir::Scalar::f32);
+  const double total = measure::seconds_per_run(*kernel, trial, request.seconds);
+  const std::vector<double> seconds = seconds_by_layer(*kernel, trial, request.seconds);
+
+  Json layers = Json::array();
+  std::string text =
+      fmt::format("{}, {}, {} thread{}\nmeasured peak: {:.1f} GFLOP/s\n\n   run us GFLOP/s  peak  layer\n", host().name,
+                  options.isa, kernel->threads, kernel->threads == 1 ? "" : "s", peak / 1e9);
+  for (size_t i = 0; i < seconds.size(); ++i) {
+    const ModelParts::Layer& layer = kernel->model->layers[i];
+    if (layer.phase != ir::Phase::run) continue;
+    const double rate = seconds[i] > 0 ? layer.operations / seconds[i] : 0;
+    layers.push_back({{"name", layer.origin},
+                      {"problem", layer.problem},
+                      {"schedule", layer.schedule},
+                      {"run_seconds", seconds[i]},
+                      {"gflops", rate / 1e9},
+                      {"share_of_peak", rate / peak}});
+    text += fmt::format("{:9.1f} {:7.1f} {:4.0f}%  {}: {}\n", seconds[i] * 1e6, rate / 1e9, 100 * rate / peak,
+                        layer.origin, layer.problem);
+  }
+  const size_t packed = kernel->arguments.end()[-2].bytes(), scratch = kernel->arguments.back().bytes();
+  text +=
+      fmt::format("\nfastest run: {:.3f} ms; compiled in {:.0f} ms; {:.1f} MB packed, {:.1f} MB of scratch\n",
+                  total * 1e3, compiling * 1e3, static_cast<double>(packed) / 1e6, static_cast<double>(scratch) / 1e6);
+  request.json ? print_json({{"processor", host().name},
+                             {"options", options.canonical()},
+                             {"peak_gflops", peak / 1e9},
+                             {"total_seconds", total},
+                             {"compile_seconds", compiling},
+                             {"packed_bytes", packed},
+                             {"scratch_bytes", scratch},
+                             {"results", layers}})
+               : fmt::print("{}", text);
+  return 0;
+}
+
+}  // namespace cj::cli
