@@ -6,7 +6,7 @@ if(NOT TARGET convjit::convjit)
 endif()
 find_package(Threads REQUIRED)
 
-foreach(source embedding.c layer.cpp own_threads.cpp training.cpp)
+foreach(source classify.c embedding.c layer.cpp own_threads.cpp training.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE convjit::convjit Threads::Threads)

@@ -25,6 +25,7 @@ LAYERS = "conv1: conv input=1x8x8x8 filters=8 kernel=3\n"
 SUBSTITUTES = {
     r"\b(5m|10m)\b": "4s",
     r"\./dev test$": "test -x dev",  # which is running this
+    r"^\./dev python (\S+)$": r"test -f \1",  # test_models.py runs it; this would install the package that is in use
     r"\./dev bench$": "./dev bench --benchmark_filter=cache_hit",
     r"^apt install": "apt-get --simulate install",
     r"^micromamba create": "micromamba create --yes --dry-run" if IS_FULL and shutil.which("micromamba") else "true",

@@ -1,4 +1,5 @@
 import copy
+import subprocess
 
 import numpy as np
 import pytest
@@ -44,3 +45,17 @@ def test_the_example_names_what_eager_sees(model):
     ended = python(ROOT / "examples/classify.py", "stripes.png", "--model", NAME)
     assert ended.returncode == 0, ended.stderr
     assert timm.data.ImageNetInfo().index_to_description(best) in ended.stdout.splitlines()[0]
+
+
+def test_the_exported_model_sees_the_same_from_c(model):
+    ended = python(ROOT / "examples/pretrained.py", NAME, "--save", "net.onnx")
+    assert ended.returncode == 0, ended.stderr
+    assert float(ended.stdout.split()[4]) < 1e-5
+    pixels = (np.indices((224, 224, 3)).sum(0) // 12 % 2 * [255, 128, 30]).astype(np.uint8)
+    Image.fromarray(pixels).save("stripes.ppm")
+    x = (pixels / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
+    best = model.eval()(torch.tensor(x).float().permute(2, 0, 1)[None])[0].topk(5).indices.tolist()
+    flags = [f"-I{ROOT}/runtime/include", f"-L{ROOT}/build", f"-Wl,-rpath,{ROOT}/build", "-lconvjit"]
+    subprocess.run(["cc", ROOT / "examples/classify.c", *flags], check=True)
+    lines = subprocess.run(["./a.out", "net.onnx", "stripes.ppm"], capture_output=True, text=True, check=True).stdout
+    assert [int(line.split()[1].rstrip(":")) for line in lines.splitlines()] == best
