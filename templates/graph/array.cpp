@@ -90,6 +90,17 @@ int64_t count_of(const Shape& shape) {
 
 std::string spell(const Shape& shape) { return shape.empty() ? "()" : fmt::to_string(fmt::join(shape, "x")); }
 
+Number nearest_in(Element element, Number number) {
+  return with_type(element, [&]<class Stored>(Stored) {
+    if constexpr (std::is_integral_v<Stored>) {
+      using Range = std::numeric_limits<Stored>;
+      if (element != Element::boolean)
+        return std::isnan(number) ? 0 : std::clamp<Number>(number, Range::min(), Range::max());
+    }
+    return number;
+  });
+}
+
 Array::Array(Element element, Shape shape, std::string_view bytes) : element_(element), shape_(std::move(shape)) {
   if (std::ssize(bytes) != count() * bytes_of(element))
     fail(Fault::invalid, "it has {} bytes, but {} of {} takes {}", bytes.size(), spell(shape_), name_of(element),

@@ -33,6 +33,9 @@ std::string spell(const Shape& shape);
 using Number = long double;
 using Numbers = std::vector<Number>;
 
+/// For an integer type, the nearest number in its range, and 0 for a NaN.
+Number nearest_in(Element element, Number number);
+
 /// Dense and row-major. Copies share the bytes, which never change.
 class Array {
  public:

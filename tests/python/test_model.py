@@ -79,6 +79,17 @@ def test_new_shapes_share_the_packed_weights():
     assert sum(any(stage.is_preparation and stage.calls for stage in kernel.stages) for kernel in kernels) == 1
 
 
+def test_shapes_that_pick_other_weights_do_not_share_them():
+    write = Writer()
+    k = write("Shape", write.input("k", ["k"]))
+    a, b = (write("Mul", write.weights(96, 48), 2.0) for _ in range(2))
+    w = write("Concat", write("Slice", a, [0], k), write("Slice", b, k, [96]), axis=0)
+    file, x = write.file(write("MatMul", write.input("x", [4, 96]), w)), normal(4, 96)
+    model = convjit.Model(file)
+    for k in (np.zeros(length, "f") for length in (96, 0, 40, 96)):
+        assert_close(model(k, x), in_onnxruntime(file, k=k, x=x)[0])
+
+
 def test_many_threads_may_call_one_model():
     model, inputs = convjit.Model(network().SerializeToString()), [normal(1, 8, 6, 5 + i % 5) + i for i in range(40)]
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
@@ -216,7 +227,7 @@ def test_the_command_runs_a_model_on_files():
     assert ended.returncode == 0, ended.stderr
     assert_close(np.load("y.npy"), expected(X))
     assert "leaves the shape of its input 'input.1' open" in command("run", "net.onnx").stderr
-    assert "none of input.1" in command("run", "net.onnx", "--in", "input.1=x.npy", "--shape", "x=1").stderr
+    assert "none of input.1" in command("run", "net.onnx", "--shape", "x=1").stderr
 
 
 def test_the_command_shows_a_graph_whose_names_stay_text():

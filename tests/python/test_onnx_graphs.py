@@ -158,6 +158,63 @@ def test_a_cast_rounds_even_where_it_could_be_fused():
         assert (got == x.astype(dtype).astype(np.float32) + 1).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_every_reader_of_a_tensor_sees_the_same_numbers(dtype):
+    write, x = Writer(dtype=dtype), normal(8, 10).astype(dtype)
+    a = write("Mul", write.input("x", x.shape), 0.3)
+    b = write("Mul", "x", 0.3)
+    c = write("Mul", "x", 0.3)
+    outputs = [
+        write("ArgMax", a, axis=1, keepdims=0),
+        write("Cast", write("Equal", b, write("ReduceMax", b, [1])), to=7),
+        write("Pow", write("Sub", write("ReduceMax", c, [1]), c), 1.5),
+    ]
+    best, one_hot, gaps = convjit.Model(write.file(*outputs))(x)
+    assert (best == (x * dtype(0.3)).argmax(1)).all()
+    assert (one_hot[range(8), best] == 1).all()
+    assert (gaps[range(8), best] == 0).all()
+
+
+def test_f32_is_rounded_before_it_becomes_an_integer():
+    write = Writer()
+    y = write("Cast", write("Mul", write.input("x", [2]), 10.0), to=7)
+    assert convjit.Model(write.file(y))(np.float32([0.7, 0.9])).tolist() == [7, 9]
+
+
+@pytest.mark.parametrize("backend", ["auto", "llvm", "interpreter"])
+def test_long_integers_keep_their_bits_when_they_move(backend):
+    write, x = Writer(), np.random.default_rng(1).integers(-(2**63), 2**63, (19, 21))
+    both = write("Concat", write.input("x", x.shape, np.int64), write.constant(x[:1]), axis=0)
+    outputs = (
+        write("Gather", write("Transpose", both), [3, 0, 1]),
+        write("Identity", write.constant(np.int64(2**63 - 1))),
+    )
+    moved, most = convjit.Model(write.file(*outputs), backend=backend)(x)
+    assert (moved == np.concatenate([x, x[:1]]).T[[3, 0, 1]]).all()
+    assert most == 2**63 - 1
+
+
+@pytest.mark.parametrize(
+    ("x", "expected"),
+    [(np.float32([300, -5, np.nan, 7.9]), [255, 0, 0, 7]), (np.int64([300, -5, 256, 7]), [44, 251, 0, 7])],
+)
+def test_a_cast_out_of_range_is_the_same_for_constants(x, expected):
+    write = Writer()
+    outputs = (write("Cast", given, to=2) for given in (write.input("x", [4], x.dtype), write.constant(x)))
+    assert np.array_equal(convjit.Model(write.file(*outputs))(x), [expected, expected])
+
+
+def test_a_root_broadcasts_and_a_scaled_product_does_not_overflow():
+    write, x = Writer(dtype=np.float16), np.full((2, 64), 100, np.float16)
+    outputs = (
+        write("Pow", write.input("x", x.shape), write.constant(np.float16([[[0.5]]]))),
+        write("Gemm", "x", "x", transB=1, alpha=0.001),
+    )
+    root, product = convjit.Model(write.file(*outputs))(x)
+    assert np.array_equal(root, x[None] / 10)
+    assert (product == 640).all()
+
+
 def test_bytes_go_in_and_classes_come_out():
     write, image = Writer(), np.random.default_rng(1).integers(0, 256, (1, 9, 7, 3), np.uint8)
     x = write(

@@ -65,19 +65,19 @@ OpenModel::OpenModel(const Request& request) : network(onnx::read_model(request.
   if (request.check || !request.keys.empty() || request.candidates != 1 || request.every_pass ||
       !request.driver.empty())
     fail(Fault::invalid, "--check, --set, --candidates, --passes and --driver do not apply to a model");
-  size_t used = 0;
   std::vector<std::string> names;
-  for (const graph::Model::Input& input : network.model().inputs) {
-    const std::optional<std::string> text = value_for(input.name, request.shapes),
-                                     path = value_for(input.name, request.inputs);
-    used += text ? 1 : 0;
-    names.push_back(printable(input.name));
+  for (const graph::Model::Input& input : network.model().inputs) names.push_back(input.name);
+  if (std::ranges::count_if(names, [&](const std::string& name) {
+        return value_for(name, request.shapes).has_value();
+      }) < std::ssize(request.shapes))
+    fail(Fault::invalid, "--shape names an input twice, or none of {}",
+         without_controls(fmt::to_string(fmt::join(names, ", "))));
+  for (const std::string& name : names) {
+    const std::optional<std::string> text = value_for(name, request.shapes), path = value_for(name, request.inputs);
     shapes.push_back(text   ? Field{"--shape", *text}.integers(0)
                      : path ? shape_in(*path)
                             : network.declared_shape(shapes.size()));
   }
-  if (used < request.shapes.size())
-    fail(Fault::invalid, "--shape names an input twice, or none of {}", fmt::join(names, ", "));
 }
 
 std::shared_ptr<const Kernel> OpenModel::compile(const Options& options) const {

@@ -1,5 +1,6 @@
 #include "templates/graph/ir/function.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/ir/math.h"
@@ -19,11 +20,31 @@ constexpr auto facts = std::to_array<Facts>(
      {"sin", 48}, {"cos", 48}, {"floor", 3}, {"round", 1}, {"add", 1},   {"sub", 1},  {"mul", 1},
      {"div", 6},  {"min", 3},  {"max", 3},   {"pow", 64},  {"equal", 2}, {"less", 2}, {"where", 2}});
 
+Number activated(const Activation& activation, Number x) {
+  using enum Activation::Kind;
+  switch (activation.kind) {
+    case relu: return std::max<Number>(x, 0);
+    case relu6: return std::clamp<Number>(x, 0, 6);
+    case leaky_relu: return x < 0 ? activation.slope * x : x;
+    case sigmoid: return 1 / (1 + std::exp(-x));
+    case tanh: return std::tanh(x);
+    case silu: return x / (1 + std::exp(-x));
+    case hardswish: return x * std::clamp<Number>(x + 3, 0, 6) / 6;
+    case gelu: return x * std::erfc(-x / std::sqrt(Number{2})) / 2;
+    case none: break;
+  }
+  return x;
+}
+
 bool is_a_few_products(double exponent) {
   return exponent != 0 && std::abs(exponent) <= 16 && exponent == std::floor(exponent);
 }
 
 Value power_of(Value base, Value exponent, std::optional<double> known) {
+  if (known == 0.5) {
+    const Value root = ir::power(base, 0.5) + 0.0, infinity = like(base, INFINITY);
+    return select_equal(base, like(base, -INFINITY), infinity, root);
+  }
   if (!known || !is_a_few_products(*known)) return ir::power(base, exponent);
   const Value power = ir::power(base, std::abs(*known));
   return *known > 0 ? power : like(base, 1) / power;
@@ -39,7 +60,8 @@ std::string Function::name() const {
 int Function::operations() const { return facts[static_cast<int>(kind)].operations + activation.operations(); }
 
 bool Function::needs_f64(std::optional<double> second) const {
-  return kind == Kind::sin || kind == Kind::cos || (kind == Kind::power && !is_a_few_products(second.value_or(0)));
+  return kind == Kind::sin || kind == Kind::cos ||
+         (kind == Kind::power && second != 0.5 && !is_a_few_products(second.value_or(0)));
 }
 
 Number Function::operator()(Number a, Number b, Number c) const {
@@ -63,7 +85,7 @@ Number Function::operator()(Number a, Number b, Number c) const {
     case Kind::equal: return a == b ? 1 : 0;
     case Kind::less: return a < b ? 1 : 0;
     case Kind::where: return a != 0 ? b : c;
-    case Kind::activate: fail(Fault::internal, "the host has no activations");
+    case Kind::activate: return activated(activation, a);
     case Kind::copy: break;
   }
   return a;

@@ -44,7 +44,7 @@ struct Function {
   /// Reducing a large angle takes more digits than f32 has, and so does a power by way of a logarithm.
   bool needs_f64(std::optional<double> second) const;
 
-  /// On the host, for all but activations.
+  /// On the host.
   Number operator()(Number a, Number b, Number c) const;
   /// `second` is the value of `operands[1]`, if that is a known number.
   ir::Value operator()(std::span<const ir::Value> operands, std::optional<double> second) const;

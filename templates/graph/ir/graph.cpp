@@ -22,13 +22,15 @@ class Folder {
       if (map.function.kind == Function::Kind::divide && !is_real(node_.element) && operand(1, i) == 0)
         fail(Fault::invalid, "it divides an integer by zero");
       results[i] = map.function(results[i], operand(1, i), operand(2, i));
+      if (is_real(array(0).element())) results[i] = nearest_in(node_.element, results[i]);
     }
     return results;
   }
   Numbers operator()(const Reduce& reduce) const {
     const bool is_sum = reduce.kind == Reduce::Kind::sum;
     const Function combine{is_sum ? Function::Kind::add : Function::Kind::max};
-    Numbers totals(node_.count(), is_sum ? 0 : -INFINITY);
+    Numbers totals(node_.count(),
+                   is_sum || node_.element == Element::boolean ? 0 : nearest_in(node_.element, -INFINITY));
     int64_t next = 0;
     View::dense(node_.shape).broadcast(array(0).shape()).for_each_offset([&](int64_t total) {
       totals[total] = combine(totals[total], array(0)[next++], 0);
@@ -92,7 +94,7 @@ bool is_folded(const Graph& graph, const Node& node) {
     is_small &= graph[input].count() <= small;
     has_integers |= !is_real(graph[input].element) && !node.as<Resample>();
   }
-  return !node.inputs.empty() && !node.as<Layer>() && !node.is(Function::Kind::activate) && (is_small || has_integers);
+  return !node.inputs.empty() && !node.as<Layer>() && (is_small || has_integers);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/ir/math.h"
+#include "templates/graph/lower/placement.h"
 
 namespace cj::graph {
 namespace {
@@ -20,30 +21,45 @@ std::vector<Item> picked(const std::vector<Item>& items, const std::vector<size_
   return some;
 }
 
-/// Its rounding must happen, and only a store does that.
-bool narrows(const Graph& graph, const Node& node) {
-  return node.is(Function::Kind::copy) && is_real(node.element) &&
-         (bytes_of(node.element) == 2 || bytes_of(node.element) < bytes_of(graph[node.inputs[0]].element));
+bool is_wide(const Graph& graph, const Node& node) {
+  const auto is_long = [&](Id input) { return bytes_of(graph[input].element) == 8; };
+  return bytes_of(node.element) == 8 || std::ranges::any_of(node.inputs, is_long) ||
+         (node.as<Map>() && node.as<Map>()->function.needs_f64(graph[node.inputs.back()].number()));
 }
 
-/// Working it out twice reads no more memory than reading it back would.
+/// Whether a reader that works it out gets what it would have read. A loop has one type for its arithmetic, and only a
+/// store rounds to a narrower one. The half types need not be rounded, but for a cast.
+bool keeps_its_value(const Graph& graph, const Node& node, const Node& reader) {
+  if (reader.is(Function::Kind::copy) && reader.element == node.element) return true;  // an output, which stores it
+  const bool narrows = is_real(node.element) && bytes_of(node.element) < 8 &&
+                       (is_wide(graph, node) || (node.is(Function::Kind::copy) && bytes_of(node.element) == 2));
+  return !narrows && is_wide(graph, node) == is_wide(graph, reader);
+}
+
+/// Working it out twice reads no more memory than reading it back would. A half type would be rounded in one loop and
+/// not in the other.
 bool is_cheap(const Graph& graph, const Node& node) {
-  return node.as<Map>()->function.operations() <= 1 &&
+  return node.as<Map>()->function.operations() <= 1 && bytes_of(node.element) != 2 &&
          std::ranges::count(node.inputs, node.shape, [&](Id input) { return graph[input].shape; }) <= 1;
 }
 
-/// Integers travel as real numbers. A NaN becomes 0, and a number beyond the type's range its nearest.
-Value as_element(Value x, Element element) {
-  if (is_real(element)) return x;
+/// Integers travel as real numbers. They wrap around, while a real number becomes the nearest in range, and a NaN 0.
+Value cast_to(Value x, Element element, bool is_integer) {
   const Value zero = like(x, 0);
   if (element == Element::boolean) return select_equal(x, zero, zero, like(x, 1));
-  const double most = element == Element::u8 ? 255 : 0x1p51 - 1;
-  x = at_most(at_least(select_equal(x, x, x, zero), element == Element::u8 ? 0 : -most), most);
+  if (is_integer) return element == Element::u8 ? multiply_add(ir::floor(x * 0x1p-8), -256, x) : x;
+  x = within_range(select_equal(x, x, x, zero), inner_scalar(element));
   const Value whole = ir::floor(ir::abs(x)), negative = zero - whole;
   return select_less(x, zero, negative, whole) + 0.0;
 }
 
 }  // namespace
+
+Value within_range(Value x, ir::Scalar scalar) {
+  constexpr double most = 0x1p51 - 1;  // that a store can convert
+  if (scalar == ir::Scalar::u8) return at_most(at_least(x, 0), 255);
+  return scalar == ir::Scalar::i64 ? at_most(at_least(x, -most), most) : x;
+}
 
 std::vector<bool> inlined_nodes(const Graph& graph, const std::vector<Ids>& readers) {
   constexpr int most_steps = 32;  // so that the registers suffice
@@ -55,13 +71,13 @@ std::vector<bool> inlined_nodes(const Graph& graph, const std::vector<Ids>& read
     for (const Id reader : readers[id]) roots[id].insert(roots[reader].begin(), roots[reader].end());
     const auto takes_it = [&](Id root) {
       const Node& loop = graph[root];
-      const bool is_last_step = loop.is(Function::Kind::copy) && loop.inputs[0] == id && loop.element == node.element;
       return (loop.as<Map>() || loop.as<Reduce>()) && loop.phase == node.phase && steps[root] < most_steps &&
-             (loop.as<Map>() ? loop : graph[loop.inputs[0]]).shape == node.shape &&
-             (is_last_step || !narrows(graph, node));
+             (loop.as<Map>() ? loop : graph[loop.inputs[0]]).shape == node.shape;
     };
-    is_inlined[id] = node.as<Map>() && !roots[id].empty() && roots[id].size() <= (is_cheap(graph, node) ? 2 : 1) &&
-                     std::ranges::all_of(roots[id], takes_it);
+    is_inlined[id] =
+        node.as<Map>() && !roots[id].empty() && roots[id].size() <= (is_cheap(graph, node) ? 2 : 1) &&
+        std::ranges::all_of(roots[id], takes_it) &&
+        std::ranges::all_of(readers[id], [&](Id reader) { return keeps_its_value(graph, node, graph[reader]); });
     if (!is_inlined[id]) roots[id] = {id};
     for (const Id root : roots[id]) ++steps[root];
   }
@@ -76,17 +92,15 @@ std::pair<Expression, Ids> expression_of(const Graph& graph, const std::vector<b
     if (known.contains(id)) return known.at(id);
     const Node& node = graph[id];
     const std::optional<double> number = node.number();
-    const bool is_single = number && (node.element != Element::f64 || static_cast<float>(*number) == *number);
-    expression.needs_f64 |= !is_single && bytes_of(node.element) > (is_real(node.element) ? 4 : 2);
     if (number) {
       expression.steps.emplace_back(*number);
     } else if (id != root && !is_inlined[id]) {
       expression.steps.emplace_back(Expression::Operand{operands.size()});
       operands.push_back(id);
     } else {
-      Expression::Apply apply{node.as<Map>()->function, {}, node.element};
+      Expression::Apply apply{node.as<Map>()->function, {}, node.element, !is_real(graph[node.inputs[0]].element)};
       for (const Id input : node.inputs) apply.arguments.push_back(step_of(input));
-      expression.needs_f64 |= apply.function.needs_f64(graph[node.inputs.back()].number());
+      expression.needs_f64 |= is_wide(graph, node);
       // Only a cast has to make its result an integer.
       const bool casts = node.is(Function::Kind::copy) && graph[node.inputs[0]].element != node.element;
       if (node.is(Function::Kind::copy) && (!casts || is_real(node.element))) return known[id] = apply.arguments[0];
@@ -131,7 +145,7 @@ Value Expression::write(ir::Builder& builder, ir::Type type, const std::function
     const std::vector<Value> arguments = picked(values, apply->arguments);
     const double* const second = std::get_if<double>(&steps[apply->arguments.back()]);
     values.push_back(apply->function.kind == Function::Kind::copy
-                         ? as_element(arguments[0], apply->element)
+                         ? cast_to(arguments[0], apply->element, apply->takes_integer)
                          : apply->function(arguments, second ? std::optional(*second) : std::nullopt));
   }
   return values.back();

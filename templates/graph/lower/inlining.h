@@ -17,6 +17,7 @@ struct Expression {
     Function function;
     std::vector<size_t> arguments;  // earlier steps
     Element element;
+    bool takes_integer;
   };
   using Step = std::variant<Operand, double, Apply>;
 
@@ -29,6 +30,9 @@ struct Expression {
   int operations() const;
   ir::Value write(ir::Builder& builder, ir::Type type, const std::function<ir::Value(size_t operand)>& load) const;
 };
+
+/// The nearest number that can be stored as that type.
+ir::Value within_range(ir::Value x, ir::Scalar scalar);
 
 /// Of a map, or of a reduction's terms. It also gives the nodes that it reads from memory.
 std::pair<Expression, Ids> expression_of(const Graph& graph, const std::vector<bool>& is_inlined, Id root);

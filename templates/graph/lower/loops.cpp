@@ -86,13 +86,26 @@ SharedProblem problem_of(std::string text, const std::vector<Operand>& operands,
     arguments.push_back({name, is_result ? Role::output : Role::input, scalar, view.shape,
                          dense_layout({1, 1, 1, 1, view.span()}, channels_first)});
   }
+  const ir::Scalar scalar = operands.back().scalar == ir::Scalar::u32 ? ir::Scalar::u32
+                            : needs_f64                               ? ir::Scalar::f64
+                                                                      : ir::Scalar::f32;
   const auto write = [=, body = std::move(body)](const Sweep& given, const Operands& memory) {
     const int result = static_cast<int>(operands.size()) - 1;
     for (int i = 0; i < result; ++i) given.builder.may_coincide(memory[i].base, memory[result].base);
-    nest.write({given.builder, given.target, needs_f64 ? ir::Scalar::f64 : ir::Scalar::f32, given.elements}, memory,
-               body);
+    nest.write({given.builder, given.target, scalar, given.elements}, memory, body);
   };
   return std::make_shared<companions::Companion>(std::move(text), std::move(arguments), operations, write);
+}
+
+/// Integers that are only moved, from the first operand to the last, keep all their 64 bits as pairs of words.
+void move_as_words(std::vector<Operand>& operands) {
+  if (operands.front().scalar != ir::Scalar::i64 || operands.back().scalar != ir::Scalar::i64) return;
+  for (Operand* operand : {&operands.front(), &operands.back()}) {
+    operand->scalar = ir::Scalar::u32;
+    for (int64_t& stride : operand->view.strides) stride *= 2;
+    operand->view.shape.push_back(2);
+    operand->view.strides.push_back(1);
+  }
 }
 
 /// No back end has vectors of 64-bit integers, so each lane is fetched as an index.
@@ -114,14 +127,15 @@ Value load(const Tensor& tensor, ir::Scalar scalar, Type type, const Lanes& lane
 }  // namespace
 
 SharedProblem map_problem(const Expression& expression, std::vector<Operand> operands) {
+  if (expression.steps.size() == 1 && operands.size() == 2) move_as_words(operands);
   const Shape shape = operands.back().view.shape;
   const auto body = [=](const Sweep& sweep, const Tensors& tensors) {
     const Tensor& y = tensors.back();
     const auto finish = [&](Type type, const Lanes& lanes, size_t given, Value value) {
-      y.store(expression.write(
-                  sweep.builder, type,
-                  [&](size_t i) { return i == given ? value : load(tensors[i], operands[i].scalar, type, lanes); }),
-              lanes);
+      const Value result = expression.write(sweep.builder, type, [&](size_t i) {
+        return i == given ? value : load(tensors[i], operands[i].scalar, type, lanes);
+      });
+      y.store(operands.back().scalar == ir::Scalar::i64 ? within_range(result, ir::Scalar::i64) : result, lanes);
     };
     // An input that runs another way is transposed in registers.
     const int along = y.layout.fastest(y.layout.extents);
@@ -161,7 +175,7 @@ SharedProblem reduce_problem(const Reduce& how, const Expression& terms, const S
                          [&](size_t i) { return load(tensors[i], operands[i].scalar, type, lanes); });
     };
     const auto finish = [&](Value total, const Lanes& lanes) {
-      y.store(how.scale == 1 ? total : total * how.scale, lanes);
+      y.store(within_range(how.scale == 1 ? total : total * how.scale, operands.back().scalar), lanes);
     };
     const Layout visited = dense_layout(y.layout.extents, channels_first);
     is_sum ? sweep.sum("sum", visited, kept, term, finish) : sweep.maximum("maximum", visited, kept, term, finish);
@@ -172,6 +186,7 @@ SharedProblem reduce_problem(const Reduce& how, const Expression& terms, const S
 }
 
 SharedProblem resample_problem(int axis, std::vector<Operand> operands) {
+  move_as_words(operands);
   const Operand& x = operands.front();
   const Shape shape = operands.back().view.shape;
   const int64_t taps = operands[1].view.shape[1], step = x.view.strides[axis];
@@ -195,7 +210,7 @@ SharedProblem resample_problem(int axis, std::vector<Operand> operands) {
                                step);
         const Value weight = has_weights ? builder.broadcast(type, tensors[2].at(run[0].first) + tap) : Value{};
         for (size_t i = 0; i < run.size(); ++i) {
-          const Value value = load(source, x.scalar, type, run[i]);
+          const Value value = source.load(type, run[i]);
           has_weights ? builder.accumulate(sums[i], value, weight) : void(sums[i] = value);
         }
       });

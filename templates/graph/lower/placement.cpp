@@ -32,8 +32,8 @@ class Placer {
     for (Id id = 0; id < count; ++id) natural_[id] = natural_view(graph_[id]);
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
       const Node& output = graph_[graph_.outputs[i]];
-      const Place place = result_.add({Storage::Kind::output, i, scalar_of(output.element).value_or(ir::Scalar::f32)},
-                                      View::dense(output.shape));
+      const Place place =
+          result_.add({Storage::Kind::output, i, inner_scalar(output.element)}, View::dense(output.shape));
       result_.places[graph_.outputs[i]] = place;
       offer(output.inputs[0], place);
     }
@@ -130,9 +130,8 @@ class Placer {
   Place own_place(Id id) {
     const Node& node = graph_[id];
     if (const auto* input = node.as<Input>())
-      return result_.add(
-          {Storage::Kind::input, input->number, scalar_of(node.element).value_or(ir::Scalar::f32), 0, node.phase},
-          natural_[id]);
+      return result_.add({Storage::Kind::input, input->number, inner_scalar(node.element), 0, node.phase},
+                         natural_[id]);
     if (node.as<Literal>())
       return result_.add({Storage::Kind::literal, static_cast<size_t>(id), inner_scalar(node.element), 0, node.phase},
                          natural_[id]);
@@ -170,9 +169,6 @@ std::vector<Place> parts_of(const Graph& graph, const Node& concat, const Place&
   return parts;
 }
 
-ir::Scalar inner_scalar(Element element) {
-  if (element == Element::u32) return ir::Scalar::u32;  // a table of indices
-  return element == Element::i64 ? ir::Scalar::f64 : scalar_of(element).value_or(ir::Scalar::f64);
-}
+ir::Scalar inner_scalar(Element element) { return scalar_of(element).value_or(ir::Scalar::u32); }
 
 }  // namespace cj::graph

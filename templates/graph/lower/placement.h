@@ -37,7 +37,7 @@ Placement place_nodes(const Graph& graph, const std::vector<Ids>& readers, const
 
 /// The part of a concatenation that each of its inputs fills.
 std::vector<Place> parts_of(const Graph& graph, const Node& concat, const Place& whole);
-/// Inside a model, a 64-bit integer is held as an f64, since that is how it travels.
+/// Also of a table of indices.
 ir::Scalar inner_scalar(Element element);
 
 }  // namespace cj::graph

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
+#include <map>
 
 #include "compiler/ir/append.h"
 #include "templates/graph/lower/lifetimes.h"
@@ -77,9 +77,8 @@ class Linker {
       return {pool() + static_cast<int>(result_.literals.size())};
     }
     const int64_t start = round_up(std::ssize(result_.pool), cache_line_bytes);
-    const bool is_widened = storage.scalar == ir::Scalar::f64 && array.element() != Element::f64;
     result_.pool.resize(start);
-    result_.pool += (is_widened ? Array::of(Element::f64, array.shape(), array.numbers()) : array).bytes();
+    result_.pool += array.bytes();
     return {pool(), start};
   }
 
@@ -123,7 +122,7 @@ class Linker {
   }
 
   /// What tells its packed bytes from those of another shape.
-  std::string recipe_of(const Step& step, const std::vector<ir::Home>& homes) const {
+  std::string recipe_of(const Step& step, const std::vector<ir::Home>& homes) {
     std::string recipe = step.phase == Phase::prepare ? step.problem->canonical() : "";
     for (size_t i = 0; i < step.places.size(); ++i) {
       const Storage& storage = storages_[step.places[i].storage];
@@ -134,8 +133,11 @@ class Linker {
         recipe += std::to_string(std::hash<std::string_view>()(bytes));
       } else if (homes[i].argument > pool()) {
         recipe += graph_[static_cast<Id>(storage.number)].as<Literal>()->name;
+      } else if (homes[i].argument == scratch()) {
+        recipe += fmt::format("temporary {}",
+                              temporaries_.try_emplace(step.places[i].storage, temporaries_.size()).first->second);
       } else {
-        recipe += fmt::format("{} at {}", homes[i].argument, homes[i].argument == packed_ ? homes[i].byte_offset : 0);
+        recipe += fmt::format("{} at {}", homes[i].argument, homes[i].byte_offset);
       }
     }
     return recipe;
@@ -172,6 +174,7 @@ class Linker {
   std::vector<Use> uses_;            // by storage
   std::vector<ir::Home> homes_;
   std::vector<std::array<int64_t, 2>> own_scratch_;  // by step and phase
+  std::map<size_t, size_t> temporaries_;             // their numbers in the recipe, by storage
   int64_t packed_bytes_ = 0;
   Linked result_;
 };

@@ -56,9 +56,8 @@ class StepWriter {
     Place distinct = place;
     for (size_t d = 0; !is_dense && d < order.size(); ++d)
       distinct.view.shape[d] = place.view.strides[d] == 0 ? 1 : place.view.shape[d];
-    const ir::Scalar scalar = original.scalar == ir::Scalar::i64 ? ir::Scalar::f64 : original.scalar;
-    const Place copy =
-        memory_.add({Storage::Kind::temporary, 0, scalar, 0, original.phase}, View::dense(distinct.view.shape, order));
+    const Place copy = memory_.add({Storage::Kind::temporary, 0, original.scalar, 0, original.phase},
+                                   View::dense(distinct.view.shape, order));
     add_map(Expression::copy(), {distinct, copy});
     return {copy.storage, copy.view.broadcast(place.view.shape)};
   }
@@ -78,14 +77,17 @@ class StepWriter {
   std::pair<Expression, std::vector<Place>> expression_with_places(Id id, const Place& result) {
     const auto [expression, inputs] = expression_of(graph_, is_inlined_, id);
     std::vector<Place> places;
-    for (const Id input : inputs) places.push_back(place_of(input) == result ? result : readable(place_of(input)));
+    for (const Id input : inputs) places.push_back(readable(place_of(input)));
     places.push_back(result);
     return {expression, places};
   }
 
   void write(const Map&, Id id, const Place& result) {
+    const Id first = node_->inputs[0];
+    if (node_->is(Function::Kind::copy) && graph_[first].element == node_->element && !is_inlined_[first])
+      return copy(place_of(first), result);
     const auto [expression, places] = expression_with_places(id, result);
-    if (places.size() != 2 || places[0] != result) add_map(expression, places);
+    add_map(expression, places);
   }
   void write(const Reduce& how, Id id, const Place& result) {
     const Shape& shape = graph_[node_->inputs[0]].shape;
@@ -162,8 +164,7 @@ bool is_pooled(const Graph& graph, const Storage& storage) {
   if (storage.kind != Storage::Kind::literal) return false;
   // With what was worked out for these shapes in the pool, other shapes can share `packed`.
   const Node& node = graph[static_cast<Id>(storage.number)];
-  return storage.elements <= most_pooled_elements || node.as<Literal>()->name.empty() ||
-         scalar_of(node.element) != storage.scalar;
+  return storage.elements <= most_pooled_elements || node.as<Literal>()->name.empty();
 }
 
 Steps steps_of(const Graph& graph) { return StepWriter(graph).write(); }

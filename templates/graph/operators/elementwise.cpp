@@ -98,14 +98,8 @@ Terms modulo(const Call& call) {
 
 Terms dropout(const Call& call) {
   if (call.has(2) && call.numbers(2) != Numbers{0}) fail(Fault::unsupported, "training is not supported");
-  return {call[0],
-          expand(call[0].literal(Element::boolean, {}, {1}), call.outputs().size() > 1 ? call[0]->shape : Shape{})};
-}
-
-Terms power(const Call& call) {
-  const Term x = call[0];
-  if (call[1]->number() == 0.5) return {apply(Kind::sqrt, x)};
-  return {map(Kind::power, {x, scalar_of(call[1]->element) ? call[1] : cast(call[1], Element::f64)})};
+  return {call[0], expand(call[0].literal(call.opset < 10 ? call[0]->element : Element::boolean, {}, {1}),
+                          call.outputs().size() > 1 ? call[0]->shape : Shape{})};
 }
 
 constexpr auto operators = std::to_array<Operator>({
@@ -119,7 +113,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"Mul", binary<Kind::multiply>},
     {"Div", binary<Kind::divide>},
     {"Mod", modulo},
-    {"Pow", power},
+    {"Pow", [](const Call& c) -> Terms { return {map(Kind::power, {c[0], c[1]})}; }},
     {"Min", chained<Kind::min>},
     {"Max", chained<Kind::max>},
     {"Sum", chained<Kind::add>},

@@ -122,11 +122,12 @@ Terms convolution(const Call& call) {
 }
 
 Terms pool(const Call& call, const char* name, const std::string& keys) {
-  const Term x = call.real(0, 3);
+  const Term x =
+      call[0]->element == Element::u8 && call[0]->rank() >= 3 ? cast(call[0], Element::f32) : call.real(0, 3);
   Window window(call, call.for_each_axis("kernel_shape", x->rank() - 2, 1, {}));
   window.pad_for(x->shape);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && window.mode == 0;
-  return {layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys}, {x})};
+  return {cast(layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys}, {x}), call[0]->element)};
 }
 
 Terms lrn(const Call& call) {
@@ -188,13 +189,15 @@ Terms matmul(const Call& call) {
 }
 
 Terms gemm(const Call& call) {
+  // The product might overflow an f16 before alpha shrinks it.
+  const Number alpha = call.number("alpha", 1), beta = call.number("beta", 1);
+  const Element element = call[0]->element == Element::f16 && alpha != 1 ? Element::f32 : call[0]->element;
   const auto matrix = [&](size_t input, const char* name) {
     if (call.real(input)->rank() != 2) fail(Fault::invalid, "input {} is not a matrix", input);
-    return call.integer(name, 0) != 0 ? transpose(call[input], {1, 0}) : call[input];
+    return cast(call.integer(name, 0) != 0 ? transpose(call[input], {1, 0}) : call[input], element);
   };
-  const Term a = matrix(0, "transA"), y = product(a, matrix(1, "transB")) * call.number("alpha", 1);
-  const Number beta = call.number("beta", 1);
-  return {call.has(2) && beta != 0 ? reshape(y + call.real(2) * beta, y->shape) : y};
+  const Term a = matrix(0, "transA"), y = product(a, matrix(1, "transB")) * alpha;
+  return {cast(call.has(2) && beta != 0 ? reshape(y + call.real(2) * beta, y->shape) : y, call[0]->element)};
 }
 
 constexpr auto operators = std::to_array<Operator>({

@@ -40,7 +40,7 @@ class Resizer {
   bool crops() const { return coordinates_ == crop; }
 
   Term resize(Term x, const Stretch& stretch) const {
-    if (stretch.scale == 1 && stretch.after == stretch.before && coordinates_ < for_nearest) return x;
+    if (stretch.scale == 1 && stretch.after == stretch.before && !crops()) return x;
     if (stretch.before == 0 && stretch.after > 0) fail(Fault::invalid, "axis {} is empty", stretch.axis);
     const double shrink = antialiases_ ? std::min(stretch.scale, 1.0) : 1;
     const auto reach = static_cast<int64_t>(std::min(std::ceil((mode_ == cubic ? 2 : 1) / shrink), 0x1p40));
