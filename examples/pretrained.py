@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 import timm
 import torch
+from timm.data.config import resolve_model_data_config
 
 import convjit
 
@@ -22,9 +23,8 @@ parser.add_argument("--save", type=Path, help="keep the ONNX file here")
 arguments = parser.parse_args()
 
 network = timm.create_model(arguments.name, pretrained=True).eval()
-x = np.random.default_rng(0).standard_normal(
-    (1, *timm.data.resolve_model_data_config(network)["input_size"]), np.float32
-)
+shape = (1, *resolve_model_data_config(network)["input_size"])
+x = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = arguments.threads
 with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
