@@ -22,11 +22,12 @@ class Inliner {
       fail(Fault::unsupported, "the model has more than the limit of {} nodes", limits::model_nodes);
     // A few lines of functions can call each other so often that their copies would fill the memory.
     for (const auto* names : {&node.inputs, &node.outputs}) {
-      for (const std::string& name : *names) bytes_ += sizeof name + name.size();
+      for (const std::string& name : *names) bytes_ += sizeof(std::string) + name.size();
     }
     for (const auto& [name, attribute] : node.attributes)
       bytes_ += sizeof attribute + name.size() + attribute.text.size();
-    if ((bytes_ += node.name.size() + node.op.size()) > limits::model_name_bytes)
+    bytes_ += node.name.size() + node.op.size();
+    if (bytes_ > limits::model_name_bytes)
       fail(Fault::unsupported, "the model's names take more than the limit of {} bytes", limits::model_name_bytes);
     const auto found = functions_.find(node.op);
     if (found == functions_.end()) return nodes.push_back(std::move(node));
