@@ -58,7 +58,7 @@ class RegisterTile {
 
 /// Adds what `term` adds for each index, through a tree of partial sums with at most `branches` terms.
 void add_in_tree(Value sum, const Span& span, int64_t branches, const std::function<void(Value, const Index&)>& term);
-/// The sum of all lanes, in each.
+/// All lanes combined, in each.
 Value fold_lanes(Value value, Value (*combine)(Value, Value));
 inline Value sum_of_lanes(Value value) { return fold_lanes(value, ir::operator+); }
 /// Lane i is the sum of the lanes of `vector(i)`, for i below `count`. The other lanes are zero.
