@@ -50,17 +50,18 @@ KernelCache& cache() {
   return *only;
 }
 
+/// Neither text can hold a null character, so the joined texts are unambiguous.
+std::string joined(std::string_view first, std::string_view second, std::uint64_t generation) {
+  std::string text;
+  text.reserve(first.size() + second.size() + 2 + sizeof generation);
+  text.append(first).append(1, '\0').append(second).append(1, '\0');
+  return text += std::to_string(generation);
+}
+
 KernelCache::Shared compile(std::string_view problem_text, std::string_view options_text) {
   const ForkDelay delay;
   require_short(problem_text, "the problem");
   require_short(options_text, "the text of the options");
-  // Neither text can hold a null character, so the joined texts are unambiguous.
-  const auto joined = [](std::string_view first, std::string_view second, std::uint64_t generation) {
-    std::string text;
-    text.reserve(first.size() + second.size() + 2 + sizeof generation);
-    text.append(first).append(1, '\0').append(second).append(1, '\0');
-    return text += std::to_string(generation);
-  };
   if (KernelCache::Shared kernel = cache().find(joined(problem_text, options_text, records_generation())))
     return kernel;
   const DefaultArithmetic arithmetic;
@@ -96,6 +97,11 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
 }
 
 }  // namespace
+
+KernelCache::Shared cached_kernel(const Problem& problem, const Options& options, std::uint64_t generation) {
+  const std::string key = joined(problem.canonical(), options.canonical(), generation);
+  return cache().find_or_compile(key, key, [&] { return specialize(problem, options); });
+}
 
 cj_status compile_into(cj_kernel** kernel, const std::function<KernelCache::Shared()>& compile) noexcept {
   return guarded([&] {

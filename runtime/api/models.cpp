@@ -213,11 +213,15 @@ cj_status cj_model_compile(const cj_model* model, const cj_shape* shapes, const 
     const cj::DefaultArithmetic arithmetic;
     const cj::Network& network = cj::network_of(model);
     std::vector<cj::graph::Shape> given(network.model().inputs.size());
-    for (size_t i = 0; i < given.size(); ++i) given[i] = shapes ? cj::shape_of(shapes[i]) : network.declared_shape(i);
+    for (size_t i = 0; i < given.size(); ++i)
+      given[i] = shapes ? cj::shape_of(shapes[i]) : network.model().inputs[i].fixed_shape();
     cj::require_short(options ? options : "", "the text of the options");
     cj::Options parsed = cj::parse_options(options ? options : "");
-    parsed.records = cj::loaded_records().records;
-    return network.compile(given, parsed);
+    const auto loaded = cj::loaded_records();
+    parsed.records = loaded.records;
+    return network.compile(given, parsed, [&](const cj::Problem& step, const cj::Options& own) {
+      return cj::cached_kernel(step, own, loaded.generation);
+    });
   };
   return cj::compile_into(kernel, std::ref(compile));  // by reference, since nothing may allocate unguarded
 }

@@ -41,6 +41,8 @@ struct Kernel {
 
   /// -1 for the CPU.
   int device() const { return module ? module->device().number : -1; }
+  /// Only for a kernel that has one.
+  const Argument& packed() const { return arguments.end()[-2]; }
   /// Throws if there is no such argument.
   size_t index_of(std::string_view name) const;
   /// The memory that it holds, roughly.

@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <new>
 
-#include "runtime/host/log.h"
 #include "runtime/jit/packed.h"
+#include "runtime/jit/sequence.h"
 #include "templates/graph/fuse.h"
 #include "templates/graph/translate.h"
 
@@ -40,7 +39,25 @@ std::vector<Argument> arguments_of(const graph::Model& model, const std::vector<
   return arguments;
 }
 
-bool packs(const graph::Step& step) { return step.problem->arguments().end()[-2].role == Role::packed; }
+graph::Needs needs_of(const Kernel& step) {
+  const auto bytes = [](const Argument& argument) { return static_cast<int64_t>(argument.bytes()); };
+  return {step.is_stamped ? bytes(step.packed()) - stamp_bytes : 0, bytes(step.arguments.back()), step.packed_id};
+}
+
+std::vector<ModelParts::Layer> layers_of(const graph::Graph& graph, const graph::Steps& steps,
+                                         const std::vector<std::shared_ptr<const Kernel>>& kernels) {
+  std::vector<ModelParts::Layer> layers;
+  std::vector<std::set<size_t>> writers(steps.storages.size());
+  for (const auto& [problem, places, phase, node, overwritable] : steps.steps) {
+    const size_t number = layers.size();
+    layers.push_back({graph[node].origin, problem->canonical(), kernels[number]->schedule, problem->operations(),
+                      problem->has_keys(), phase});
+    for (const graph::Place& place : std::span(places).first(places.size() - 1))
+      layers.back().sources.insert(writers[place.storage].begin(), writers[place.storage].end());
+    writers[places.back().storage].insert(number);
+  }
+  return layers;
+}
 
 }  // namespace
 
@@ -51,7 +68,7 @@ void* SharedPacked::filled_by(const Kernel& kernel, const cj_execution* how) {
   const std::scoped_lock lock(mutex_);
   if (is_filled_) return memory_.get();
   std::vector<void*> pointers(kernel.arguments.size());
-  memory_.reset(::operator new(kernel.arguments.end()[-2].bytes(), line_alignment));
+  memory_.reset(::operator new(kernel.packed().bytes(), line_alignment));
   pointers.end()[-2] = memory_.get();
   kernel.execute(ir::Phase::prepare, pointers.data(), how);
   is_filled_ = true;
@@ -60,72 +77,112 @@ void* SharedPacked::filled_by(const Kernel& kernel, const cj_execution* how) {
 
 Network::Network(graph::Model sorted) : model_(std::move(sorted)) { graph::check_operators(model_); }
 
-graph::Shape Network::declared_shape(size_t input) const {
-  const std::optional<graph::Shape>& shape = model_.inputs[input].shape;
-  if (!shape || std::ranges::count(*shape, -1) > 0)
-    fail(Fault::invalid, "the model leaves the shape of its input '{}' open, so it must be given",
-         printable(model_.inputs[input].name));
-  return *shape;
-}
+/// The model's kernel, but for its code, and what that is made of.
+struct Network::Assembly {
+  std::shared_ptr<Kernel> kernel = std::make_shared<Kernel>();
+  std::shared_ptr<ModelParts> parts = std::make_shared<ModelParts>();
+  std::vector<std::shared_ptr<const Kernel>> steps;
+  std::vector<graph::Linked::Call> calls;
 
-PlannedModel Network::plan(const std::vector<graph::Shape>& shapes, const Options& options) const {
+  /// Returns the form of each filter.
+  std::vector<FilterForm> find_kernels(const std::vector<graph::Step>& all, Options options,
+                                       const Packings::Choice& earlier, const Source& source) {
+    std::vector<FilterForm> forms;
+    options.is_strict = false;  // the problems have that key now
+    for (graph::Id packing = -1; const graph::Step& step : all) {
+      // The chunks of a layer follow the first of them.
+      const bool has_new_filter = step.packs() && std::exchange(packing, step.node) != step.node;
+      const FilterForm* wanted = step.packs() && !has_new_filter ? &forms.back() : nullptr;
+      if (has_new_filter && forms.size() < earlier.forms.size()) wanted = &earlier.forms[forms.size()];
+      options.packed_ids = wanted ? std::vector{wanted->id} : std::vector<std::uint64_t>();
+      options.packed_schedule = wanted && (earlier.is_binding || !has_new_filter) ? wanted->schedule : "";
+      const Kernel& found = *steps.emplace_back(source(*step.problem, options));
+      if (has_new_filter) forms.push_back({found.packed_id, found.schedule});
+    }
+    return forms;
+  }
+
+  void take(graph::Linked linked) {
+    calls = std::move(linked.calls);
+    for (const graph::Linked::Call& call : calls) {
+      for (const Kernel::Stage& stage : steps[call.step]->stages) {
+        if (stage.phase != call.phase) continue;
+        parts->layers[call.step].stages.push_back(kernel->stages.size());
+        kernel->stages.emplace_back(stage).phase = call.as;
+        kernel->is_stamped |= call.as == ir::Phase::prepare;
+      }
+    }
+    parts->literals = std::move(linked.literals);
+    parts->literals.emplace(parts->literals.begin(), graph::Element::u8, graph::Shape{std::ssize(linked.pool)},
+                            linked.pool);
+    kernel->arguments.end()[-2].shape = {checked_add(linked.packed, kernel->is_stamped ? stamp_bytes : 0)};
+    kernel->arguments.back().shape = {linked.scratch};
+    kernel->packed_id = packed_id_of(linked.recipe);
+    kernel->model = parts;
+  }
+};
+
+Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, const Options& options,
+                                    const Source& source) const {
   if (options.target.is_gpu()) fail(Fault::unsupported, "a model cannot be compiled for a GPU");
   if (!options.schedule.empty()) fail(Fault::invalid, "the option 'schedule' is for one problem, and not for a model");
+  const std::vector<int64_t> first_lengths = (std::scoped_lock(mutex_), first_lengths_);
   const graph::Graph graph = graph::fuse_epilogues(graph::name_activations(graph::translate(model_, shapes)));
-  const graph::Steps steps = graph::steps_of(graph);
+  const graph::Steps steps = graph::steps_of(graph, {options.target.threads, options.is_strict, first_lengths});
+  double size = 1;
+  for (const graph::Step& step : steps.steps) size += step.packs() ? step.problem->operations() : 0;
+  const Packings::Choice earlier = packings_.nearest(options, size);
 
-  const std::vector<std::uint64_t> earlier_forms = (std::scoped_lock(mutex_), first_forms_);
-  auto kernel = std::make_shared<Kernel>();
-  auto parts = std::make_shared<ModelParts>();
-  std::vector<ir::Program> programs;
-  std::vector<std::uint64_t> forms;
-  std::vector<std::set<size_t>> writers(steps.storages.size());
-  Options own = options;
-  for (const graph::Step& step : steps.steps) {
-    own.packed_ids.clear();
-    if (packs(step) && forms.size() < earlier_forms.size()) own.packed_ids.push_back(earlier_forms[forms.size()]);
-    Scheduled plan = plan_for(*step.problem, own);
-    if (packs(step)) forms.push_back(packed_id_of(plan.program));
-    if (!plan.note.empty()) kernel->note += (kernel->note.empty() ? "" : "\n") + plan.note;
-    parts->layers.push_back(
-        {step.origin, step.problem->canonical(), plan.schedule, step.problem->operations(), step.has_text, step.phase});
-    for (const graph::Place& place : std::span(step.places).first(step.places.size() - 1))
-      parts->layers.back().sources.insert(writers[place.storage].begin(), writers[place.storage].end());
-    writers[step.places.back().storage].insert(programs.size());
-    programs.push_back(std::move(plan.program));
+  Assembly whole;
+  Kernel& kernel = *whole.kernel;
+  std::vector<FilterForm> forms = whole.find_kernels(steps.steps, options, earlier, source);
+  std::vector<graph::Needs> needs;
+  std::string contents;  // by which the statistics tell it from other models
+  for (const std::shared_ptr<const Kernel>& step : whole.steps) {
+    needs.push_back(needs_of(*step));
+    contents.append(step->problem).append(step->schedule);
+    if (!step->note.empty()) kernel.note += (kernel.note.empty() ? "" : "\n") + step->note;
   }
-  graph::Linked linked = graph::link(graph, shapes.size(), steps, std::move(programs));
-  linked.first_stages.push_back(linked.program.stages.size());
-  for (size_t i = 0; ModelParts::Layer & layer : parts->layers) {
-    layer.first_stage = linked.first_stages[i++];
-    layer.end_stage = linked.first_stages[i];
-  }
-  parts->literals = std::move(linked.literals);
-  parts->literals.emplace(parts->literals.begin(), graph::Element::u8, graph::Shape{std::ssize(linked.pool)},
-                          linked.pool);
 
   std::vector<std::string> spelled(shapes.size());
   std::ranges::transform(shapes, spelled.begin(), graph::spell);
-  kernel->problem = fmt::format("model input={}", fmt::join(spelled, ","));
-  kernel->schedule = fmt::format("graph:steps={}", steps.steps.size());
-  kernel->origin = "model";
-  kernel->arguments = arguments_of(model_, shapes, graph);
-  kernel->packed_id = packed_id_of(fmt::format("{} {}", linked.recipe, fmt::join(forms, " ")));
-  kernel->model = parts;
+  kernel.problem = fmt::format("model input={}", fmt::join(spelled, ","));
+  kernel.origin = "model";
+  kernel.threads = options.target.threads;
+  kernel.arguments = arguments_of(model_, shapes, graph);
+  whole.parts->layers = layers_of(graph, steps, whole.steps);
+  whole.take(graph::link(graph, shapes.size(), steps, needs));
+  kernel.schedule = fmt::format("graph:stages={},id={:x}", kernel.stages.size(), packed_id_of(contents));
+  if (!earlier.is_binding) packings_.add(options, size, std::move(forms));
   const std::scoped_lock lock(mutex_);
-  if (first_forms_.empty()) first_forms_ = forms;
-  return {kernel, parts, std::move(linked.program)};
+  if (first_lengths_.empty()) first_lengths_ = steps.lengths;
+  return whole;
 }
 
-std::shared_ptr<const Kernel> Network::compile(const std::vector<graph::Shape>& shapes, const Options& options) const {
-  const auto start = std::chrono::steady_clock::now();
-  const auto [kernel, parts, program] = plan(shapes, options);
-  finish_kernel(*kernel, program, options, start);
-  for (const ModelParts::Layer& layer : parts->layers) {
-    if (layer.has_text) list_if_asked(layer.problem, options.destination());
+PlannedModel Network::plan(const std::vector<graph::Shape>& shapes, const Options& options) const {
+  std::vector<ir::Program> programs;
+  const Assembly whole = assemble(shapes, options, [&](const Problem& problem, const Options& own) {
+    PlannedKernel planned = plan_kernel(problem, own);
+    programs.push_back(std::move(planned.program));
+    return planned.kernel;
+  });
+  ir::Program program;
+  for (const auto& [step, phase, as, homes] : whole.calls) ir::append(program, programs[step], phase, homes, as);
+  return {whole.kernel, whole.parts, std::move(program)};
+}
+
+std::shared_ptr<const Kernel> Network::compile(const std::vector<graph::Shape>& shapes, const Options& options,
+                                               const Source& source) const {
+  const auto [kernel, parts, steps, calls] = assemble(shapes, options, source);
+  kernel->code = make_sequence(steps, calls);
+  kernel->backend = name_of(options.backend);
+  kernel->destination = options.destination();
+  for (const std::shared_ptr<const Kernel>& step : steps) {
+    if (step->backend != name_of(options.backend) && kernel->backend != name_of(Backend::interpreter))
+      std::tie(kernel->backend, kernel->destination) = std::tie(step->backend, step->destination);
   }
-  const std::scoped_lock lock(mutex_);
   if (std::ranges::any_of(model_.inputs, &graph::Model::Input::is_constant)) return kernel;
+  const std::scoped_lock lock(mutex_);
   std::erase_if(packed_, [](const auto& entry) { return entry.second.expired(); });
   parts->packed = packed_[kernel->packed_id].lock();
   if (!parts->packed) packed_[kernel->packed_id] = parts->packed = std::make_shared<SharedPacked>();

@@ -1,12 +1,14 @@
-// Compiles a whole model to one kernel.
+// Compiles a whole model to one kernel. Each of its steps is a kernel too, so layers that are alike share their code,
+// and new shapes compile only the steps that they change. A generated library has them all in one program.
 #pragma once
 
 #include <atomic>
 #include <set>
 
 #include "runtime/host/fork.h"
+#include "runtime/jit/packings.h"
 #include "runtime/jit/specializer.h"
-#include "templates/graph/lower/program.h"
+#include "templates/graph/lower/link.h"
 #include "templates/graph/model.h"
 
 namespace cj {
@@ -30,10 +32,10 @@ struct ModelParts {
   struct Layer {
     std::string origin, problem, schedule;
     double operations;
-    bool has_text;  // `cj_compile` takes the problem
+    bool has_keys;  // `cj_compile` takes the problem
     ir::Phase phase;
     std::set<size_t> sources;  // the earlier layers that have written to the memory that it reads
-    size_t first_stage, end_stage;
+    std::vector<size_t> stages;
   };
   std::vector<Layer> layers;
   std::vector<graph::Array> literals;    // the program's last arguments; only the first serves a run
@@ -54,16 +56,21 @@ class Network {
   explicit Network(graph::Model sorted);
 
   const graph::Model& model() const { return model_; }
-  /// Throws if it leaves any extent open.
-  graph::Shape declared_shape(size_t input) const;
   PlannedModel plan(const std::vector<graph::Shape>& shapes, const Options& options) const;
-  std::shared_ptr<const Kernel> compile(const std::vector<graph::Shape>& shapes, const Options& options) const;
+  /// Gives the kernel of a step.
+  using Source = std::function<std::shared_ptr<const Kernel>(const Problem&, const Options&)>;
+  std::shared_ptr<const Kernel> compile(const std::vector<graph::Shape>& shapes, const Options& options,
+                                        const Source& source = specialize) const;
 
  private:
+  struct Assembly;
+  Assembly assemble(const std::vector<graph::Shape>& shapes, const Options& options, const Source& source) const;
+
   const graph::Model model_;
   mutable Mutex mutex_;
   mutable std::map<std::uint64_t, std::weak_ptr<SharedPacked>> packed_;
-  mutable std::vector<std::uint64_t> first_forms_;  // of each convolution's filter, which later shapes try to share
+  mutable std::vector<int64_t> first_lengths_;
+  mutable Packings packings_;
 };
 
 }  // namespace cj

@@ -1,6 +1,7 @@
 #include "runtime/jit/specializer.h"
 
 #include <chrono>
+#include <cmath>
 #include <set>
 
 #include "compiler/ir/walk.h"
@@ -15,6 +16,7 @@ namespace {
 void require_support(const Problem& problem, const Options& options) {
   if (problem.is_sparse() && options.target.is_gpu())
     fail(Fault::unsupported, "format=csr is not supported on a GPU; expand the tensor, or use a CPU back end");
+  if (options.is_strict) fail(Fault::invalid, "the option 'math' is for a model; a convolution has a key of that name");
 }
 
 std::span<const Record> records_of(const Problem& problem, const Options& options) {
@@ -45,18 +47,22 @@ Scheduled best_that_builds(const Problem& problem, const Target& target, const p
 /// The best that reads one of the caller's packed forms, unless it is expected to be much slower than the default.
 std::optional<std::string> sharing_schedule(const Problem& problem, const Options& options) {
   constexpr size_t most_tried = 48;
-  constexpr double most_slowdown = 1.25;
+  const double most_slowdown = options.packed_schedule.empty() ? 1.25 : INFINITY;
   if (options.packed_ids.empty()) return std::nullopt;
-  const std::vector<Candidate> candidates = problem.candidates(options.target, most_tried);
-  for (const auto& [schedule, cycles] : candidates) {
-    if (cycles > most_slowdown * candidates.front().cycles) break;
-    try {
-      if (std::ranges::count(options.packed_ids, packed_id_of(problem.build(schedule, options.target))) > 0)
-        return schedule;
-    } catch (const Error& error) {
-      if (error.fault() != Fault::unsupported) throw;
-      break;  // those that follow are likely to be too large as well
+  const auto shares = [&](const std::string& schedule) {
+    return std::ranges::count(options.packed_ids, packed_id_of(problem.build(schedule, options.target))) > 0;
+  };
+  try {
+    const std::vector<Candidate> candidates = problem.candidates(options.target, most_tried);
+    for (const auto& [schedule, cycles] : candidates) {
+      if (cycles > most_slowdown * candidates.front().cycles) break;
+      if (shares(schedule)) return schedule;
     }
+    if (!options.packed_schedule.empty() && shares(options.packed_schedule)) return options.packed_schedule;
+  } catch (const Error& error) {
+    // After one that is too large, those that follow are likely to be so as well. Another shape's may not suit this
+    // one.
+    if (error.fault() != Fault::unsupported && error.fault() != Fault::invalid) throw;
   }
   return std::nullopt;
 }
@@ -107,10 +113,8 @@ void generate_code(Kernel& kernel, const ir::Program& program, Options options) 
   }
   kernel.backend = name_of(options.backend);
   kernel.destination = options.destination();
-  for (const ir::Stage& stage : program.stages) {
-    if (kernel.code) map_if_asked(kernel.code->code_of(kernel.stages.size()), stage.name, kernel.problem);
-    kernel.stages.push_back(runtime_stage(program, stage));
-  }
+  for (size_t i = 0; kernel.code && i < kernel.stages.size(); ++i)
+    map_if_asked(kernel.code->code_of(i), kernel.stages[i].name, kernel.problem);
 }
 
 }  // namespace
@@ -157,35 +161,36 @@ bool is_settled(const Scheduled& plan, const Problem& problem, const Options& op
   return plan.record && plan.record->untuned.schedule == default_schedule(problem, options);
 }
 
-std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
-  const auto start = std::chrono::steady_clock::now();
+PlannedKernel plan_kernel(const Problem& problem, const Options& options) {
   auto kernel = std::make_shared<Kernel>();
+  auto [schedule, origin, record, note, program] = plan_for(problem, options);
   kernel->problem = problem.canonical();
-  const auto [schedule, origin, record, note, program] = plan_for(problem, options);
   kernel->schedule = schedule;
   kernel->origin = origin;
   kernel->note = note;
-  kernel->arguments = problem.arguments();
-  kernel->packed_id = packed_id_of(program);
   if (const auto others = records_of(problem, options); origin == "model" && note.empty() && !others.empty())
     kernel->note_on_hardware = others.front().note_on_hardware();
-  finish_kernel(*kernel, program, options, start);
-  list_if_asked(kernel->problem, options.destination());
-  return kernel;
+  kernel->threads = options.target.threads;
+  kernel->packed_id = packed_id_of(program);
+  kernel->is_stamped = is_stamped(program, options);
+  kernel->rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
+  kernel->arguments = problem.arguments();
+  make_room(kernel->arguments, program, options);
+  for (const ir::Stage& stage : program.stages) kernel->stages.push_back(runtime_stage(program, stage));
+  return {kernel, std::move(program)};
 }
 
-void finish_kernel(Kernel& kernel, const ir::Program& program, const Options& options,
-                   std::chrono::steady_clock::time_point start) {
-  kernel.threads = options.target.threads;
-  generate_code(kernel, program, options);
-  kernel.rounds_to_tf32 = options.target.is_gpu() && rounds_to_tf32(program);
-  make_room(kernel.arguments, program, options);
-  kernel.is_stamped = is_stamped(program, options);
+std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto [kernel, program] = plan_kernel(problem, options);
+  generate_code(*kernel, program, options);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  if (const std::string skipped = kernel.note + kernel.note_on_hardware; !skipped.empty()) log_if_asked(skipped);
-  log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel.problem, kernel.schedule, kernel.origin,
+  if (const std::string skipped = kernel->note + kernel->note_on_hardware; !skipped.empty()) log_if_asked(skipped);
+  log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, kernel->schedule, kernel->origin,
                            time.count()));
-  statistics::count_compilation(kernel, time.count() / 1e3);
+  statistics::count_compilation(*kernel, time.count() / 1e3);
+  if (problem.has_keys()) list_if_asked(kernel->problem, options.destination());
+  return kernel;
 }
 
 }  // namespace cj

@@ -1,8 +1,6 @@
 // The one path from a problem to code.
 #pragma once
 
-#include <chrono>
-
 #include "compiler/passes/passes.h"
 #include "runtime/jit/kernel.h"
 #include "runtime/records/records.h"
@@ -28,9 +26,12 @@ Scheduled plan_for(const Problem& problem, const Options& options, const passes:
 /// Whether the plan has a record that was measured against the default of this release.
 bool is_settled(const Scheduled& plan, const Problem& problem, const Options& options);
 
+/// A kernel, but for its code.
+struct PlannedKernel {
+  std::shared_ptr<Kernel> kernel;
+  ir::Program program;
+};
+PlannedKernel plan_kernel(const Problem& problem, const Options& options);
 std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options);
-/// Gives a kernel that has its arguments and its description the code of a lowered program, and counts its compile.
-void finish_kernel(Kernel& kernel, const ir::Program& program, const Options& options,
-                   std::chrono::steady_clock::time_point start);
 
 }  // namespace cj

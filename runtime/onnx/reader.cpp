@@ -74,6 +74,32 @@ Model::Input input_of(std::string_view value) {
   return input;
 }
 
+void add_declared(std::string_view value, Model& model) try {
+  model.declared.push_back(input_of(value));
+} catch (const Error& error) {
+  if (error.fault() != Fault::unsupported) throw;
+}
+
+/// The names that a node's branches and bodies read from outside themselves.
+std::set<std::string_view> captured_by(std::string_view node, int depth = 0) {
+  if (depth > limits::model_nesting)
+    fail(Fault::unsupported, "its graphs nest deeper than the limit of {}", limits::model_nesting);
+  std::set<std::string_view> all;
+  for (const std::string_view attribute : fields_of(node, 5)) {
+    const std::string_view graph = field_of(attribute, 6);
+    std::set<std::string_view> read, own{""};
+    for (const std::string_view inner : fields_of(graph, 1)) {
+      std::ranges::copy(fields_of(inner, 1), std::inserter(read, read.end()));
+      std::ranges::copy(fields_of(inner, 2), std::inserter(own, own.end()));
+      read.merge(captured_by(inner, depth + 1));
+    }
+    for (const std::string_view input : fields_of(graph, 11)) own.insert(field_of(input, 1));
+    for (const std::string_view initializer : fields_of(graph, 5)) own.insert(field_of(initializer, 8));
+    std::ranges::set_difference(read, own, std::inserter(all, all.end()));
+  }
+  return all;
+}
+
 class Reader {
  public:
   explicit Reader(std::optional<std::string> folder) : folder_(std::move(folder)) {}
@@ -90,6 +116,9 @@ class Reader {
     if (fields_of(bytes, 8).empty()) fail(Fault::invalid, "it names no opset, and may be cut short");
     model.nodes = inline_functions(nodes(graph, 1), functions);
     for (const std::string_view output : fields_of(graph, 12)) model.outputs.emplace_back(field_of(output, 1));
+    for (const int list : {12, 13}) {
+      for (const std::string_view value : fields_of(graph, list)) add_declared(value, model);
+    }
     add_constants(graph, model);
     model.sort();
     return model;
@@ -130,6 +159,8 @@ class Reader {
           all.emplace_back(StoredNode{{full_name(field_of(bytes, 7), field_of(bytes, 4), field_of(bytes, 8)),
                                        std::string(field_of(bytes, 3)), texts_of(bytes, 1), texts_of(bytes, 2)}});
       for (const std::string_view given : fields_of(bytes, 5)) add_attribute(given, node);
+      // Such a node cannot run, but the nodes that only it needs are still part of the model.
+      for (const std::string_view name : captured_by(bytes)) node.inputs.emplace_back(name);
     }
     return all;
   }

@@ -16,9 +16,10 @@ namespace cj {
 namespace {
 
 constexpr auto keys = std::to_array<std::string_view>(
-    {"backend", "isa", "cpu", "threads", "device", "schedule", "fallback", "packed_id"});
+    {"backend", "isa", "cpu", "threads", "device", "schedule", "fallback", "packed_id", "math"});
 enum class BackendWord { automatic, x86, interpreter, cuda, llvm };
 constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "cuda", "llvm"};
+constexpr std::array<std::string_view, 2> maths{"fast", "strict"};
 
 constexpr int offline_generation = 80;
 
@@ -106,6 +107,7 @@ Options resolve(std::string_view text, const Cpu& processor, bool will_run) try 
   }
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
   if (const std::optional<Field> ids = fields.find("packed_id")) options.packed_ids = packed_ids_of(*ids);
+  options.is_strict = fields.choice<bool>("math", maths);
   return options;
 } catch (const Error& error) {
   fail(error.fault(), "{}{}", error.fault() == Fault::invalid ? "options: " : "", error.what());
@@ -122,8 +124,10 @@ std::string Options::destination() const {
 }
 
 std::string Options::canonical() const {
-  return destination() + (may_fall_back ? " fallback=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule +
-         (packed_ids.empty() ? "" : fmt::format(" packed_id={}", fmt::join(packed_ids, ",")));
+  return destination() + (may_fall_back ? " fallback=1" : "") + (is_strict ? " math=strict" : "") +
+         (schedule.empty() ? "" : " schedule=") + schedule +
+         (packed_ids.empty() ? "" : fmt::format(" packed_id={}", fmt::join(packed_ids, ","))) +
+         (packed_schedule.empty() ? "" : " packed_schedule=") + packed_schedule;
 }
 
 Options parse_options(std::string_view text, const Cpu& processor) { return resolve(text, processor, true); }

@@ -26,6 +26,8 @@ struct Options {
   std::string processor;                   // the name of the CPU or GPU, by which records know it
   std::string schedule;                    // empty for a record's, or else the cost model's
   std::vector<std::uint64_t> packed_ids;   // of the forms in which the caller has the filter already
+  std::string packed_schedule;             // if given, it reads that form, and the form is kept even if that is slow
+  bool is_strict = false;                  // of a model, whose convolutions then have `math=strict`
   std::shared_ptr<const Records> records;  // may be null
 
   /// With no schedule: where the code is to run.

@@ -43,6 +43,12 @@ std::string Model::Node::title() const {
   return fmt::format("{} '{}'", printable(op), printable(name.empty() && !outputs.empty() ? outputs.front() : name));
 }
 
+Shape Model::Input::fixed_shape() const {
+  if (!shape || std::ranges::count(*shape, -1) > 0)
+    fail(Fault::invalid, "the model leaves the shape of its input '{}' open, so it must be given", printable(name));
+  return *shape;
+}
+
 void Model::sort() {
   if (nodes.size() > limits::model_nodes)
     fail(Fault::unsupported, "the model has {} nodes, and the limit is {}", nodes.size(), limits::model_nodes);

@@ -31,6 +31,9 @@ struct Model {
     std::optional<Shape> shape;        // with -1 where any extent will do
     std::vector<std::string> symbols;  // of those extents, if any; equal ones must agree
     bool is_constant = false;          // only `prepare` reads it
+
+    /// Throws if it leaves any extent open.
+    Shape fixed_shape() const;
   };
 
   int64_t opset = 0;
@@ -38,6 +41,7 @@ struct Model {
   std::vector<std::string> outputs;
   std::map<std::string, Array, std::less<>> constants;
   std::vector<Node> nodes;
+  std::vector<Input> declared;  // what its file says of the results of nodes; only an import relies on it
 
   /// Puts each node after those that it reads, and drops those that no output needs. Throws if a name is given twice or
   /// never, or if there is a cycle.

@@ -81,6 +81,7 @@ void Problem::adopt(Signature& signature, std::string_view name, std::string_vie
 
 void Problem::adopt(std::string description, std::vector<Argument> tensors) {
   canonical_ = std::move(description);
+  has_keys_ = false;
   arguments_ = std::move(tensors);
   arguments_.push_back({.name = "scratch", .role = Role::scratch});
 }

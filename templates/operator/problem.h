@@ -37,6 +37,8 @@ class Problem {
   virtual ~Problem() = default;
 
   const std::string& canonical() const { return canonical_; }
+  /// Whether the text can be parsed. That of a model's loop only describes it.
+  bool has_keys() const { return has_keys_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
   ir::Scalar scalar() const { return element_type(arguments_); }
   bool is_sparse(std::string_view tensor) const;
@@ -62,6 +64,7 @@ class Problem {
   std::string canonical_;
   std::vector<Argument> arguments_;
   double accumulate_ = 0;
+  bool has_keys_ = true;
 };
 
 }  // namespace cj

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import sys
@@ -5,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+
+import convjit
 
 ROOT = Path(__file__).parents[2]
 IS_FULL = bool(os.environ.get("CONVJIT_TEST_FULL"))
@@ -32,6 +35,19 @@ def assert_close(got, expected, bound=2e-5):
 
 def compiled(model, **settings):
     return torch.compile(model, backend="convjit", **settings)
+
+
+@contextlib.contextmanager
+def compiled_problems():
+    """At its end the list has those of the models that ran, and of the kernels that were not in the cache."""
+    problems = []
+    convjit.reset_statistics()
+    convjit.enable_statistics()
+    try:
+        yield problems
+    finally:
+        convjit.enable_statistics(False)
+    problems += [kernel.problem for kernel in convjit.statistics().kernels if kernel.cache_misses or kernel.calls]
 
 
 def in_torch(name, *arguments, **keywords):

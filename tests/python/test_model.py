@@ -4,6 +4,7 @@ import concurrent.futures
 import json
 import os
 import platform
+import random
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from onnx import TensorProto, helper
 
 import convjit
 from onnx_graphs import Writer, in_onnxruntime
-from support import assert_close, channels_last, normal, python
+from support import assert_close, cases, channels_last, compiled_problems, normal, python
 
 X = normal(2, 8, 9, 10)
 
@@ -74,9 +75,96 @@ def test_new_shapes_share_the_packed_weights():
     for columns in (40, 41, 47):
         model(normal(1, 8, 40, columns))
     convjit.enable_statistics(False)
-    kernels = convjit.statistics().kernels
+    kernels = [kernel for kernel in convjit.statistics().kernels if kernel.calls]
     assert len(kernels) == 3
     assert sum(any(stage.is_preparation and stage.calls for stage in kernel.stages) for kernel in kernels) == 1
+
+
+def test_constants_that_follow_the_length_share_the_packed_weights():
+    write = Writer()
+    x, table, end = write.input("x", [1, 32, "length"]), write.weights(1, 32, 500), write("Shape", "x", start=2)
+    stretched = write("Resize", table, "", "", write("Shape", x), mode="linear")
+    y = write("Sum", x, write("Slice", table, [0], end, [2]), write("Tanh", stretched))
+    y = write("Conv", y, write.weights(500, 32, 1))
+    file = write.file(y, write("MatMul", x, write("Slice", write.weights(500, 40), [0], end)))
+    model = convjit.Model(file)
+    for x in (normal(1, 32, length) for length in (200, 201, 250, 333)):
+        for got, want in zip(model(x), in_onnxruntime(file, x=x), strict=True):
+            assert_close(got, want)
+    assert len({kernel.packed_id for kernel in model._kernels.values()}) == 1
+
+
+def test_images_of_many_sizes_share_a_few_packings():
+    write = Writer()
+    y = write.input("x", [1, 32, "rows", "columns"])
+    for _ in range(4):
+        y = write(
+            "MaxPool", write("Conv", y, write.weights(32, 32, 3, 3), pads=[1] * 4), kernel_shape=[2, 2], strides=[2, 2]
+        )
+    model = convjit._core.Model.parse(write.file(y))
+    sizes = [(40, 40), *((rows, columns) for rows in range(24, 64, 7) for columns in range(24, 64, 9))]
+    assert len({model.compile([(1, 32, *size)], "threads=1").packed_id for size in sizes}) == 1
+
+
+@pytest.mark.parametrize("seed", cases(40, 600))
+def test_a_layer_whose_length_varies_is_right_in_chunks(seed):
+    choose, write = random.Random(seed).choice, Writer(seed=seed)
+    groups, kernel, stride, dilation = (
+        choose([1, 1, 2]),
+        choose([1, 2, 3, 7, 16]),
+        choose([1, 1, 2, 5]),
+        choose([1, 1, 4]),
+    )
+    channels, filters = groups * choose([1, 3, 16]), groups * choose([1, 2, 16])
+    keys = {
+        "group": groups,
+        "strides": [stride],
+        "dilations": [dilation],
+        "pads": [choose([0, 1, 6, 30]) for _ in "ab"],
+    }
+    x = write.input("x", ["batch", channels, "length"])
+    if choose([False, True]):
+        op, shape = "ConvTranspose", (channels, filters // groups, kernel)
+        keys["output_padding"] = [choose(range(stride))]
+    else:
+        op, shape = "Conv", (filters, channels // groups, kernel)
+    y = write(op, x, write.weights(*shape), write.weights(filters), **keys)
+    if choose([False, True]):
+        y = write("Relu", write("Add", write("Conv", y, write.weights(filters, filters, 3), pads=[1, 1]), y))
+    file = write.file(y)
+    model = convjit.Model(file)
+    for length in (70, *(choose(range(71, 700)) for _ in range(4))):
+        x = normal(choose([1, 2]), channels, length)
+        assert_close(model(x), in_onnxruntime(file, x=x)[0])
+
+
+def test_a_new_length_compiles_no_layer():
+    write = Writer()
+    y = write("Conv", write.input("x", [1, 20, "length"]), write.weights(24, 20, 7), pads=[9, 9], dilations=[3])
+    model = convjit.Model(write.file(write("ConvTranspose", y, write.weights(24, 2, 4), strides=[2], pads=[1, 1])))
+    for length in (400, 401):
+        model(normal(1, 20, length))
+    with compiled_problems() as problems:
+        for length in range(402, 700, 17):
+            model(normal(1, 20, length))
+    assert {problem.split()[0] for problem in problems} == {"model", "map"}
+
+
+def test_loops_that_differ_only_in_their_arithmetic_are_not_confused():
+    x = np.float32([1e8, 3])
+    for element, results in [(TensorProto.FLOAT, [0, 1]), (TensorProto.DOUBLE, [1, 1])]:
+        write = Writer(dtype=helper.tensor_dtype_to_np_dtype(element))
+        y = write("Cast", write.input("x", [2], np.float32), to=element)
+        y = write("Cast", write("Sub", write("Add", y, 1.0), y), to=TensorProto.FLOAT)
+        assert convjit.Model(write.file(y))(x).tolist() == results
+
+
+def test_strict_math_is_an_option_of_models_alone():
+    with compiled_problems() as problems:
+        assert_close(convjit.Model(network().SerializeToString(), math="strict")(X), expected(X))
+    assert [" math=strict" in problem for problem in problems if problem.startswith("conv")] == [True, True]
+    with pytest.raises(convjit.InvalidError, match="is for a model"):
+        convjit.compile("conv input=1x1x3 filters=1 kernel=1", math="strict")
 
 
 def test_shapes_that_pick_other_weights_do_not_share_them():
@@ -289,3 +377,24 @@ def test_tuning_a_model_serves_the_layers_that_it_runs():
         record["tuned"]["schedule"] = "plain:terms=128,tasks=1"
     Path("db").write_text("".join(json.dumps(record) + "\n" for record in records))
     assert command("show", "net.onnx", "--db", "db", "--threads", 1).stdout.count("plain:") == len(lines) == 2
+
+
+@pytest.mark.parametrize("has_shapes", [False, True])
+def test_import_and_tune_take_a_model_that_runs_only_in_part(has_shapes):
+    write = Writer()
+    first = write("Relu", write("Conv", write.input("x", ["n", 4, 9]), write.weights(8, 4, 3)))
+    second = write("MaxPool", write("Hardmax", first), kernel_shape=[2])
+    captured = write("AveragePool", "x", kernel_shape=[4])
+    body = [helper.make_node("Neg", [captured], ["inner"])]
+    branch = helper.make_graph(body, "branch", [], [helper.make_empty_tensor_value_info("inner")])
+    model = write.model(second, write("If", write.input("flag", [], bool), then_branch=branch, else_branch=branch))
+    onnx.save(onnx.shape_inference.infer_shapes(model) if has_shapes else model, "net.onnx")
+    ended = command("import", "net.onnx", "--shape", "x=2x4x9")
+    lines = ended.stdout.splitlines()
+    assert [line.split()[0] for line in lines] == ["conv", *["maxpool"] * has_shapes, "avgpool"]
+    assert "act=relu" in lines[0]
+    assert "the operator is not supported: Hardmax 't2.0', If 't5.0'" in ended.stderr
+    assert ("is unknown, or its type is not supported: MaxPool" in ended.stderr) != has_shapes
+    tuned = command("tune", "net.onnx", "--shape", "x=2x4x9", "--db", "db", "--budget", "3s", "--dry-run", "--json")
+    assert {job["problem"] for job in json.loads(tuned.stdout)["results"]} == set(lines)
+    assert "Hardmax" in tuned.stderr

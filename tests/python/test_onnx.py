@@ -10,6 +10,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import convjit
 import convjit.onnx
+from onnx_graphs import Writer
 from support import assert_close, normal, python
 
 OURS = re.compile(r"test_(basic_conv|conv_|convtranspose|(global)?(max|average|lp)pool)")
@@ -118,6 +119,18 @@ def test_a_key_applies_to_the_problems_that_take_it():
     for keys, message in [("layot=nhwc", "unknown key 'layot'"), ("act=rel", "act=rel is unknown")]:
         with pytest.raises(convjit.InvalidError, match=message):
             convjit.onnx.problems(model, keys=keys)
+
+
+def test_layers_are_found_past_arithmetic_on_shapes_and_past_other_operators():
+    write = Writer()
+    y = write.input("x", [1, 40, "length"])
+    for _ in range(3):
+        y = write("Conv", y, write.weights(40, 40, 4))
+        missing = write("Mod", write("Neg", write("Shape", y, start=2)), [8])
+        y = write("Hardmax", write("Pad", y, write("Concat", [0] * 5, missing, axis=0)))
+    listing = convjit.onnx.problems(write.model(y), {"length": 30})
+    assert not listing.skipped
+    assert [problem.split()[1] for problem in listing.problems.values()] == [f"input=1x40x{n}" for n in (30, 32, 32)]
 
 
 def test_functions_and_branches_are_entered():

@@ -19,7 +19,7 @@ int generate(const Request& request) {
   }
   for (const std::string& note : records->notes_for(adopted)) print_note(note);
   const auto of_model = [&](const OpenModel& model) {
-    return aot::generate(request.library, model.network, model.shapes, targets);
+    return aot::generate(request.library, model.network(), model.shapes, targets);
   };
   const aot::Library library =
       names_model(request)

@@ -8,10 +8,9 @@
 namespace cj::cli {
 
 int import_list(const Request& request) {
+  if (names_model(request)) return import_model(request);
   const importing::Imported imported =
-      names_model(request)
-          ? importing::Imported{OpenModel(request).problems(parse_options_offline(""))}
-          : importing::convert(read_file(request.subject), request.subject, request.driver, request.keys);
+      importing::convert(read_file(request.subject), request.subject, request.driver, request.keys);
   Json problems = Json::array(), skipped = Json::array();
   for (const auto& [cause, line, count] : imported.skipped) {
     print_note(fmt::format("{}:{}: skipped {}{}", request.subject, line, cause,

@@ -46,7 +46,7 @@ std::vector<double> seconds_by_layer(const Kernel& kernel, const measure::Trial&
   std::vector<double> seconds;
   for (const ModelParts::Layer& layer : kernel.model->layers) {
     double& own = seconds.emplace_back();
-    for (size_t i = layer.first_stage; i < layer.end_stage && all->kernel_count > 0; ++i)
+    for (const size_t i : layer.stages)
       own += all->kernels[0]->stages[i]->seconds / static_cast<double>(all->kernels[0]->calls);
   }
   return seconds;
@@ -61,12 +61,13 @@ bool names_model(const Request& request) {
   return is_model;
 }
 
-OpenModel::OpenModel(const Request& request) : network(onnx::read_model(request.subject)) {
+OpenModel::OpenModel(const Request& request) : model(onnx::read_model(request.subject)) {
   if (request.check || !request.keys.empty() || request.candidates != 1 || request.every_pass ||
       !request.driver.empty())
     fail(Fault::invalid, "--check, --set, --candidates, --passes and --driver do not apply to a model");
   std::vector<std::string> names;
-  for (const graph::Model::Input& input : network.model().inputs) names.push_back(input.name);
+  names.reserve(model.inputs.size());
+  for (const graph::Model::Input& input : model.inputs) names.push_back(input.name);
   if (std::ranges::count_if(names, [&](const std::string& name) {
         return value_for(name, request.shapes).has_value();
       }) < std::ssize(request.shapes))
@@ -76,21 +77,15 @@ OpenModel::OpenModel(const Request& request) : network(onnx::read_model(request.
     const std::optional<std::string> text = value_for(name, request.shapes), path = value_for(name, request.inputs);
     shapes.push_back(text   ? Field{"--shape", *text}.integers(0)
                      : path ? shape_in(*path)
-                            : network.declared_shape(shapes.size()));
+                            : model.inputs[shapes.size()].fixed_shape());
   }
 }
 
-std::shared_ptr<const Kernel> OpenModel::compile(const Options& options) const {
-  return network.compile(shapes, options);
-}
-
-std::vector<ListedProblem> OpenModel::problems(const Options& options) const {
-  std::string list;
-  const std::shared_ptr<const ModelParts> parts = network.plan(shapes, options).parts;
-  for (const ModelParts::Layer& layer : parts->layers) {
-    if (layer.has_text && layer.phase == ir::Phase::run) list += layer.problem + '\n';
-  }
-  return parse_problem_list(list, "the model");
+importing::ModelLayers OpenModel::layers(const Options& options) const {
+  importing::ModelLayers found = importing::layers_of(model, shapes, options);
+  for (const std::string& line : found.skipped) print_note("skipped, since " + line);
+  if (found.problems.empty()) fail(Fault::invalid, "the model has no convolution or pooling that can run");
+  return found;
 }
 
 std::string spell_layers(const ModelParts& parts, bool is_graphviz) {
@@ -110,11 +105,27 @@ std::string spell_layers(const ModelParts& parts, bool is_graphviz) {
   return is_graphviz ? fmt::format("digraph model {{\n  node [shape=box];\n{}}}\n", text) : text;
 }
 
+int import_model(const Request& request) {
+  const auto [problems, skipped, tensors] = OpenModel(request).layers(parse_options_offline(""));
+  Json report{{"problems", Json::array()}, {"skipped", Json::array()}, {"tensors", Json::array()}};
+  for (const ListedProblem& listed : problems) {
+    if (!request.json) fmt::print("{}\n", listed.problem->canonical());
+    report["problems"].push_back(
+        {{"name", listed.name}, {"problem", listed.problem->canonical()}, {"line", listed.line}});
+  }
+  for (const std::string& line : skipped) report["skipped"].push_back({{"what", line}});
+  for (const graph::Model::Input& tensor : tensors)
+    report["tensors"].push_back(
+        {{"name", tensor.name}, {"onnx_type", tensor.element}, {"shape", tensor.fixed_shape()}});
+  if (request.json) print_json(report);
+  return 0;
+}
+
 int bench_model(const Request& request) {
   const Options options = with_records(parse_options(request.options), request);
   const OpenModel model(request);
   std::shared_ptr<const Kernel> kernel;
-  const double compiling = measure::seconds_of([&] { kernel = model.compile(options); });
+  const double compiling = measure::seconds_of([&] { kernel = model.network().compile(model.shapes, options); });
   print_note(kernel->note);
   const measure::Trial trial(kernel, measure::random_tensors(kernel->arguments, request.seed));
   const bool is_double = element_type(kernel->arguments) == ir::Scalar::f64;
@@ -139,7 +150,7 @@ int bench_model(const Request& request) {
     text += fmt::format("{:9.1f} {:7.1f} {:4.0f}%  {}: {}\n", seconds[i] * 1e6, rate / 1e9, 100 * rate / peak,
                         layer.origin, layer.problem);
   }
-  const size_t packed = kernel->arguments.end()[-2].bytes(), scratch = kernel->arguments.back().bytes();
+  const size_t packed = kernel->packed().bytes(), scratch = kernel->arguments.back().bytes();
   text +=
       fmt::format("\nfastest run: {:.3f} ms; compiled in {:.0f} ms; {:.1f} MB packed, {:.1f} MB of scratch\n",
                   total * 1e3, compiling * 1e3, static_cast<double>(packed) / 1e6, static_cast<double>(scratch) / 1e6);

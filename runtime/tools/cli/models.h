@@ -3,7 +3,7 @@
 
 #include "runtime/jit/model.h"
 #include "runtime/tools/cli/commands.h"
-#include "runtime/tools/lists/problem_list.h"
+#include "runtime/tools/import/onnx.h"
 
 namespace cj::cli {
 
@@ -13,14 +13,16 @@ bool names_model(const Request& request);
 struct OpenModel {
   explicit OpenModel(const Request& request);
 
-  std::shared_ptr<const Kernel> compile(const Options& options) const;
-  /// The problems that a run takes, and that have a text.
-  std::vector<ListedProblem> problems(const Options& options) const;
+  /// Throws if any of its nodes cannot run.
+  Network network() const { return Network(model); }
+  /// It says on standard error what it skips.
+  importing::ModelLayers layers(const Options& options) const;
 
-  const Network network;
+  const graph::Model model;
   std::vector<graph::Shape> shapes;
 };
 
+int import_model(const Request& request);
 int bench_model(const Request& request);
 /// As a list, or in Graphviz's language.
 std::string spell_layers(const ModelParts& parts, bool is_graphviz);

@@ -75,8 +75,8 @@ int run(const Request& request) {
   const std::unique_ptr<const Problem> problem =
       names_model(request) ? nullptr : parse_problem(with_keys(request.subject, ""));
   const Options options = with_records(parse_options(request.options), request);
-  const std::shared_ptr<const Kernel> kernel =
-      problem ? specialize(*problem, options) : OpenModel(request).compile(options);
+  const auto of_model = [&](const OpenModel& model) { return model.network().compile(model.shapes, options); };
+  const std::shared_ptr<const Kernel> kernel = problem ? specialize(*problem, options) : of_model(OpenModel(request));
   print_note(kernel->note);
   const std::vector<Binding> inputs = bindings_of(*kernel, "--in", request.inputs);
   const std::vector<Binding> outputs = bindings_of(*kernel, "--out", request.outputs);

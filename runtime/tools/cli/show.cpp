@@ -101,7 +101,7 @@ std::string reasons_for(const Scheduled& plan, const Problem& problem, const Opt
 int show_model(const Request& request) {
   const Options options = with_records(options_of(request), request);
   const OpenModel model(request);
-  const auto [kernel, parts, program] = model.network.plan(model.shapes, options);
+  const auto [kernel, parts, program] = model.network().plan(model.shapes, options);
   print_note(kernel->note);
   Json report{{"problem", kernel->problem}};
   const bool shows_layers = request.form == "schedule" || request.form == "plan" || request.form == "dot";

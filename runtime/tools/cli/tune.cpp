@@ -78,7 +78,7 @@ void check_report_path(const Request& request) {
 int tune_list(const Request& request) {
   const double start = tune::now();
   const std::vector<ListedProblem> list = names_model(request)
-                                              ? OpenModel(request).problems(parse_options(request.options))
+                                              ? OpenModel(request).layers(parse_options(request.options)).problems
                                               : list_or_problem(request.subject, request.keys);
   const tune::Settings settings{parse_options(request.options),
                                 request.records,

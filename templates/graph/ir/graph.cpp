@@ -116,7 +116,7 @@ Id Graph::add(Node node) {
   }
   if (!node.as<Literal>() && !scalar_of(node.element))
     fail(Fault::unsupported, "only constants may have the type {}", name_of(node.element));
-  for (const Id input : node.inputs) node.phase = std::max(node.phase, nodes[input].phase);
+  for (const Id input : node.inputs) node.phase = std::max({node.phase, nodes[input].phase, earliest});
   if (node.origin.empty()) node.origin = origin;
   nodes.push_back(std::move(node));
   return static_cast<Id>(nodes.size() - 1);

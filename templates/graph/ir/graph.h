@@ -36,7 +36,8 @@ struct Resample {
 /// Without spatial axes it is a product of matrices.
 struct Layer {
   std::string name;
-  std::string keys;  // but for the input, the type, the layouts and those below; each after a space
+  std::string keys;       // but for the input, the type, the layouts and those below; each after a space
+  std::string padding{};  // its keys, which a chunk of the layer replaces
   int64_t groups = 1;
   bool has_bias = false, has_residual = false;
   Activation activation{};
@@ -85,8 +86,9 @@ struct Node {
 struct Graph {
   std::deque<Node> nodes;  // so that references outlast additions
   Ids outputs;
-  std::string origin;            // of the nodes that are being added
-  int64_t literal_elements = 0;  // that have been worked out on the host
+  std::string origin;                       // of the nodes that are being added
+  ir::Phase earliest = ir::Phase::prepare;  // in which those run, unless they are literals
+  int64_t literal_elements = 0;             // that have been worked out on the host
 
   const Node& operator[](Id id) const { return nodes[id]; }
   /// Works out the node on the host, if it is small or of integers, and its inputs are literals.

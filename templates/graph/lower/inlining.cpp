@@ -121,8 +121,8 @@ std::string Expression::spell() const {
     if (!apply) continue;
     const std::vector<std::string> arguments = picked(names, apply->arguments);
     const bool casts = apply->function.kind == Function::Kind::copy;
-    lines.push_back(
-        fmt::format("{}({})", casts ? name_of(apply->element) : apply->function.name(), fmt::join(arguments, ",")));
+    lines.push_back(fmt::format("{}{}({})", casts && apply->takes_integer ? "integer_to_" : "",
+                                casts ? name_of(apply->element) : apply->function.name(), fmt::join(arguments, ",")));
     names.push_back(fmt::format("t{}", lines.size() - 1));
   }
   return lines.empty() ? names.back() : fmt::to_string(fmt::join(lines, ";"));

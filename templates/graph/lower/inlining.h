@@ -25,7 +25,7 @@ struct Expression {
   bool needs_f64 = false;
 
   static Expression copy() { return {{Operand{0}}}; }
-  /// As `show` prints it.
+  /// All but `needs_f64`.
   std::string spell() const;
   int operations() const;
   ir::Value write(ir::Builder& builder, ir::Type type, const std::function<ir::Value(size_t operand)>& load) const;

@@ -75,6 +75,7 @@ std::vector<View> views_of(const std::vector<Operand>& operands, const Shape& sh
   return views;
 }
 
+/// Kernels are cached by their problems' texts, so the text must tell it from any that needs other code.
 SharedProblem problem_of(std::string text, const std::vector<Operand>& operands, bool needs_f64, double operations,
                          const Nest& nest, Body body) {
   std::vector<Argument> arguments;
@@ -89,6 +90,7 @@ SharedProblem problem_of(std::string text, const std::vector<Operand>& operands,
   const ir::Scalar scalar = operands.back().scalar == ir::Scalar::u32 ? ir::Scalar::u32
                             : needs_f64                               ? ir::Scalar::f64
                                                                       : ir::Scalar::f32;
+  if (needs_f64) text += " arithmetic=f64";
   const auto write = [=, body = std::move(body)](const Sweep& given, const Operands& memory) {
     const int result = static_cast<int>(operands.size()) - 1;
     for (int i = 0; i < result; ++i) given.builder.may_coincide(memory[i].base, memory[result].base);
@@ -224,8 +226,9 @@ SharedProblem resample_problem(int axis, std::vector<Operand> operands) {
                      [&](const Point& point) { write_run({sweep.scalar, 1}, {{point, dim::width, 1}}); });
     });
   };
-  return problem_of(fmt::format("resample axis={} taps={} shape={}", axis, taps, spell(shape)), operands, false,
-                    has_weights ? 2 * real(count_of(shape)) * real(taps) : 0, Nest(views, views.size() - 1), body);
+  return problem_of(
+      fmt::format("resample axis={} from={} taps={} shape={}", axis, x.view.shape[axis], taps, spell(shape)), operands,
+      false, has_weights ? 2 * real(count_of(shape)) * real(taps) : 0, Nest(views, views.size() - 1), body);
 }
 
 }  // namespace cj::graph

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
+#include "templates/conv/problem.h"
+#include "templates/graph/lower/chunks.h"
 #include "templates/operators.h"
 
 namespace cj::graph {
@@ -11,23 +14,24 @@ namespace {
 
 class StepWriter {
  public:
-  explicit StepWriter(const Graph& graph)
+  StepWriter(const Graph& graph, const Lowering& how)
       : graph_(graph),
+        how_(how),
         readers_(graph.readers()),
         is_inlined_(inlined_nodes(graph, readers_)),
         memory_(place_nodes(graph, readers_, is_inlined_)) {}
 
   Steps write() && {
     for (Id id = 0; id < std::ssize(graph_.nodes); ++id) {
-      node_ = &graph_[id];
+      node_ = &graph_[id_ = id];
       if (!memory_.places[id] || node_->count() == 0) continue;
       try {
-        std::visit([&](const auto& op) { write(op, id, place_of(id)); }, node_->op);
+        std::visit([&](const auto& op) { write(op, place_of(id)); }, node_->op);
       } catch (const Error& error) {
         fail(error.fault(), "{}: {}", node_->origin, error.what());
       }
     }
-    return {std::move(steps_), std::move(memory_.storages)};
+    return {std::move(steps_), std::move(memory_.storages), std::move(lengths_)};
   }
 
  private:
@@ -44,20 +48,21 @@ class StepWriter {
 
   void add_map(const Expression& expression, const std::vector<Place>& places) {
     const ir::Phase phase = memory_.storages[places.back().storage].phase;
-    steps_.push_back(
-        {map_problem(expression, operands_of(places)), places, phase, node_->origin, false, places.size() - 1});
+    steps_.push_back({map_problem(expression, operands_of(places)), places, phase, id_, places.size() - 1});
   }
   void copy(const Place& from, const Place& to) {
     if (from != to) add_map(Expression::copy(), {readable(from), to});
   }
+  Place temporary_like(const Place& place, const View& view) {
+    const Storage original = memory_.storages[place.storage];
+    return memory_.add({Storage::Kind::temporary, 0, original.scalar, 0, original.phase}, view);
+  }
   /// A copy that lies in this order, and repeats what the original repeats unless it has to be `dense`.
   Place copy_of(const Place& place, const Axes& order, bool is_dense) {
-    const Storage original = memory_.storages[place.storage];
     Place distinct = place;
     for (size_t d = 0; !is_dense && d < order.size(); ++d)
       distinct.view.shape[d] = place.view.strides[d] == 0 ? 1 : place.view.shape[d];
-    const Place copy = memory_.add({Storage::Kind::temporary, 0, original.scalar, 0, original.phase},
-                                   View::dense(distinct.view.shape, order));
+    const Place copy = temporary_like(place, View::dense(distinct.view.shape, order));
     add_map(Expression::copy(), {distinct, copy});
     return {copy.storage, copy.view.broadcast(place.view.shape)};
   }
@@ -68,46 +73,45 @@ class StepWriter {
     if (node_->is_constant() || storage.phase == ir::Phase::run || storage.kind == Storage::Kind::temporary ||
         is_pooled(graph_, storage))
       return place;
-    const auto known = std::ranges::find(kept_, place, &std::pair<Place, Place>::first);
-    if (known != kept_.end()) return known->second;
-    const Place copy = copy_of(place, place.view.order(), false);
-    return kept_.emplace_back(place, copy).second;
+    // It keeps all of the constant, since the part that is read may change with the shapes.
+    if (!kept_.contains(place.storage))
+      kept_[place.storage] = copy_of({place.storage, View::dense({storage.elements})}, {0}, true).storage;
+    return {kept_[place.storage], place.view};
   }
 
-  std::pair<Expression, std::vector<Place>> expression_with_places(Id id, const Place& result) {
-    const auto [expression, inputs] = expression_of(graph_, is_inlined_, id);
+  std::pair<Expression, std::vector<Place>> expression_with_places(const Place& result) {
+    const auto [expression, inputs] = expression_of(graph_, is_inlined_, id_);
     std::vector<Place> places;
     for (const Id input : inputs) places.push_back(readable(place_of(input)));
     places.push_back(result);
     return {expression, places};
   }
 
-  void write(const Map&, Id id, const Place& result) {
+  void write(const Map&, const Place& result) {
     const Id first = node_->inputs[0];
     if (node_->is(Function::Kind::copy) && graph_[first].element == node_->element && !is_inlined_[first])
       return copy(place_of(first), result);
-    const auto [expression, places] = expression_with_places(id, result);
+    const auto [expression, places] = expression_with_places(result);
     add_map(expression, places);
   }
-  void write(const Reduce& how, Id id, const Place& result) {
+  void write(const Reduce& how, const Place& result) {
     const Shape& shape = graph_[node_->inputs[0]].shape;
-    const auto [expression, places] = expression_with_places(id, result);
-    steps_.push_back(
-        {reduce_problem(how, expression, shape, operands_of(places)), places, node_->phase, node_->origin});
+    const auto [expression, places] = expression_with_places(result);
+    steps_.push_back({reduce_problem(how, expression, shape, operands_of(places)), places, node_->phase, id_});
   }
-  void write(const Resample& resample, Id, const Place& result) {
+  void write(const Resample& resample, const Place& result) {
     std::vector<Place> places;
     for (const Id input : node_->inputs) places.push_back(readable(place_of(input)));
     const int along = result.view.fastest();
     if (along >= 0 && along != resample.axis && places[0].view.strides[along] > 2)
       places[0] = copy_of(places[0], result.view.order(), false);
     places.push_back(result);
-    steps_.push_back({resample_problem(resample.axis, operands_of(places)), places, node_->phase, node_->origin});
+    steps_.push_back({resample_problem(resample.axis, operands_of(places)), places, node_->phase, id_});
   }
-  void write(const Concat&, Id, const Place& result) {
+  void write(const Concat&, const Place& result) {
     for (size_t i = 0; const Place& part : parts_of(graph_, *node_, result)) copy(place_of_input(i++), part);
   }
-  void write(const Reshape&, Id, const Place& result) {
+  void write(const Reshape&, const Place& result) {
     const Place input = place_of_input(0);
     if (result.storage == input.storage && input.view.reshaped(node_->shape) == result.view) return;
     const std::optional<View> unshaped = result.view.reshaped(input.view.shape);
@@ -115,7 +119,68 @@ class StepWriter {
     copy(input, {result.storage, *unshaped});
   }
 
-  void write(const Layer& layer, Id, const Place& result) {
+  void write(const Layer& layer, const Place& result) {
+    std::vector<Place> places{readable(place_of_input(0))};
+    if (layer.is_convolution())
+      places.push_back(graph_[node_->inputs[1]].is_constant() ? place_of_input(1) : readable(place_of_input(1)));
+    if (layer.has_bias) {
+      const Place bias = place_of_input(2);
+      places.push_back(bias.view.strides == View::dense(bias.view.shape).strides ? readable(bias)
+                                                                                 : copy_of(bias, {0}, true));
+    }
+    if (layer.has_residual) places.push_back(readable(place_of(node_->inputs.back())));
+    places.push_back(result);
+    const SharedProblem whole = problem_of(layer, places, how_.is_strict);
+    if (has_new_length(layer)) {
+      const conv::Convolution& conv = dynamic_cast<const conv::ConvolutionProblem&>(*whole).conv;
+      if (const std::vector<Chunk> chunks = chunks_of(conv, how_.threads); !chunks.empty()) {
+        // A chunk would hide that the axis is causal.
+        const bool is_causal = conv.result == conv::Result::y && conv.may_be_causal(dim::width);
+        return write_chunks(layer, places, chunks, how_.is_strict || is_causal);
+      }
+    }
+    steps_.push_back({whole, places, node_->phase, id_, layer.has_residual ? 1U : 0U});
+  }
+
+  bool has_new_length(const Layer& layer) {
+    if (!layer.is_convolution() || node_->rank() != 3 || node_->is_constant() ||
+        !graph_[node_->inputs[1]].is_constant())
+      return false;
+    const size_t number = lengths_.size();
+    lengths_.push_back(graph_[node_->inputs[0]].shape[2]);
+    return number < how_.first_lengths.size() && how_.first_lengths[number] != lengths_[number];
+  }
+
+  void write_chunks(Layer layer, std::vector<Place> places, const std::vector<Chunk>& chunks, bool is_strict) {
+    // With channels last, no stride within an image depends on the length.
+    const Axes channels_last{0, 2, 1};
+    const auto is_planar = [](const Place& place) { return place.view.strides[1] > place.view.strides[2]; };
+    const Place result = places.back();
+    const size_t first_of_y = places.size() - (layer.has_residual ? 2 : 1);
+    for (Place* input : {&places.front(), layer.has_residual ? &places[first_of_y] : nullptr}) {
+      if (input && is_planar(*input)) *input = copy_of(*input, channels_last, false);
+    }
+    if (is_planar(result)) places.back() = temporary_like(result, View::dense(result.view.shape, channels_last));
+
+    for (const Chunk& chunk : chunks) {
+      layer.padding = chunk.padding;
+      SharedProblem problem;
+      for (int64_t image = 0; image < node_->shape[0]; ++image) {
+        const auto cut = [&](Place& place, ir::Range run) {
+          place.view =
+              place.view.sliced({image, 0, run.min}, {1, 1, 1}, {1, place.view.shape[1], run.max - run.min + 1});
+        };
+        std::vector<Place> parts = places;
+        cut(parts.front(), chunk.inputs);
+        for (Place& part : std::span(parts).subspan(first_of_y)) cut(part, chunk.outputs);
+        if (!problem) problem = problem_of(layer, parts, is_strict);
+        steps_.push_back({problem, std::move(parts), node_->phase, id_});
+      }
+    }
+    copy(places.back(), result);
+  }
+
+  SharedProblem problem_of(const Layer& layer, const std::vector<Place>& places, bool is_strict) const {
     // The rows of a matrix are the positions along one spatial axis.
     const auto strides = [&](const char* name, const Place& place) {
       const Shape& given = place.view.strides;
@@ -124,38 +189,34 @@ class StepWriter {
                                : *name == 'w'   ? Shape{given[0], given[1], 0}
                                                 : Shape{0, given[1], given[0]}));
     };
-    std::vector<Place> places{readable(place_of_input(0))};
     const Shape& shape = places[0].view.shape;
-    std::string text =
-        fmt::format("{} input={} type={}{}{}{}{}", layer.name,
-                    spell(shape.size() > 2 ? shape : Shape{1, shape[1], shape[0]}), name_of(node_->element), layer.keys,
-                    spell_activation(layer.activation), strides("x", places[0]), strides("y", result));
+    std::string text = fmt::format(
+        "{} input={} type={}{}{}{}{}{}", layer.name, spell(shape.size() > 2 ? shape : Shape{1, shape[1], shape[0]}),
+        name_of(node_->element), layer.keys, layer.padding, spell_activation(layer.activation), strides("x", places[0]),
+        strides("y", places.back()));
     if (layer.is_convolution()) {
-      text += strides("w", places.emplace_back(place_of_input(1)));
-      text += graph_[node_->inputs[1]].is_constant() ? " w.constant=1" : "";
+      text += strides("w", places[1]);
+      if (graph_[node_->inputs[1]].is_constant()) text += " w.constant=1";
+      if (is_strict) text += " math=strict";
     }
-    if (layer.has_bias) {
-      const Place bias = place_of_input(2);
-      places.push_back(bias.view.strides == View::dense(bias.view.shape).strides ? readable(bias)
-                                                                                 : copy_of(bias, {0}, true));
-      text += " bias=1";
-    }
-    if (layer.has_residual)
-      text += " residual=1" + strides("residual", places.emplace_back(readable(place_of(node_->inputs.back()))));
-    places.push_back(result);
-    steps_.push_back({parse_problem(text), places, node_->phase, node_->origin, true, layer.has_residual ? 1U : 0U});
+    if (layer.has_bias) text += " bias=1";
+    if (layer.has_residual) text += " residual=1" + strides("residual", places.end()[-2]);
+    return parse_problem(text);
   }
 
   /// Inputs and literals are there already, and so are views of them.
-  void write(const auto&, Id, const Place&) {}
+  void write(const auto&, const Place&) {}
 
   const Graph& graph_;
+  const Lowering& how_;
   const std::vector<Ids> readers_;
   const std::vector<bool> is_inlined_;
   Placement memory_;
-  const Node* node_ = nullptr;                 // whose steps are being written
-  std::vector<std::pair<Place, Place>> kept_;  // constants, and their copies in `packed`
+  Id id_ = 0;  // of the node whose steps are being written
+  const Node* node_ = nullptr;
+  std::map<size_t, size_t> kept_;  // the storages of constants, and their copies in `packed`
   std::vector<Step> steps_;
+  std::vector<int64_t> lengths_;
 };
 
 }  // namespace
@@ -167,6 +228,6 @@ bool is_pooled(const Graph& graph, const Storage& storage) {
   return storage.elements <= most_pooled_elements || node.as<Literal>()->name.empty();
 }
 
-Steps steps_of(const Graph& graph) { return StepWriter(graph).write(); }
+Steps steps_of(const Graph& graph, const Lowering& how) { return StepWriter(graph, how).write(); }
 
 }  // namespace cj::graph

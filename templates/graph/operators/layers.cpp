@@ -19,8 +19,8 @@ Term layer_of(const Layer& layer, const Terms& inputs) {
     node.inputs.push_back(input.id);
   }
   if (x->rank() > rank) fail(Fault::unsupported, "it has {} spatial axes, and the limit is 3", x->rank() - 2);
-  const std::unique_ptr<const Problem> problem = parse_problem(
-      fmt::format("{} input={}{}{}", layer.name, spell(x->shape), x->rank() == 2 ? "x1" : "", layer.keys));
+  const std::unique_ptr<const Problem> problem = parse_problem(fmt::format(
+      "{} input={}{}{}{}", layer.name, spell(x->shape), x->rank() == 2 ? "x1" : "", layer.keys, layer.padding));
   node.shape = std::ranges::find(problem->arguments(), "y", &Argument::name)->shape;
   node.shape.resize(x->rank());
   return x.add(std::move(node));
@@ -49,10 +49,12 @@ struct Window {
           d, std::max<int64_t>((ceil_divide(input[d + 2], stride[d]) - 1) * stride[d] + reach(d) - input[d + 2], 0));
   }
   std::string keys() const {
+    return fmt::format(" kernel={} stride={} dilation={}", spell(kernel), spell(stride), spell(dilation));
+  }
+  std::string padding() const {
     std::vector<std::string> both(kernel.size());
     for (size_t d = 0; d < kernel.size(); ++d) both[d] = fmt::format("{}:{}", pads[d], pads[d + kernel.size()]);
-    return fmt::format(" kernel={} stride={} dilation={} pad={}", spell(kernel), spell(stride), spell(dilation),
-                       fmt::join(both, "x"));
+    return fmt::format(" pad={}", fmt::join(both, "x"));
   }
 
   Shape kernel, stride, dilation, pads;
@@ -115,10 +117,10 @@ Terms convolution(const Call& call) {
   }
   Terms inputs{x, w};
   if (call.has(2)) inputs.push_back(reshape(call[2], {filters}));
-  return {
-      layer_of({is_transposed ? "conv_transpose" : "conv",
-                fmt::format(" filters={} groups={}{}{}", filters, groups, window.keys(), more), groups, call.has(2)},
-               inputs)};
+  return {layer_of({is_transposed ? "conv_transpose" : "conv",
+                    fmt::format(" filters={} groups={}{}", filters, groups, window.keys()), window.padding() + more,
+                    groups, call.has(2)},
+                   inputs)};
 }
 
 Terms pool(const Call& call, const char* name, const std::string& keys) {
@@ -127,7 +129,8 @@ Terms pool(const Call& call, const char* name, const std::string& keys) {
   Window window(call, call.for_each_axis("kernel_shape", x->rank() - 2, 1, {}));
   window.pad_for(x->shape);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && window.mode == 0;
-  return {cast(layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys}, {x}), call[0]->element)};
+  return {cast(layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys, window.padding()}, {x}),
+               call[0]->element)};
 }
 
 Terms lrn(const Call& call) {
@@ -143,7 +146,7 @@ Terms lrn(const Call& call) {
 Term pointwise(Term x, Term w, int64_t groups) {
   Shape shape = w->shape;
   shape.resize(x->rank(), 1);
-  return layer_of({"conv", fmt::format(" filters={} groups={} kernel=1", shape[0], groups), groups},
+  return layer_of({"conv", fmt::format(" filters={} groups={} kernel=1", shape[0], groups), "", groups},
                   {x, reshape(w, shape)});
 }
 

@@ -16,7 +16,6 @@ from ..problem import joined, keys_of, with_keys
 from . import shapes as shaping
 from .nodes import OPERATORS, problem_of
 
-_KINDRED = re.compile(r"Conv(?!ert)|[Pp]ool")
 _FOREIGN_KEY = re.compile(r"unknown key '(?P<unknown>\S+)'|(?P<known>\S+)=\S+ (applies only|does not apply)")
 
 
@@ -42,7 +41,7 @@ def _tensors(graph: onnx.GraphProto) -> dict[str, _Tensor]:
     tensors = {}
     for value in (*graph.input, *graph.value_info, *graph.output):
         tensor = value.type.tensor_type
-        is_known = tensor.HasField("shape") and all(dimension.dim_value > 0 for dimension in tensor.shape.dim)
+        is_known = shaping.is_known(value)
         if is_known or value.name not in tensors:
             tensors[value.name] = _Tensor(
                 tensor.elem_type, [d.dim_value for d in tensor.shape.dim] if is_known else None
@@ -91,7 +90,7 @@ class _Lister:
             inner = shaping.subgraphs(node)
             if constants.issuperset(filter(None, node.input)) and not inner and "Random" not in node.op_type:
                 constants.update(node.output)
-            if _KINDRED.search(node.op_type):
+            if shaping.KINDRED.search(node.op_type):
                 self._add(node, tensors, constants)
             for subgraph in inner:
                 self.visit(subgraph, tensors, constants)

@@ -1,11 +1,10 @@
-#include "templates/graph/lower/program.h"
+#include "templates/graph/lower/link.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "compiler/ir/append.h"
 #include "templates/graph/lower/lifetimes.h"
 
 namespace cj::graph {
@@ -15,11 +14,11 @@ using ir::Phase;
 
 class Linker {
  public:
-  Linker(const Graph& graph, size_t inputs, const Steps& steps, std::vector<ir::Program> programs)
+  Linker(const Graph& graph, size_t inputs, const Steps& steps, std::span<const Needs> needs)
       : graph_(graph),
         steps_(steps.steps),
         storages_(steps.storages),
-        programs_(std::move(programs)),
+        needs_(needs),
         first_output_(static_cast<int>(inputs)),
         packed_(first_output_ + static_cast<int>(graph.outputs.size())),
         uses_(storages_.size()),
@@ -33,7 +32,7 @@ class Linker {
     }
     // The phases never run at the same time, so each has all of the scratch.
     for (const Phase phase : {Phase::prepare, Phase::run}) plan_scratch(phase);
-    for (size_t i = 0; i < steps_.size(); ++i) append(i);
+    for (size_t i = 0; i < steps_.size(); ++i) add_calls(i);
     return std::move(result_);
   }
 
@@ -60,7 +59,7 @@ class Linker {
   }
 
   ir::Home take_packed(int64_t bytes) {
-    return {packed_, std::exchange(packed_bytes_, round_up(checked_add(packed_bytes_, bytes), cache_line_bytes))};
+    return {packed_, std::exchange(result_.packed, round_up(checked_add(result_.packed, bytes), cache_line_bytes))};
   }
 
   /// Scratch comes later.
@@ -103,12 +102,9 @@ class Linker {
     std::vector<std::pair<int64_t*, size_t>> takers;  // an offset, and the lifetime that it comes from
     std::vector<size_t> lifetime_of(storages_.size());
     for (size_t i = 0; i < steps_.size(); ++i) {
-      const bool has_stages =
-          steps_[i].phase == phase || std::ranges::count(programs_[i].stages, phase, &ir::Stage::phase) > 0;
-      if (phase < steps_[i].phase ? !has_stages : phase != steps_[i].phase) continue;
+      if (phase != steps_[i].phase && (phase == Phase::run || !steps_[i].packs())) continue;
       takers.emplace_back(&own_scratch_[i].at(static_cast<int>(phase)), lifetimes.size());
-      lifetimes.push_back(
-          {ir::argument_bytes(programs_[i], static_cast<int>(steps_[i].problem->arguments().size()) - 1), i, i});
+      lifetimes.push_back({needs_[i].scratch, i, i});
       const size_t result = steps_[i].places.back().storage;
       if (steps_[i].phase != phase || homes_[result].argument != scratch() || uses_[result].first != i) continue;
       const std::optional<size_t> earlier = overwritten_by(i);
@@ -118,7 +114,10 @@ class Linker {
       takers.emplace_back(&homes_[result].byte_offset, lifetime_of[result]);
     }
     const std::vector<int64_t> offsets = plan_offsets(lifetimes);
-    for (const auto& [offset, lifetime] : takers) *offset = offsets[lifetime];
+    for (const auto& [offset, lifetime] : takers) {
+      *offset = offsets[lifetime];
+      result_.scratch = std::max(result_.scratch, round_up(*offset + lifetimes[lifetime].bytes, cache_line_bytes));
+    }
   }
 
   /// What tells its packed bytes from those of another shape.
@@ -126,8 +125,9 @@ class Linker {
     std::string recipe = step.phase == Phase::prepare ? step.problem->canonical() : "";
     for (size_t i = 0; i < step.places.size(); ++i) {
       const Storage& storage = storages_[step.places[i].storage];
+      const View& view = step.places[i].view;
       if (phase_of(step, i) == Phase::run) continue;
-      recipe += fmt::format(" {} of ", step.places[i].view.offset);
+      recipe += fmt::format(" {} by {} at {} of ", spell(view.shape), spell(view.strides), view.offset);
       if (homes[i].argument == pool()) {
         const std::string_view bytes = graph_[static_cast<Id>(storage.number)].as<Literal>()->array.bytes();
         recipe += std::to_string(std::hash<std::string_view>()(bytes));
@@ -143,46 +143,48 @@ class Linker {
     return recipe;
   }
 
-  void append(size_t number) {
+  void add_calls(size_t number) {
     const Step& step = steps_[number];
-    ir::Program& program = programs_[number];
     std::vector<ir::Home> homes;
     homes.reserve(step.problem->arguments().size());
     for (const auto& [storage, view] : step.places)
       homes.push_back({homes_[storage].argument,
                        homes_[storage].byte_offset + view.offset * ir::bytes_of(storages_[storage].scalar)});
-    const std::string recipe = recipe_of(step, homes);
-    if (const size_t next = homes.size(); step.problem->arguments()[next].role == Role::packed)
-      homes.push_back(take_packed(ir::argument_bytes(program, static_cast<int>(next))));
+    const std::pair filter(step.node, needs_[number].form);
+    const bool is_packed_already = step.packs() && filters_.contains(filter);
+    if (step.packs() && !is_packed_already) filters_[filter] = take_packed(needs_[number].packed);
+    const std::string recipe = is_packed_already ? "" : recipe_of(step, homes);
+    if (step.packs()) homes.push_back(filters_[filter]);
     if (!recipe.empty())
-      result_.recipe +=
-          fmt::format("{} to {}; ", recipe, homes.back().argument == packed_ ? homes.back().byte_offset : 0);
-    result_.first_stages.push_back(result_.program.stages.size());
+      result_.recipe += fmt::format("{} as {} to {}; ", recipe, step.packs() ? filter.second : 0,
+                                    homes.back().argument == packed_ ? homes.back().byte_offset : 0);
     // A filter is packed and used at different times, and so each has its own scratch.
     homes.push_back({scratch()});
     for (const Phase phase : {Phase::prepare, Phase::run}) {
-      homes.back().byte_offset = own_scratch_[number].at(static_cast<int>(std::min(phase, step.phase)));
-      ir::append(result_.program, program, phase, homes, std::min(phase, step.phase));
+      const Phase as = std::min(phase, step.phase);
+      homes.back().byte_offset = own_scratch_[number].at(static_cast<int>(as));
+      if (phase == Phase::run || (step.packs() && !is_packed_already))
+        result_.calls.push_back({number, phase, as, homes});
     }
   }
 
   const Graph& graph_;
   const std::vector<Step>& steps_;
   const std::vector<Storage>& storages_;
-  std::vector<ir::Program> programs_;
+  std::span<const Needs> needs_;
   const int first_output_, packed_;  // arguments
   std::vector<Use> uses_;            // by storage
   std::vector<ir::Home> homes_;
-  std::vector<std::array<int64_t, 2>> own_scratch_;  // by step and phase
-  std::map<size_t, size_t> temporaries_;             // their numbers in the recipe, by storage
-  int64_t packed_bytes_ = 0;
+  std::vector<std::array<int64_t, 2>> own_scratch_;           // by step and phase
+  std::map<size_t, size_t> temporaries_;                      // their numbers in the recipe, by storage
+  std::map<std::pair<Id, std::uint64_t>, ir::Home> filters_;  // by node and form
   Linked result_;
 };
 
 }  // namespace
 
-Linked link(const Graph& graph, size_t inputs, const Steps& steps, std::vector<ir::Program> programs) {
-  return Linker(graph, inputs, steps, std::move(programs)).link();
+Linked link(const Graph& graph, size_t inputs, const Steps& steps, std::span<const Needs> needs) {
+  return Linker(graph, inputs, steps, needs).link();
 }
 
 }  // namespace cj::graph

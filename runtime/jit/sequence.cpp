@@ -1,0 +1,53 @@
+#include "runtime/jit/sequence.h"
+
+#include <bit>
+
+namespace cj {
+namespace {
+
+class Sequence final : public Executable {
+ public:
+  Sequence(const std::vector<std::shared_ptr<const Kernel>>& steps, const std::vector<graph::Linked::Call>& calls) {
+    for (const graph::Linked::Call& call : calls) {
+      const Kernel& step = *steps[call.step];
+      if (call.homes.size() > most_arguments) fail(Fault::internal, "'{}' has too many arguments", step.problem);
+      // A run is not given the large literals, so nothing may look for their addresses.
+      std::vector<ir::Home> homes = call.homes;
+      for (size_t i = 0; i < homes.size(); ++i) homes[i] = step.arguments[i].serves(call.phase) ? homes[i] : ir::Home{};
+      for (size_t i = 0; i < step.stages.size(); ++i) {
+        if (step.stages[i].phase == call.phase) stages_.push_back({steps[call.step], i, homes});
+      }
+    }
+  }
+
+  void run_task(size_t stage, void* const* arguments, int64_t task) const override {
+    const auto& [step, number, homes] = stages_[stage];
+    std::array<void*, most_arguments> own;  // NOLINT(*-member-init): clearing it would slow down small tasks
+    for (size_t i = 0; i < homes.size(); ++i) {
+      // An argument that has no bytes may be null, to which a pointer's arithmetic cannot add.
+      own[i] = std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(arguments[homes[i].argument]) + homes[i].byte_offset);
+    }
+    step->code->run_task(number, own.data(), task);
+  }
+  /// The steps count for themselves.
+  size_t bytes() const override { return stages_.size() * sizeof(Stage); }
+
+ private:
+  static constexpr size_t most_arguments = 128;
+
+  struct Stage {
+    std::shared_ptr<const Kernel> step;
+    size_t number;
+    std::vector<ir::Home> homes;
+  };
+  std::vector<Stage> stages_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Executable> make_sequence(const std::vector<std::shared_ptr<const Kernel>>& steps,
+                                                const std::vector<graph::Linked::Call>& calls) {
+  return std::make_unique<Sequence>(steps, calls);
+}
+
+}  // namespace cj
