@@ -1,6 +1,5 @@
 import copy
 import gc
-import types
 import weakref
 
 import pytest
@@ -11,24 +10,29 @@ from torch.nn import functional
 import convjit
 import convjit.torch
 from convjit.plan import Plan
-from convjit.torch.filters import Weights
+from convjit.torch import backend, weights
 from random_calls import expected_outcome, outcome, random_call
-from support import assert_close, cases, compiled
+from support import assert_close, cases, compiled, compiled_problems
 
 pytestmark = pytest.mark.usefixtures("fresh_graphs")
 
 
 @pytest.fixture
 def packings(monkeypatch):
-    made, pack = [], Plan.pack
+    made, keep = [], weights.Packed.keep
 
-    def counted(plan, w):
-        packed = pack(plan, w)
-        made.append(weakref.ref(packed))
-        return packed
+    def counted(packed, packed_id, form):
+        made.append(weakref.ref(form[0]))
+        keep(packed, packed_id, form)
 
-    monkeypatch.setattr(Plan, "pack", counted)
+    monkeypatch.setattr(weights.Packed, "keep", counted)
     return made
+
+
+@pytest.fixture
+def layer_by_layer(monkeypatch):
+    """As on a GPU."""
+    monkeypatch.setattr(backend, "partition", lambda *_: None)
 
 
 def norm(channels, kind=nn.BatchNorm2d, **settings):
@@ -66,11 +70,21 @@ def check_inference(model, fast, *inputs):
         assert ours.stride() == theirs.stride() or 1 in theirs.shape
 
 
-def test_inference_folds_fuses_and_stays_channels_last(monkeypatch):
+def test_inference_is_one_model_whose_layers_are_fused():
+    model, x = network().eval(), torch.randn(2, 3, 21, 18)
+    with compiled_problems() as problems:
+        check_inference(model, compiled(model, options={"freeze": True}), x)
+    assert not convjit.torch.report().left
+    assert sum(problem.startswith("model") for problem in problems) == 1
+    assert sum("residual=1 act=relu w.constant=1" in problem for problem in problems) == 1  # which both blocks share
+
+
+@pytest.mark.usefixtures("layer_by_layer")
+def test_layers_by_themselves_fold_fuse_and_stay_channels_last(monkeypatch):
     problems, make = [], Plan.__init__
     monkeypatch.setattr(Plan, "__init__", lambda plan, *rest: make(plan, *rest) or problems.append(plan.kernel.problem))
     model = network().eval()
-    check_inference(model, compiled(model), torch.randn(2, 3, 20, 18))
+    check_inference(model, compiled(model, options={"freeze": True}), torch.randn(2, 3, 20, 18))
     assert set(convjit.torch.report().left) == {"view", "t", "addmm"}
     assert len(problems) == 7
     assert all("layout=nhwc" in problem for problem in problems)
@@ -181,6 +195,7 @@ def test_random_calls(seed):
         (lambda y, conv: (y.exp(), conv(y)), 1),
     ],
 )
+@pytest.mark.usefixtures("layer_by_layer")
 def test_only_what_a_later_layer_reads_is_transposed(form, tail, transposes, monkeypatch):
     problems, make = [], Plan.__init__
     monkeypatch.setattr(Plan, "__init__", lambda plan, *rest: make(plan, *rest) or problems.append(plan.problem))
@@ -245,10 +260,13 @@ UNCOUNTED = [
 
 
 @pytest.mark.parametrize(
-    ("freeze", "change", "layers"),
-    [(False, *case) for case in COUNTED + UNCOUNTED] + [(True, *case) for case in COUNTED],
+    ("freeze", "is_model", "change", "layers"),
+    [(False, True, *case) for case in COUNTED + UNCOUNTED]
+    + [(True, is_model, *case) for is_model in (True, False) for case in COUNTED],
 )
-def test_filters_are_packed_again_only_when_they_change(freeze, change, layers, packings):
+def test_filters_are_packed_again_only_when_they_change(freeze, is_model, change, layers, packings, request):
+    if not is_model:
+        request.getfixturevalue("layer_by_layer")
     model, x = Block().eval(), torch.randn(2, 8, 7, 9)
     fast = compiled(model, options={"freeze": freeze})
     check_inference(model, fast, x)
@@ -256,7 +274,21 @@ def test_filters_are_packed_again_only_when_they_change(freeze, change, layers, 
         change(model)
     for _ in range(2):
         check_inference(model, fast, x)
-    assert len(packings) == 2 + layers
+    assert len(packings) == (1 + min(layers, 1) if is_model else 2 + layers)
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+@torch.no_grad()
+def test_a_tensor_that_changes_on_every_call_stops_being_a_weight(freeze, packings):
+    block, x = Block().eval(), torch.randn(2, 8, 7, 9)
+
+    def track(x, pattern):
+        return functional.conv2d(block(x), pattern)
+
+    fast = compiled(track, options={"freeze": freeze})
+    for _ in range(12):
+        check_inference(track, fast, x, torch.randn(1, 8, 3, 3))
+    assert len(packings) == 5
 
 
 @torch.no_grad()
@@ -285,9 +317,11 @@ def test_a_change_is_seen_anywhere_in_a_large_filter(threads):
     assert_close(fast(x, w), functional.conv2d(x, w), 1e-5)
 
 
-def test_weights_on_a_gpu_are_kept_only_if_they_are_frozen():
-    on_gpu = types.SimpleNamespace(is_cpu=False)
-    assert [weights for weights in Weights if weights.are_kept(on_gpu)] == [Weights.FROZEN]
+@pytest.mark.usefixtures("layer_by_layer")
+def test_layers_by_themselves_keep_only_frozen_filters(packings):
+    model = Block().eval()
+    check_inference(model, compiled(model), torch.randn(2, 8, 7, 9))
+    assert not packings
 
 
 @torch.no_grad()
@@ -297,7 +331,6 @@ def test_many_lengths_share_a_few_packed_forms(packings):
     for length in range(700, 8, -23):
         check_inference(layer, fast, torch.randn(1, 256, length))
     assert len(packings) <= 4
-    assert sum(packed() is not None for packed in packings) <= 3
 
 
 class Residual(nn.Module):
@@ -333,14 +366,17 @@ def test_a_varying_length_gives_eagers_result(layer):
 
 
 @torch.no_grad()
-def test_a_new_length_compiles_and_packs_nothing(packings, monkeypatch):
+def test_a_new_length_compiles_no_layer_and_packs_nothing(packings):
     model = nn.Sequential(nn.Conv1d(8, 32, 5, padding=2), nn.ReLU(), nn.ConvTranspose1d(32, 1, 8, 4, 2)).eval()
     fast = compiled(model, dynamic=True)
-    check_inference(model, fast, torch.randn(1, 450, 8).mT)
+    for length in (450, 451):
+        check_inference(model, fast, torch.randn(1, 8, length))
     packings.clear()
-    monkeypatch.delattr(Plan, "__init__")
-    for length in range(390, 630, 13):
-        check_inference(model, fast, torch.randn(1, length, 8).mT)
+    with compiled_problems() as problems:
+        for length in range(390, 630, 13):
+            check_inference(model, fast, torch.randn(1, 8, length))
+    assert problems
+    assert not [problem for problem in problems if problem.startswith("conv")]
     assert not packings
 
 
@@ -348,6 +384,7 @@ def test_a_new_length_compiles_and_packs_nothing(packings, monkeypatch):
 def test_a_causal_layer_of_varying_length_ignores_later_inputs():
     layer = nn.Conv1d(32, 32, 3).eval()
     fast, x = compiled(lambda x: layer(functional.pad(x, (2, 0))), dynamic=True), torch.randn(1, 32, 500)
+    fast(torch.randn(1, 32, 400))
     first = fast(x)
     for now in (301, 250, 199):
         x[..., now:] += 3
@@ -360,11 +397,11 @@ def test_models_that_share_a_graph_keep_their_own_filters_until_they_go(packings
         second = Block().eval()
     for model in (first, second, first, second):
         check_inference(model, compiled(model), x)
-    assert len(packings) == 4
+    assert len(packings) == 2
     del model, second
     torch.compiler.reset()
     gc.collect()
-    assert [packed() is not None for packed in packings] == [True, True, False, False]
+    assert [packed() is not None for packed in packings] == [True, False]
 
 
 def test_training_keeps_step_with_pytorch():
@@ -399,3 +436,13 @@ def test_what_convjit_cannot_run_is_left_and_listed():
         assert torch.equal(compiled(model)(x), model(x))
     assert convjit.torch.report().left == {"convolution (bfloat16 on cpu)": 1, "softplus": 1}
     assert "    1  softplus" in str(convjit.torch.report())
+
+
+def test_the_report_says_where_the_time_went():
+    layer, x = nn.Conv2d(3, 4, 3), torch.randn(1, 3, 8, 8)
+    fast = compiled(lambda x: layer(x).cumsum(1))
+    with torch.no_grad():
+        fast(x)
+        assert all(seconds > 0 for seconds in convjit.torch.report(reset=True).seconds.values())
+        fast(x)
+    assert [name for name, seconds in convjit.torch.report().seconds.items() if seconds == 0] == ["compiling"]

@@ -10,10 +10,11 @@ from .dispatch import framework_of, like
 from .errors import InvalidError, UnsupportedError
 from .frameworks import NUMPY, Framework
 from .layouts import CPU, Shape, Spec, dense_strides
+from .plan import warn_if_interpreted
 from .problem import spell_keys
 
 _MOST_SHAPES = 64
-_MOST_FORMS = 3  # of the packed weights
+_MOST_FORMS = 4  # of the packed weights
 
 
 class Input(NamedTuple):
@@ -61,7 +62,7 @@ class Model:
         if not call.is_dense:
             inputs = list(map(framework.dense, inputs))
         outputs = [allocate() for allocate in call.allocators]
-        _core.run_model(call.kernel, [*map(framework.address, inputs), *map(framework.address, outputs)])
+        _core.run_model(call.kernel, 0, [*map(framework.address, inputs), *map(framework.address, outputs)])
         outputs = [like(given[0], output) for output in outputs] if given else outputs
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -93,6 +94,7 @@ class Model:
 
     def _kernel_for(self, shapes: tuple[Shape, ...]) -> _core.Kernel:
         kernel = self._kernels.pop(shapes, None) or self._model.compile(shapes, self._options)
+        warn_if_interpreted(kernel, self._options)
         self._kernels[shapes] = kernel
         while (
             len(self._kernels) > _MOST_SHAPES or len({kept.packed_id for kept in self._kernels.values()}) > _MOST_FORMS

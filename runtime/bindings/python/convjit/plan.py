@@ -30,6 +30,11 @@ def parsed(problem: str) -> _core.Kernel:
     return _core.Kernel(problem, "backend=interpreter isa=avx2 threads=1")
 
 
+def warn_if_interpreted(kernel: _core.Kernel, options: str) -> None:
+    if kernel.backend == "interpreter" and "backend=interpreter" not in options:
+        warnings.warn(f"only the interpreter can run '{kernel.problem}', very slowly", RuntimeWarning, 3)
+
+
 def _place(device: int) -> str:
     return "the CPU" if device == CPU else f"GPU {device}"
 
@@ -56,8 +61,7 @@ class Plan:
         self.framework = framework
         self.problem = problem
         self.kernel = _core.Kernel(arranged, options)
-        if self.kernel.backend == "interpreter" and "backend=interpreter" not in options:
-            warnings.warn(f"only the interpreter can run '{self.kernel.problem}', very slowly", RuntimeWarning, 2)
+        warn_if_interpreted(self.kernel, options)
         self.device = self.kernel.device
         self.arguments = arguments_of(self.kernel)
         self.specs = {

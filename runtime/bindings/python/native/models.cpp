@@ -1,6 +1,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <convjit/model.hpp>
 
 #include "runtime/bindings/python/native/module.h"
@@ -9,6 +10,7 @@ namespace cj::python {
 namespace {
 
 using convjit::Model;
+using convjit::detail::check;
 
 // Names come from a file, and need not be UTF-8.
 nb::bytes as_bytes(const std::string& name) { return nb::bytes(name.data(), name.size()); }
@@ -41,11 +43,46 @@ nb::list results_of(const convjit::Kernel& kernel) {
   return results;
 }
 
-void run(const convjit::Kernel& kernel, const std::vector<Address>& addresses) {
-  std::vector<void*> pointers(cj_argument_count(kernel.handle()));
-  for (size_t i = 0; const Address address : addresses) pointers.at(i++) = std::bit_cast<void*>(address);
-  convjit::detail::check(cj_run(kernel.handle(), pointers.data(), nullptr));
+size_t packed_bytes(const convjit::Kernel& kernel) {
+  return cj_argument_bytes(kernel.handle(), cj_argument_index(kernel.handle(), "packed"));
 }
+
+template <auto Phase>
+void launch(const convjit::Kernel& kernel, size_t first, const std::vector<Address>& addresses) {
+  std::vector<void*> pointers(cj_argument_count(kernel.handle()));
+  for (const Address address : addresses) pointers.at(first++) = std::bit_cast<void*>(address);
+  check(Phase(kernel.handle(), pointers.data(), nullptr));
+}
+
+cj_type type_named(std::string_view dtype) {
+  return static_cast<cj_type>(std::ranges::find(dtype_names, dtype) - dtype_names.begin());
+}
+
+Model create(int opset) {
+  cj_model* handle = nullptr;
+  check(cj_model_create(opset, &handle));
+  return Model(handle);
+}
+
+void add_input(const Model& model, const char* name, const char* dtype, bool is_constant) {
+  check(cj_model_add_input(model.handle(), name, type_named(dtype), {.rank = -1},
+                           is_constant ? CJ_ROLE_CONSTANT : CJ_ROLE_INPUT));
+}
+
+void add_constant(const Model& model, const char* name, const char* dtype, const Model::Shape& shape,
+                  const nb::bytes& elements) {
+  check(cj_model_add_constant(model.handle(), name, type_named(dtype), {static_cast<int>(shape.size()), shape.data()},
+                              elements.data()));
+}
+
+void add_node(const Model& model, const char* op, const std::vector<std::string>& inputs, const char* output,
+              const char* attributes) {
+  std::vector<const char*> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &std::string::c_str);
+  check(cj_model_add_node(model.handle(), op, names.data(), static_cast<int>(names.size()), &output, 1, attributes));
+}
+
+void add_output(const Model& model, const char* name) { check(cj_model_add_output(model.handle(), name)); }
 
 template <class Make>
 auto unlocked(const nb::bytes& bytes, const Make& make) {
@@ -68,11 +105,18 @@ void bind_models(nb::module_& module) {
                     return unlocked(bytes,
                                     [](std::string_view text) { return Model::parse(std::as_bytes(std::span(text))); });
                   })
+      .def_static("create", create)
+      .def("add_input", add_input)
+      .def("add_constant", add_constant)
+      .def("add_node", add_node)
+      .def("add_output", add_output)
       .def_prop_ro("inputs", inputs_of)
       .def_prop_ro("outputs", outputs_of)
       .def("compile", &Model::compile<std::string>, without_lock);
   module.def("results_of", results_of);
-  module.def("run_model", run, without_lock);
+  module.def("packed_bytes", packed_bytes);
+  module.def("prepare_model", launch<cj_prepare>, without_lock);
+  module.def("run_model", launch<cj_run>, without_lock);
 }
 
 }  // namespace cj::python

@@ -13,20 +13,24 @@ from torch.fx import GraphModule
 from ..errors import InvalidError
 from . import ledger
 from .decompositions import keeping_native_operators
-from .filters import Weights
+from .partition import partition
 from .rewrite import rewrite
+from .weights import Weights
 
 
 def _boxed(module: GraphModule) -> Callable[..., Any]:
     """It empties the list of its inputs, so that each saved tensor is freed after its last use."""
     module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
     module.recompile()
-
-    def run(inputs: list[Any]) -> Any:
-        return module.forward(inputs)
-
+    run = ledger.timed(ledger.WHOLE, module.forward)
     run._boxed_call = True  # type: ignore[attr-defined]
     return run
+
+
+def _for_inference(module: GraphModule, weights: Weights) -> Callable[..., Any]:
+    traced: Any = torch._guards.TracingContext.get().fw_metadata
+    partition(module.graph, weights, traced.static_input_indices)
+    return _boxed(rewrite(module, weights=weights, visible=None))
 
 
 def _weights_in_inference(options: Mapping[str, object]) -> Weights:
@@ -45,14 +49,14 @@ def compile_graph(
     weights = _weights_in_inference(options or {})
     visible = 0  # the forward graph's other outputs are saved for the backward graph
 
-    def partition(joint: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **rest: Any) -> Any:
+    def split(joint: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **rest: Any) -> Any:
         nonlocal visible
         visible = num_fwd_outputs
         return default_partition(joint, joint_inputs, num_fwd_outputs=num_fwd_outputs, **rest)
 
     compile_traced = aot_autograd(
-        partition_fn=partition,
-        inference_compiler=lambda module, _: _boxed(rewrite(module, weights=weights, visible=None)),
+        partition_fn=split,
+        inference_compiler=lambda module, _: _for_inference(module, weights),
         fw_compiler=lambda module, _: _boxed(rewrite(module, visible=visible)),
         bw_compiler=lambda module, _: _boxed(rewrite(module, visible=0, is_backward=True)),
         keep_inference_input_mutations=True,

@@ -8,7 +8,7 @@ from torch.fx import Node
 
 from .. import settings
 from ..operators import Convolution, Operator, Pooling
-from . import gradients
+from . import gradients, ledger
 from .aten import arguments_of
 from .tensors import math_for, spec_of
 
@@ -38,6 +38,6 @@ def replace(node: Node, operator: Operator) -> None:
     given = arguments_of(node)
     node.args, node.kwargs = tuple(value for value in given.values() if isinstance(value, Node)), {}
     if isinstance(operator, Convolution):
-        node.target = _of_convolution(operator, given["output_mask"])
+        node.target = ledger.timed(ledger.KERNELS, _of_convolution(operator, given["output_mask"]))
     else:
-        node.target = _of_pooling(operator)
+        node.target = ledger.timed(ledger.KERNELS, _of_pooling(operator))

@@ -52,6 +52,11 @@ def updates_of_inputs(graph: Graph) -> list[list[Node]]:
     return chains
 
 
+def writes_of(graph: Graph) -> set[Node]:
+    """Those that may change an input. Another input may turn out to share its memory, so nothing moves past them."""
+    return {node for chain in updates_of_inputs(graph) for node in chain[1:]} | set(filter(is_mutation, graph.nodes))
+
+
 class _Memory:
     """Which nodes share memory, and when each memory is last read."""
 

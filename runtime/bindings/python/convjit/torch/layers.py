@@ -8,7 +8,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ..operators import Convolution, Operator
 from .aten import activation_of, arguments_of, example, is_alike, name_of_node, used_items
-from .filters import Weights
+from .weights import Weights
 
 _BATCH_NORMS = (
     "_native_batch_norm_legit_no_training",
@@ -97,7 +97,7 @@ def _convolution(
     given = arguments_of(node)
     tensors = {name: given[key] for name, key in (("w", "weight"), ("bias", "bias")) if given[key] is not None}
     layer = Layer(conv, [node], {"x": given["input"]}, {"y": node})
-    is_kept = weights.are_kept(example(node)) and all(map(_is_given, tensors.values()))
+    is_kept = weights is Weights.FROZEN and all(map(_is_given, tensors.values()))
     (layer.constants if is_kept else layer.inputs).update(tensors)
     for fuse in (_fold_batch_norm, _fuse_residual, _fuse_activation):
         users = list(layer.outputs["y"].users)

@@ -6,16 +6,17 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 from ..errors import Error
 from ..operators import Convolution, Operator
 from . import backward, batch_norm, ledger, strides
 from .aten import example, is_mutation, name_of_node, operator_of
-from .filters import Source, Weights
-from .in_place import OWN_RESULTS, updates_of_inputs, work_in_place
+from .filters import Source
+from .in_place import OWN_RESULTS, work_in_place, writes_of
 from .layers import Layer, absorb_padding, layer_from
+from .partition import SUBGRAPH
 from .segment import Segment, Step
+from .weights import Weights
 
 
 def _operators_of(graph: Graph) -> dict[Node, Operator | str]:
@@ -44,16 +45,18 @@ class _Rewriter:
         self._layers: dict[Node, Layer] = {}  # by each of their nodes
         self._gradients: dict[Node, Operator] = {}
         self._weights, operators = weights, _operators_of(graph)
-        # Another input may turn out to share their memory, so no layer is moved past these.
-        self._writes = {node for chain in updates_of_inputs(graph) for node in chain[1:]}
-        self._writes.update(filter(is_mutation, graph.nodes))
+        self._writes = writes_of(graph)
         for node in graph.nodes:
             if node.op == "call_function" and node not in self._layers:
                 self._classify(node, operators.get(node))
-        ours = {*self._layers, *self._gradients}
+        models = [node for node in graph.nodes if SUBGRAPH in node.meta]
+        ours = {*self._layers, *self._gradients, *models}
         needing = strides.needing_traced_strides(graph, visible, ours)
         self._restored = needing - strides.keeping_their_strides(graph, ours)
         self._preferring = strides.preferring_traced_strides(graph, needing, ours)
+        for item in (item for call in models for item in call.users):
+            if item in self._preferring and (order := strides.traced_order(item)):
+                item.all_input_nodes[0].meta[SUBGRAPH].orders[item.args[1]] = order
         self._old, self._new = graph, Graph()
         self._copies: dict[Node, Node] = {}
         self._originals: dict[object, Node] = {}  # of those that are given other strides, for a write to reach
@@ -110,10 +113,8 @@ class _Rewriter:
         tensors = _numbered(layer.inputs, numbers), _numbered(layer.outputs, numbers)
         source = None
         if layer.constants and isinstance(layer.operator, Convolution):
-            source = Source(_numbered(layer.constants, constants), layer.eps, layer.operator, self._weights)
-        x = example(layer.inputs["x"])
-        varies = source is not None and x.is_cpu and x.ndim == 3 and not is_concrete_int(x.shape[2])
-        return Step(layer.operator, layer.keys | {"layout": "nhwc" if varies else layout}, *tensors, source, varies)
+            source = Source(_numbered(layer.constants, constants), layer.eps, layer.operator)
+        return Step(layer.operator, layer.keys | {"layout": layout}, *tensors, source)
 
     def _flush(self) -> None:
         layers, self._waiting = self._waiting, []
