@@ -333,6 +333,15 @@ def test_many_lengths_share_a_few_packed_forms(packings):
     assert len(packings) <= 4
 
 
+@torch.no_grad()
+def test_the_graphs_of_one_module_share_its_packed_weights(packings):
+    layer = nn.Conv1d(128, 128, 3).eval()
+    fast = compiled(layer, dynamic=False)
+    for length in (100, 30, 41, 77, 200, 350):
+        check_inference(layer, fast, torch.randn(1, 128, length))
+    assert len(packings) == 1
+
+
 class Residual(nn.Module):
     def __init__(self, layer):
         super().__init__()

@@ -133,6 +133,24 @@ def test_inputs_may_have_any_strides():
     check(lambda x: layer(x).flatten() + 1, inputs)
 
 
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_a_padded_output_stays_channels_last(mode):
+    layer, (x,) = nn.Conv2d(3, 8, 2).double(), images((2, 6, 10))
+    check(lambda x: f.pad(layer(x), (1, 1, 1, 1), mode), [x.to(memory_format=torch.channels_last)])
+
+
+@torch.no_grad()
+def test_only_shapes_that_recur_are_kept(monkeypatch):
+    lengths, compile_for = [], subgraph.Subgraph._compile
+    monkeypatch.setattr(
+        subgraph.Subgraph, "_compile", lambda *given: lengths.append(given[-1][0].shape[-1]) or compile_for(*given)
+    )
+    fast = compiled(nn.Conv1d(3, 8, 2), dynamic=True)
+    for length in (10, 10, 11, 10, 12, 13, 10, 12, 12, 13):
+        fast(torch.randn(1, 3, length))
+    assert lengths == [10, 11, 10, 12, 13, 12]
+
+
 def test_a_normalised_weight_is_folded():
     layer = nn.utils.parametrizations.weight_norm(nn.ConvTranspose2d(3, 8, 3, 2)).double()
     check(layer, images((2, 6, 10)))

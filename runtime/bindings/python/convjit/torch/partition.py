@@ -17,6 +17,7 @@ from .weights import Weights
 
 SUBGRAPH = "convjit_subgraph"  # in the `meta` of each call
 _LAYERS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
+_MISTRACED = ("reflection_pad", "replication_pad")  # tracing gets their strides wrong, so PyTorch makes such a result
 _SMALL = 1 << 12  # elements, which cost little to watch
 _FEW_ROWS = 32  # for which watching or packing a matrix takes longer than a faster product saves
 
@@ -80,7 +81,7 @@ class _Partitioner:
         for node in reversed(nodes):
             if gone.issuperset(node.users):
                 gone.add(node)
-            elif _is_size(node) or strides.is_view(node):
+            elif _is_size(node) or strides.is_view(node) or name_of_node(node).startswith(_MISTRACED):
                 kept.insert(0, node)
             else:
                 gone.add(node)

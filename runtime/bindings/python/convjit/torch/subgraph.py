@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.fx import Node
 
@@ -17,12 +16,12 @@ from ..layouts import CPU, Spec, dense_strides, memory_spec
 from ..plan import warn_if_interpreted
 from . import ledger
 from .aten import example
-from .recipe import Recipe
+from .blueprint import Blueprint, Input, blueprint_of, model_of
+from .recipe import Operation, Recipe
 from .tensors import TORCH, name_of, options_for, readable
 from .weights import Weights, packed_from
 
 Order = tuple[int, ...]  # of dimensions, from the slowest
-_OPSET = 21
 _MOST_SHAPES = 64
 _MOST_CHANGES = 3  # in a row, after which a weight is taken for an ordinary input
 
@@ -37,6 +36,10 @@ def _dense(tensor: torch.Tensor) -> tuple[Order, bool]:
 
 def _inverse(order: Order) -> list[int]:
     return [order.index(dimension) for dimension in range(len(order))]
+
+
+def _transpose(source: str, order: Sequence[int], result: str) -> Operation:
+    return Operation("Transpose", [source], result, f"perm={','.join(map(str, order))}" if order else "")
 
 
 def _allocator(dtype: str, stored: Sequence[int], order: Order) -> Callable[[], torch.Tensor]:
@@ -74,7 +77,7 @@ class Subgraph:
         self._operations = [operation for recipe in recipes for operation in recipe.operations]
         self._literals = {name: each for recipe in recipes for name, each in recipe.constants.items()}
         self._extents = {name: term for recipe in recipes for name, term in recipe.extents.items()}
-        self._tensors = [(node.name, name_of(example(node).dtype)) for node in tensors]
+        self._tensors = [Input(node.name, name_of(example(node).dtype)) for node in tensors]
         self._results = [node.name for node in results]
         self._symbols, self._weights, self._in_pytorch = symbols, weights, in_pytorch
         numbers = range(len(tensors))
@@ -82,6 +85,8 @@ class Subgraph:
         self._varying = [i for i in self._roles.constants if not all(type(n) is int for n in example(tensors[i]).shape)]
         self._models: dict[Hashable, _core.Model] = {}
         self._calls: dict[Hashable, _Call | None] = {}
+        self._seen: collections.deque[int] = collections.deque(maxlen=4 * _MOST_SHAPES)
+        self._newcomer: Hashable = None
         self._last_packed: dict[int, tuple[weakref.ref[torch.Tensor], Hashable]] = {}  # each constant, and its state
         self._changes: collections.Counter[int] = collections.Counter()
 
@@ -92,10 +97,8 @@ class Subgraph:
         key = (settings.current, TORCH.threads(), roles.inputs, sizes, *map(TORCH.describe, inputs))
         call = self._calls.get(key, False)
         if call is False:
-            if len(self._calls) >= _MOST_SHAPES:
-                # Any one goes, since shapes that come in turn would always find the oldest gone.
-                self._calls.pop(min(list(self._calls), key=lambda old: hash((old, key))), None)
-            call = self._calls[key] = self._compile(roles, operands, inputs)
+            call = self._compile(roles, operands, inputs)
+            self._keep(key, call)
             start = ledger.spend(ledger.COMPILING, start)
         if not isinstance(call, _Call):
             return self._in_pytorch(*operands)
@@ -108,31 +111,29 @@ class Subgraph:
         ledger.spend(ledger.KERNELS, start)
         return results
 
-    def _model(self, roles: _Roles, orders: Sequence[Order]) -> _core.Model:
+    def _keep(self, key: Hashable, call: _Call | None) -> None:
+        """Many shapes come only once, so a new one lasts only until the next, unless it has come before."""
+        if hash(key) not in self._seen:
+            self._seen.append(hash(key))
+            self._calls.pop(self._newcomer, None)
+            self._newcomer = key
+        elif len(self._calls) >= _MOST_SHAPES:
+            # Any one goes, since shapes that come in turn would always find the oldest gone.
+            self._calls.pop(min(list(self._calls), key=lambda old: hash((old, key))), None)
+        self._calls[key] = call
+
+    def _blueprint(self, roles: _Roles, orders: Sequence[Order]) -> Blueprint:
         """Its inputs are the constants, the extents and the rest. They are row-major, and so are its outputs."""
-        model = _core.Model.create(_OPSET)
-
-        def transpose(source: str, order: Sequence[int], result: str) -> None:
-            model.add_node("Transpose", [source], result, f"perm={','.join(map(str, order))}" if order else "")
-
-        for number in roles.constants:
-            model.add_input(*self._tensors[number], True)
-        for name in self._extents:
-            model.add_input(name, "uint8", False)
+        inputs = [self._tensors[number]._replace(is_constant=True) for number in roles.constants]
+        inputs += [Input(name, "uint8") for name in self._extents]
+        operations: list[Operation] = []
         for number, order in zip(roles.inputs, orders, strict=True):
-            name, dtype = self._tensors[number]
-            model.add_input(f"{name} as stored", dtype, False)
-            transpose(f"{name} as stored", _inverse(order), name)
-        for name, (dtype, numbers) in self._literals.items():
-            with np.errstate(over="ignore"):
-                array = np.array(numbers, dtype)
-            model.add_constant(name, dtype, array.shape, array.tobytes())
-        for operation in self._operations:
-            model.add_node(*operation)
-        for name, order in zip(self._results, self.orders, strict=True):
-            transpose(name, order, f"{name} as stored")
-            model.add_output(f"{name} as stored")
-        return model
+            name, dtype, _ = self._tensors[number]
+            inputs.append(Input(f"{name} as stored", dtype))
+            operations.append(_transpose(inputs[-1].name, _inverse(order), name))
+        outputs = [f"{name} as stored" for name in self._results]
+        operations += [*self._operations, *map(_transpose, self._results, self.orders, outputs)]
+        return blueprint_of(inputs, self._literals, operations, outputs)
 
     def _compile(self, roles: _Roles, operands: Sequence[Any], inputs: Sequence[torch.Tensor]) -> _Call | None:
         layouts = [_dense(x) for x in inputs]
@@ -146,9 +147,10 @@ class Subgraph:
         ]
         options = options_for(CPU) + " math=strict" * (settings.current.math == "strict")
         try:
-            model = self._models.get((roles, orders)) or self._model(roles, orders)
-            self._models[roles, orders] = model
-            kernel = model.compile(shapes, options)
+            if (roles, orders) not in self._models:
+                weights = tuple((id(operands[number]), operands[number].shape) for number in roles.constants)
+                self._models[roles, orders] = model_of(self._blueprint(roles, orders), weights)
+            kernel = self._models[roles, orders].compile(shapes, options)
         except (InvalidError, UnsupportedError) as error:
             _core.Kernel("reorder input=1x1x1", options_for(CPU))  # which raises if the options are at fault
             cause = " ".join(str(error).split())
