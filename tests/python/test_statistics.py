@@ -14,7 +14,7 @@ def test_statistics_count_calls_while_they_are_on():
     finally:
         convjit.enable_statistics(False)
     convjit.avg_pool1d(x, 17)
-    (kernel,) = convjit.statistics().kernels
+    (kernel,) = (each for each in convjit.statistics().kernels if not each.cache_evictions)  # the cache may be full
     assert kernel.problem.startswith("avgpool input=1x3x17")
     assert (kernel.cache_misses, kernel.calls, kernel.dense_calls, kernel.sparse_calls) == (1, 2, 2, 0)
     assert [(stage.calls, stage.is_preparation) for stage in kernel.stages] == [(2, False)]
