@@ -46,7 +46,7 @@ target_include_directories(convjit_core SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR} ${XX
 target_compile_definitions(convjit_core PUBLIC CONVJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convjit_core PUBLIC ${core_libraries} nlohmann_json::nlohmann_json)
 # These run once for each node of a model, so their size matters more than their speed.
-file(GLOB_RECURSE model_sources templates/graph/*.cpp runtime/onnx/*.cpp)
+file(GLOB_RECURSE model_sources templates/graph/*.cpp templates/loops/*.cpp runtime/onnx/*.cpp)
 set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 # cj_tune starts the command that was installed with the library.
 include(GNUInstallDirs)

@@ -5,6 +5,7 @@
 
 #include "templates/conv/problem.h"
 #include "templates/elementwise/companion.h"
+#include "templates/loops/loop.h"
 #include "templates/pool/problem.h"
 
 namespace cj {
@@ -20,6 +21,11 @@ std::unique_ptr<const Problem> make(Words fields) {
   return std::make_unique<Kind>(fields, settings...);
 }
 
+template <loops::Loop::Kind kind>
+std::unique_ptr<const Problem> loop(Words fields) {
+  return problem_of(loops::Loop::parse(kind, fields));
+}
+
 constexpr auto operators = std::to_array<Operator>({
     {"conv", make<conv::ConvolutionProblem, false>},
     {"conv_transpose", make<conv::ConvolutionProblem, true>},
@@ -32,6 +38,10 @@ constexpr auto operators = std::to_array<Operator>({
     {"prelu", companions::prelu},
     {"l2norm", companions::l2norm},
     {"dropout", companions::dropout},
+    {"map", loop<loops::Loop::Kind::map>},
+    {"sum", loop<loops::Loop::Kind::sum>},
+    {"max", loop<loops::Loop::Kind::max>},
+    {"resample", loop<loops::Loop::Kind::resample>},
 });
 
 }  // namespace

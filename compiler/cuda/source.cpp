@@ -20,8 +20,8 @@ using namespace ir;
 constexpr int widest_access_bytes = 16;
 
 const char* type_name(Scalar scalar) {
-  return std::array{"float", "double", "f16", "bf16", "unsigned char", "long long", "unsigned", "unsigned long long"}
-      [static_cast<int>(scalar)];
+  return std::array{"float", "double", "f16", "bf16", "unsigned char", "long long", "unsigned", "unsigned long long",
+                    "int"}[static_cast<int>(scalar)];
 }
 
 std::string literal(Scalar scalar, double number) {

@@ -14,10 +14,10 @@ namespace cj::ir {
 
 /// Real values are f32 or f64, and meet buffers whose elements are no wider. Values of u32 wrap around, and meet only
 /// buffers of their own type. A u64 is read as two of those.
-enum class Scalar { f32, f64, f16, bf16, u8, i64, u32, u64 };
-constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8, 4, 8}[static_cast<int>(scalar)]; }
+enum class Scalar { f32, f64, f16, bf16, u8, i64, u32, u64, i32 };
+constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8, 4, 8, 4}[static_cast<int>(scalar)]; }
 constexpr const char* name_of(Scalar scalar) {
-  return std::array{"f32", "f64", "f16", "bf16", "u8", "i64", "u32", "u64"}[static_cast<int>(scalar)];
+  return std::array{"f32", "f64", "f16", "bf16", "u8", "i64", "u32", "u64", "i32"}[static_cast<int>(scalar)];
 }
 constexpr bool is_real(Scalar scalar) { return scalar <= Scalar::bf16; }
 constexpr bool is_half(Scalar scalar) { return scalar == Scalar::f16 || scalar == Scalar::bf16; }

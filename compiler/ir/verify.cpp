@@ -120,7 +120,8 @@ class Verifier {
   }
   void check(const Fetch& fetch) {
     check(fetch.address);
-    require(!is_half(program_[fetch.address.buffer].scalar), "an index is never stored in a half type");
+    const Scalar element = program_[fetch.address.buffer].scalar;
+    require(!is_half(element) && element != Scalar::i32, "an index is never stored in a half type or in i32");
     bind(fetch.variable);
   }
   void check(const Number& number) const { check(number.index); }

@@ -170,7 +170,10 @@ class StageWriter {
                       leading(load.count, type.lanes, load.broadcast ? 0 : load.count));
     }
     if (is_half(stored)) value = from_halves(out_, isa_, {stored, type.lanes}, value);
-    assign(load.result, cast(is_real(stored) ? "fpext" : "uitofp", value, vector_type(type)));
+    assign(load.result, cast(is_real(stored)         ? "fpext"
+                             : stored == Scalar::i32 ? "sitofp"
+                                                     : "uitofp",
+                             value, vector_type(type)));
   }
   void write(const Store& store) {
     const int lanes = program_[store.value].lanes;

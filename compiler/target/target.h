@@ -40,6 +40,7 @@ struct Target {
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t l3_share_bytes = 10 << 20;  // beyond which data is worth prefetching
   bool has_distant_l3 = false;             // so far that only the hardware's own prefetchers keep up with a stream
+  bool has_cold_filter = false;            // between two runs, a network's other layers push it out of all caches
   const Machine* machine = nullptr;        // the cost model's prices, if not the general ones
 
   std::int64_t threads = 1;

@@ -84,12 +84,14 @@ Instruction widen(Writer& writer, const Instruction& load, Scalar stored, ir::Ty
     const Register bytes = writer.define(Bank::vector, load);
     return unary(Opcode::from_words, type, convert(writer, Opcode::bytes_to_words, words, bytes));
   }
+  if (stored == Scalar::i32) return unary(Opcode::from_words, type, writer.define(Bank::vector, load));
   const Instruction floats = is_half(stored) ? from_halves(writer, load, stored, words) : load;
   return type == words ? floats : unary(Opcode::to_double, type, writer.define(Bank::vector, floats));
 }
 
 Register narrow(Writer& writer, bool avx512, Register value, ir::Type type, Scalar stored) {
   if (stored == Scalar::u8) return to_bytes(writer, avx512, type, value);
+  if (stored == Scalar::i32) return convert(writer, Opcode::to_words, type, value);
   if (stored == Scalar::i64) return to_long_integers(writer, type, value);
   const ir::Type floats{Scalar::f32, type.lanes};
   if (type != floats) value = convert(writer, Opcode::to_single, type, value);

@@ -69,11 +69,9 @@ KernelCache::Shared compile(std::string_view problem_text, std::string_view opti
   Options options = parse_options(options_text);
   const auto [records, generation] = loaded_records();
   options.records = records;
-  const std::string key = joined(problem->canonical(), options.canonical(), generation);
   // The same words may mean another device in another thread.
-  return cache().find_or_compile(
-      key, options.backend == Backend::cuda ? key : joined(problem_text, options_text, generation),
-      [&] { return specialize(*problem, options); });
+  return cached_kernel(*problem, options, generation,
+                       options.backend == Backend::cuda ? "" : joined(problem_text, options_text, generation));
 }
 
 /// Keeps what `action` returns for cj_last_notes.
@@ -98,9 +96,10 @@ cj_status execute(const cj_kernel* handle, ir::Phase phase, void* const* argumen
 
 }  // namespace
 
-KernelCache::Shared cached_kernel(const Problem& problem, const Options& options, std::uint64_t generation) {
+KernelCache::Shared cached_kernel(const Problem& problem, const Options& options, std::uint64_t generation,
+                                  const std::string& spelling) {
   const std::string key = joined(problem.canonical(), options.canonical(), generation);
-  return cache().find_or_compile(key, key, [&] { return specialize(problem, options); });
+  return cache().find_or_compile(key, spelling.empty() ? key : spelling, [&] { return specialize(problem, options); });
 }
 
 cj_status compile_into(cj_kernel** kernel, const std::function<KernelCache::Shared()>& compile) noexcept {
@@ -166,8 +165,8 @@ cj_role cj_argument_role(const cj_kernel* kernel, int index) {
   return inspect(kernel, index, CJ_ROLE_NONE, [](const Argument& a) { return roles[static_cast<int>(a.role)]; });
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
-  static constexpr std::array types{CJ_TYPE_F32,   CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16,
-                                    CJ_TYPE_BYTES, CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64};
+  static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16, CJ_TYPE_BYTES,
+                                    CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64, CJ_TYPE_I32};
   return inspect(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
     return a.is_boolean                    ? CJ_TYPE_BOOL
            : a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)]

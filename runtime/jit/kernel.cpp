@@ -75,6 +75,14 @@ size_t Kernel::bytes() const {
          arguments.size() * sizeof(Argument) + stages.size() * sizeof(Stage) + (code ? code->bytes() : module->bytes());
 }
 
+std::vector<size_t> Kernel::stages_of(ir::Phase phase) const {
+  std::vector<size_t> numbers;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    if (stages[i].phase == phase) numbers.push_back(i);
+  }
+  return numbers;
+}
+
 void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution* how) const {
   if (std::ranges::count(stages, phase, &Stage::phase) == 0) return;
   if (!pointers) fail(Fault::invalid, "the array of arguments is null");

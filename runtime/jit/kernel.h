@@ -42,7 +42,10 @@ struct Kernel {
   /// -1 for the CPU.
   int device() const { return module ? module->device().number : -1; }
   /// Only for a kernel that has one.
-  const Argument& packed() const { return arguments.end()[-2]; }
+  size_t packed_number() const { return arguments.size() - 2; }
+  const Argument& packed() const { return arguments[packed_number()]; }
+  /// The numbers of its stages in one phase.
+  std::vector<size_t> stages_of(ir::Phase phase) const;
   /// Throws if there is no such argument.
   size_t index_of(std::string_view name) const;
   /// The memory that it holds, roughly.

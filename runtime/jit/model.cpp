@@ -8,6 +8,8 @@
 #include "runtime/jit/packed.h"
 #include "runtime/jit/sequence.h"
 #include "templates/graph/fuse.h"
+#include "templates/graph/lower/steps.h"
+#include "templates/graph/lower/strips.h"
 #include "templates/graph/translate.h"
 
 namespace cj {
@@ -44,19 +46,23 @@ graph::Needs needs_of(const Kernel& step) {
   return {step.is_stamped ? bytes(step.packed()) - stamp_bytes : 0, bytes(step.arguments.back()), step.packed_id};
 }
 
-std::vector<ModelParts::Layer> layers_of(const graph::Graph& graph, const graph::Steps& steps,
-                                         const std::vector<std::shared_ptr<const Kernel>>& kernels) {
-  std::vector<ModelParts::Layer> layers;
-  std::vector<std::set<size_t>> writers(steps.storages.size());
-  for (const auto& [problem, places, phase, node, overwritable] : steps.steps) {
-    const size_t number = layers.size();
-    layers.push_back({graph[node].origin, problem->canonical(), kernels[number]->schedule, problem->operations(),
-                      problem->has_keys(), phase});
-    for (const graph::Place& place : std::span(places).first(places.size() - 1))
-      layers.back().sources.insert(writers[place.storage].begin(), writers[place.storage].end());
-    writers[places.back().storage].insert(number);
+/// The height that the option `schedule` asks for.
+std::optional<int64_t> strip_height(std::string_view schedule) try {
+  if (schedule.empty()) return std::nullopt;
+  parse_variant(schedule, std::array<std::string_view, 1>{"strips"});
+  return parse_settings(schedule, std::array{Knob{"rows", 0}}).front();
+} catch (const Error& error) {
+  fail(error.fault(), "a model's schedule is strips:rows=N, and not {}: {}", printable(schedule), error.what());
+}
+
+/// Whether the filters together outgrow the caches.
+bool has_cold_filters(const graph::Steps& steps, const Target& target) {
+  double bytes = 0;
+  for (graph::Id counted = -1; const graph::Step& step : steps.steps) {
+    if (step.packs() && std::exchange(counted, step.node) != step.node)
+      bytes += static_cast<double>(step.problem->arguments()[1].bytes());
   }
-  return layers;
+  return bytes > real(target.l3_share_bytes);
 }
 
 }  // namespace
@@ -69,7 +75,7 @@ void* SharedPacked::filled_by(const Kernel& kernel, const cj_execution* how) {
   if (is_filled_) return memory_.get();
   std::vector<void*> pointers(kernel.arguments.size());
   memory_.reset(::operator new(kernel.packed().bytes(), line_alignment));
-  pointers.end()[-2] = memory_.get();
+  pointers[kernel.packed_number()] = memory_.get();
   kernel.execute(ir::Phase::prepare, pointers.data(), how);
   is_filled_ = true;
   return memory_.get();
@@ -81,41 +87,73 @@ Network::Network(graph::Model sorted) : model_(std::move(sorted)) { graph::check
 struct Network::Assembly {
   std::shared_ptr<Kernel> kernel = std::make_shared<Kernel>();
   std::shared_ptr<ModelParts> parts = std::make_shared<ModelParts>();
-  std::vector<std::shared_ptr<const Kernel>> steps;
-  std::vector<graph::Linked::Call> calls;
+  std::vector<std::shared_ptr<const Kernel>> distinct;
+  std::vector<size_t> numbers;             // of each step's kernel among those
+  std::vector<graph::Linked::Call> calls;  // of those
+
+  const Kernel& kernel_of(size_t step) const { return *distinct[numbers[step]]; }
 
   /// Returns the form of each filter.
-  std::vector<FilterForm> find_kernels(const std::vector<graph::Step>& all, Options options,
+  std::vector<FilterForm> find_kernels(const std::vector<graph::Step>& all, Options options, bool are_cold,
                                        const Packings::Choice& earlier, const Source& source) {
     std::vector<FilterForm> forms;
+    std::map<graph::Id, size_t> filters;  // by node
+    std::map<std::string, size_t> known;
     options.is_strict = false;  // the problems have that key now
-    for (graph::Id packing = -1; const graph::Step& step : all) {
-      // The chunks of a layer follow the first of them.
-      const bool has_new_filter = step.packs() && std::exchange(packing, step.node) != step.node;
-      const FilterForm* wanted = step.packs() && !has_new_filter ? &forms.back() : nullptr;
+    options.schedule.clear();
+    for (const graph::Step& step : all) {
+      // The parts of a layer follow the first of them.
+      const bool has_new_filter = step.packs() && filters.try_emplace(step.node, forms.size()).second;
+      const FilterForm* wanted = step.packs() && !has_new_filter ? &forms[filters.at(step.node)] : nullptr;
       if (has_new_filter && forms.size() < earlier.forms.size()) wanted = &earlier.forms[forms.size()];
       options.packed_ids = wanted ? std::vector{wanted->id} : std::vector<std::uint64_t>();
       options.packed_schedule = wanted && (earlier.is_binding || !has_new_filter) ? wanted->schedule : "";
-      const Kernel& found = *steps.emplace_back(source(*step.problem, options));
+      options.target.has_cold_filter = are_cold && step.packs() && !step.is_part;
+      const auto [entry, is_new] =
+          known.try_emplace(step.problem->canonical() + '\n' + options.canonical(), known.size());
+      if (is_new) distinct.push_back(source(*step.problem, options));
+      const Kernel& found = *distinct[numbers.emplace_back(entry->second)];
       if (has_new_filter) forms.push_back({found.packed_id, found.schedule});
     }
     return forms;
   }
 
-  void take(graph::Linked linked) {
+  /// Returns the layer of each step.
+  std::vector<size_t> list_layers(const graph::Graph& graph, const graph::Steps& all) {
+    std::vector<size_t> layers;
+    std::map<std::tuple<graph::Id, std::string_view, std::string_view>, size_t> known;
+    std::vector<std::set<size_t>> writers(all.storages.size());
+    for (const graph::Step& step : all.steps) {
+      const Kernel& own = kernel_of(layers.size());
+      const auto [entry, is_new] = known.try_emplace({step.node, own.problem, own.schedule}, known.size());
+      if (is_new) parts->layers.push_back({graph[step.node].origin, own.problem, own.schedule, step.phase});
+      ModelParts::Layer& layer = parts->layers[layers.emplace_back(entry->second)];
+      ++layer.calls;
+      layer.operations += step.problem->operations();
+      for (const graph::Place& place : std::span(step.places).first(step.places.size() - 1))
+        layer.sources.insert(writers[place.storage].begin(), writers[place.storage].end());
+      layer.sources.erase(entry->second);
+      writers[step.places.back().storage].insert(entry->second);
+    }
+    return layers;
+  }
+
+  void take(graph::Linked linked, const std::vector<size_t>& layers) {
     calls = std::move(linked.calls);
-    for (const graph::Linked::Call& call : calls) {
-      for (const Kernel::Stage& stage : steps[call.step]->stages) {
-        if (stage.phase != call.phase) continue;
-        parts->layers[call.step].stages.push_back(kernel->stages.size());
-        kernel->stages.emplace_back(stage).phase = call.as;
+    for (graph::Linked::Call& call : calls) {
+      const Kernel& own = kernel_of(call.step);
+      for (const size_t stage : own.stages_of(call.phase)) {
+        parts->layers[layers[call.step]].stages.push_back(kernel->stages.size());
+        kernel->stages.emplace_back(own.stages[stage]).phase = call.as;
         kernel->is_stamped |= call.as == ir::Phase::prepare;
       }
+      call.step = numbers[call.step];
     }
     parts->literals = std::move(linked.literals);
     parts->literals.emplace(parts->literals.begin(), graph::Element::u8, graph::Shape{std::ssize(linked.pool)},
                             linked.pool);
-    kernel->arguments.end()[-2].shape = {checked_add(linked.packed, kernel->is_stamped ? stamp_bytes : 0)};
+    kernel->arguments[kernel->packed_number()].shape = {
+        checked_add(linked.packed, kernel->is_stamped ? stamp_bytes : 0)};
     kernel->arguments.back().shape = {linked.scratch};
     kernel->packed_id = packed_id_of(linked.recipe);
     kernel->model = parts;
@@ -125,21 +163,22 @@ struct Network::Assembly {
 Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, const Options& options,
                                     const Source& source) const {
   if (options.target.is_gpu()) fail(Fault::unsupported, "a model cannot be compiled for a GPU");
-  if (!options.schedule.empty()) fail(Fault::invalid, "the option 'schedule' is for one problem, and not for a model");
   const std::vector<int64_t> first_lengths = (std::scoped_lock(mutex_), first_lengths_);
   const graph::Graph graph = graph::fuse_epilogues(graph::name_activations(graph::translate(model_, shapes)));
-  const graph::Steps steps = graph::steps_of(graph, {options.target.threads, options.is_strict, first_lengths});
+  graph::Steps steps = graph::steps_of(graph, {options.target.threads, options.is_strict, first_lengths});
   double size = 1;
   for (const graph::Step& step : steps.steps) size += step.packs() ? step.problem->operations() : 0;
+  const bool are_cold = has_cold_filters(steps, options.target);
+  steps = graph::fuse_on_strips(std::move(steps), options.target, strip_height(options.schedule));
   const Packings::Choice earlier = packings_.nearest(options, size);
 
   Assembly whole;
   Kernel& kernel = *whole.kernel;
-  std::vector<FilterForm> forms = whole.find_kernels(steps.steps, options, earlier, source);
+  std::vector<FilterForm> forms = whole.find_kernels(steps.steps, options, are_cold, earlier, source);
   std::vector<graph::Needs> needs;
   std::string contents;  // by which the statistics tell it from other models
-  for (const std::shared_ptr<const Kernel>& step : whole.steps) {
-    needs.push_back(needs_of(*step));
+  for (const size_t number : whole.numbers) needs.push_back(needs_of(*whole.distinct[number]));
+  for (const std::shared_ptr<const Kernel>& step : whole.distinct) {
     contents.append(step->problem).append(step->schedule);
     if (!step->note.empty()) kernel.note += (kernel.note.empty() ? "" : "\n") + step->note;
   }
@@ -150,8 +189,7 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
   kernel.origin = "model";
   kernel.threads = options.target.threads;
   kernel.arguments = arguments_of(model_, shapes, graph);
-  whole.parts->layers = layers_of(graph, steps, whole.steps);
-  whole.take(graph::link(graph, shapes.size(), steps, needs));
+  whole.take(graph::link(graph, shapes.size(), steps, needs), whole.list_layers(graph, steps));
   kernel.schedule = fmt::format("graph:stages={},id={:x}", kernel.stages.size(), packed_id_of(contents));
   if (!earlier.is_binding) packings_.add(options, size, std::move(forms));
   const std::scoped_lock lock(mutex_);
@@ -160,20 +198,16 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
 }
 
 PlannedModel Network::plan(const std::vector<graph::Shape>& shapes, const Options& options) const {
-  std::vector<ir::Program> programs;
-  const Assembly whole = assemble(shapes, options, [&](const Problem& problem, const Options& own) {
-    PlannedKernel planned = plan_kernel(problem, own);
-    programs.push_back(std::move(planned.program));
-    return planned.kernel;
+  std::vector<PlannedKernel> steps;
+  Assembly whole = assemble(shapes, options, [&](const Problem& problem, const Options& own) {
+    return steps.emplace_back(plan_kernel(problem, own)).kernel;
   });
-  ir::Program program;
-  for (const auto& [step, phase, as, homes] : whole.calls) ir::append(program, programs[step], phase, homes, as);
-  return {whole.kernel, whole.parts, std::move(program)};
+  return {whole.kernel, whole.parts, std::move(steps), std::move(whole.calls)};
 }
 
 std::shared_ptr<const Kernel> Network::compile(const std::vector<graph::Shape>& shapes, const Options& options,
                                                const Source& source) const {
-  const auto [kernel, parts, steps, calls] = assemble(shapes, options, source);
+  const auto [kernel, parts, steps, numbers, calls] = assemble(shapes, options, source);
   kernel->code = make_sequence(steps, calls);
   kernel->backend = name_of(options.backend);
   kernel->destination = options.destination();

@@ -1,5 +1,5 @@
 // Compiles a whole model to one kernel. Each of its steps is a kernel too, so layers that are alike share their code,
-// and new shapes compile only the steps that they change. A generated library has them all in one program.
+// and so do a layer's strips, and new shapes compile only the steps that they change.
 #pragma once
 
 #include <atomic>
@@ -31,9 +31,9 @@ class SharedPacked {
 struct ModelParts {
   struct Layer {
     std::string origin, problem, schedule;
-    double operations;
-    bool has_keys;  // `cj_compile` takes the problem
     ir::Phase phase;
+    size_t calls = 0;          // a layer that is cut has one for each strip or chunk with this problem
+    double operations = 0;     // of them all
     std::set<size_t> sources;  // the earlier layers that have written to the memory that it reads
     std::vector<size_t> stages;
   };
@@ -46,7 +46,8 @@ struct ModelParts {
 struct PlannedModel {
   std::shared_ptr<Kernel> kernel;
   std::shared_ptr<ModelParts> parts;
-  ir::Program program;
+  std::vector<PlannedKernel> steps;        // the distinct ones
+  std::vector<graph::Linked::Call> calls;  // of those
 };
 
 /// Any number of threads may compile it.

@@ -11,12 +11,7 @@ class Sequence final : public Executable {
     for (const graph::Linked::Call& call : calls) {
       const Kernel& step = *steps[call.step];
       if (call.homes.size() > most_arguments) fail(Fault::internal, "'{}' has too many arguments", step.problem);
-      // A run is not given the large literals, so nothing may look for their addresses.
-      std::vector<ir::Home> homes = call.homes;
-      for (size_t i = 0; i < homes.size(); ++i) homes[i] = step.arguments[i].serves(call.phase) ? homes[i] : ir::Home{};
-      for (size_t i = 0; i < step.stages.size(); ++i) {
-        if (step.stages[i].phase == call.phase) stages_.push_back({steps[call.step], i, homes});
-      }
+      for (const size_t stage : step.stages_of(call.phase)) stages_.push_back({steps[call.step], stage, call.homes});
     }
   }
 
@@ -38,7 +33,7 @@ class Sequence final : public Executable {
   struct Stage {
     std::shared_ptr<const Kernel> step;
     size_t number;
-    std::vector<ir::Home> homes;
+    std::vector<graph::Home> homes;
   };
   std::vector<Stage> stages_;
 };

@@ -189,7 +189,7 @@ std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& 
   log_if_asked(fmt::format("compiled '{}' as {} ({}) in {:.2f} ms", kernel->problem, kernel->schedule, kernel->origin,
                            time.count()));
   statistics::count_compilation(*kernel, time.count() / 1e3);
-  if (problem.has_keys()) list_if_asked(kernel->problem, options.destination());
+  list_if_asked(kernel->problem, options.destination());
   return kernel;
 }
 

@@ -125,7 +125,7 @@ std::string Options::destination() const {
 
 std::string Options::canonical() const {
   return destination() + (may_fall_back ? " fallback=1" : "") + (is_strict ? " math=strict" : "") +
-         (schedule.empty() ? "" : " schedule=") + schedule +
+         (target.has_cold_filter ? " cold_filter=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule +
          (packed_ids.empty() ? "" : fmt::format(" packed_id={}", fmt::join(packed_ids, ","))) +
          (packed_schedule.empty() ? "" : " packed_schedule=") + packed_schedule;
 }

@@ -37,6 +37,7 @@ class Leaf {
   Sink sink_for(Type type, int along, const Extents& largest_box, int64_t chunks = 1) const;
   /// What passes through one core's caches between two runs.
   double footprint() const { return conv_.bytes() / real(grid_.tasks()); }
+  double filter_footprint() const { return target_.has_cold_filter ? INFINITY : footprint(); }
 
   /// The work on a block, in pairs of what the core does and what it waits for meanwhile.
   struct BlockTally {

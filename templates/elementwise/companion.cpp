@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
 #include <utility>
 
 #include "templates/gpu/cost.h"
@@ -17,7 +18,9 @@ struct Subject {
   double bytes() const {
     double total = 0;
     for (const Argument& argument : problem.arguments()) {
-      if (argument.is_tensor()) total += volume(argument.layout.extents) * ir::bytes_of(argument.scalar);
+      const double count = std::accumulate(argument.shape.begin(), argument.shape.end(), 1.0, std::multiplies());
+      if (argument.is_tensor())
+        total += (argument.has_any_rank ? count : volume(argument.layout.extents)) * ir::bytes_of(argument.scalar);
     }
     return total;
   }
@@ -74,9 +77,9 @@ Companion::Companion(Signature& signature, std::string_view name, std::string_vi
   adopt(signature, name, keys);
 }
 
-Companion::Companion(std::string description, std::vector<Argument> tensors, double operations, Writer writer)
+Companion::Companion(std::string canonical, std::vector<Argument> tensors, double operations, Writer writer)
     : operations_(operations), writer_(std::move(writer)) {
-  adopt(std::move(description), std::move(tensors));
+  adopt(std::move(canonical), std::move(tensors));
 }
 
 Plans<Operands> Companion::plans(const Target& target, const Query& query) const {

@@ -16,8 +16,8 @@ class Companion final : public Problem {
   /// `keys` are the operator's own in their canonical spelling, each after a space.
   Companion(Signature& signature, std::string_view name, std::string_view keys, double operations_per_element,
             Writer writer);
-  /// For one of a model's loops.
-  Companion(std::string description, std::vector<Argument> tensors, double operations, Writer writer);
+  /// For an operator whose tensors have any rank, and which so reads and spells its own keys.
+  Companion(std::string canonical, std::vector<Argument> tensors, double operations, Writer writer);
 
   double operations() const override { return operations_; }
   Plans<Operands> plans(const Target& target, const Query& query) const override;

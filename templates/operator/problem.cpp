@@ -45,7 +45,7 @@ Operands::Operands(Builder& builder, const std::vector<Argument>& arguments, dou
     : builder(builder), accumulate(accumulate), arguments_(arguments) {
   for (const Argument& argument : arguments) {
     if (!argument.is_tensor()) break;
-    const bool is_halved = argument.scalar == ir::Scalar::u64;
+    const bool is_halved = argument.scalar == ir::Scalar::u64 || argument.is_moved_as_words;
     std::string name = argument.name;
     std::ranges::replace(name, '.', '_');
     const Address base = builder.argument(
@@ -79,11 +79,10 @@ void Problem::adopt(Signature& signature, std::string_view name, std::string_vie
   accumulate_ = signature.accumulate;
 }
 
-void Problem::adopt(std::string description, std::vector<Argument> tensors) {
-  canonical_ = std::move(description);
-  has_keys_ = false;
+void Problem::adopt(std::string canonical, std::vector<Argument> tensors) {
+  canonical_ = std::move(canonical);
   arguments_ = std::move(tensors);
-  arguments_.push_back({.name = "scratch", .role = Role::scratch});
+  arguments_.push_back({.name = "scratch", .role = Role::scratch, .strides = {1}});
 }
 
 bool Problem::is_sparse(std::string_view tensor) const {

@@ -37,8 +37,6 @@ class Problem {
   virtual ~Problem() = default;
 
   const std::string& canonical() const { return canonical_; }
-  /// Whether the text can be parsed. That of a model's loop only describes it.
-  bool has_keys() const { return has_keys_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
   ir::Scalar scalar() const { return element_type(arguments_); }
   bool is_sparse(std::string_view tensor) const;
@@ -57,14 +55,13 @@ class Problem {
  protected:
   /// Ends a constructor. The texts are the operator's own keys, each after a space.
   void adopt(Signature& signature, std::string_view name, std::string_view geometry = "", std::string_view rest = "");
-  /// The same for a problem that has no keys. Its tensors get `scratch` after them.
-  void adopt(std::string description, std::vector<Argument> tensors);
+  /// The same for a problem that spells itself. Its tensors get `scratch` after them.
+  void adopt(std::string canonical, std::vector<Argument> tensors);
 
  private:
   std::string canonical_;
   std::vector<Argument> arguments_;
   double accumulate_ = 0;
-  bool has_keys_ = true;
 };
 
 }  // namespace cj

@@ -10,8 +10,6 @@ namespace {
 
 using ir::Value;
 
-constexpr std::array<std::string_view, 9> names{"none", "relu", "relu6",     "leaky_relu", "sigmoid",
-                                                "tanh", "silu", "hardswish", "gelu"};
 constexpr std::array operation_counts{0, 1, 2, 3, 24, 28, 24, 5, 42};
 
 Value over_one_plus_decay(Value numerator, Value x) { return numerator / (ir::exp(x * -1) + 1); }
@@ -45,7 +43,7 @@ double Activation::error_gain(double deviation) const {
 }
 
 Activation parse_activation(const Fields& fields, ir::Scalar scalar) {
-  Activation activation{fields.choice<Activation::Kind>("act", names)};
+  Activation activation{fields.choice<Activation::Kind>("act", Activation::names)};
   if (activation.kind != Activation::Kind::leaky_relu) fields.forbid("slope", "applies only with act=leaky_relu");
   if (const std::optional<Field> slope = fields.find("slope")) activation.slope = slope->finite_number(scalar);
   return activation;
@@ -53,7 +51,7 @@ Activation parse_activation(const Fields& fields, ir::Scalar scalar) {
 
 std::string spell_activation(const Activation& activation) {
   if (activation.kind == Activation::Kind::none) return "";
-  const std::string text = fmt::format(" act={}", names[static_cast<int>(activation.kind)]);
+  const std::string text = fmt::format(" act={}", Activation::names[static_cast<int>(activation.kind)]);
   return activation.slope == Activation::default_slope ? text : fmt::format("{} slope={}", text, activation.slope);
 }
 

@@ -7,6 +7,8 @@ namespace cj {
 
 struct Activation {
   enum class Kind { none, relu, relu6, leaky_relu, sigmoid, tanh, silu, hardswish, gelu };
+  static constexpr std::array<std::string_view, 9> names{"none", "relu", "relu6",     "leaky_relu", "sigmoid",
+                                                         "tanh", "silu", "hardswish", "gelu"};
   static constexpr double default_slope = 0.01;
 
   Kind kind = Kind::none;

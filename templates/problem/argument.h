@@ -28,8 +28,10 @@ struct Argument {
   bool is_opaque = false;   // callers see only unaligned bytes
   int64_t opaque_bytes = 0;
   std::vector<int64_t> strides{};  // as cj_argument_strides gives them
+  bool has_any_rank = false;       // `shape` and `strides` place its elements, and `layout` is only their span
   bool is_boolean = false;
-  bool may_be_result = false;  // an input that may have the memory of an output that lies as it does
+  bool is_moved_as_words = false;  // its program sees each element as two of u32
+  bool may_be_result = false;      // an input that may have the memory of an output that lies as it does
 
   bool is_tensor() const { return role != Role::packed && role != Role::scratch; }
   bool is_filter() const { return name == "w" || name == "dw"; }

@@ -67,17 +67,19 @@ void imports(std::string_view text) {
   }
 }
 
-/// It goes as far as the x86 back end's bytes. The second length for the open extents is cut into chunks.
+/// It goes as far as the x86 back end's bytes. The second length for the open extents is cut into chunks and strips.
 void model(std::string_view bytes) {
   const Network network(onnx::parse_model(bytes, std::nullopt));
-  const Options options = parse_options_offline("backend=x86 isa=avx2 threads=2");
+  Options options = parse_options_offline("backend=x86 isa=avx2 threads=2");
   for (const int64_t length : {5, 53}) {
     std::vector<graph::Shape> shapes;
     for (const graph::Model::Input& input : network.model().inputs)
       std::ranges::replace(shapes.emplace_back(input.shape.value_or(graph::Shape{-1})), -1, length);
-    const ir::Program program = network.plan(shapes, options).program;
-    ir::verify(program);
-    x86::compile(program, options.target);
+    for (const auto& [step, program] : network.plan(shapes, options).steps) {
+      ir::verify(program);
+      x86::compile(program, options.target);
+    }
+    options.schedule = "strips:rows=2";
   }
 }
 

@@ -46,6 +46,13 @@ class Writer:
         return self.model(*outputs).SerializeToString()
 
 
+def inverted_residual(side):
+    write = Writer()
+    y = write("Relu", write("Conv", write.input("x", [1, 16, side, side]), write.weights(96, 16, 1, 1)))
+    y = write("Relu", write("Conv", y, write.weights(96, 1, 3, 3), group=96, pads=[1] * 4))
+    return write.file(write("Add", write("Conv", y, write.weights(16, 96, 1, 1)), "x"))
+
+
 def in_onnxruntime(file, **inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import torch
 from onnx import TensorProto, helper
 
 import convjit
-from onnx_graphs import Writer, in_onnxruntime
+from onnx_graphs import Writer, in_onnxruntime, inverted_residual
 from support import assert_close, cases, channels_last, compiled_problems, normal, python
 
 X = normal(2, 8, 9, 10)
@@ -366,6 +367,19 @@ def test_a_generated_library_runs_the_model_with_libc_alone(targets):
     assert_close(np.frombuffer(y, "f"), expected(X).ravel())
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the targets are of x86")
+def test_a_generated_library_has_one_copy_of_the_code_of_its_strips():
+    Path("net.onnx").write_bytes(inverted_residual(256))
+    assert command("aot", "net.onnx", "--name", "net", "--target", "avx2,x86-64", "-o", ".").returncode == 0
+    assert "times" in command("show", "net.onnx", "--isa", "avx2", "--cpu", "generic", "--threads", 1).stdout
+    assert Path("libnet.a").stat().st_size < 300_000
+    Path("main.c").write_text(re.sub(r"INPUT_1_BYTES|INT___BYTES", "X_BYTES", PROGRAM))
+    subprocess.run(["cc", "main.c", "libnet.a"], check=True)
+    x = normal(1, 16, 256, 256)
+    y = subprocess.run("./a.out", input=x.tobytes(), capture_output=True, check=True).stdout
+    assert_close(np.frombuffer(y, "f"), in_onnxruntime(inverted_residual(256), x=x)[0].ravel())
+
+
 def test_tuning_a_model_serves_the_layers_that_it_runs():
     onnx.save(network([1, 8, 9, 9]), "net.onnx")
     lines = command("import", "net.onnx").stdout.splitlines()
@@ -374,9 +388,10 @@ def test_tuning_a_model_serves_the_layers_that_it_runs():
     records = [json.loads(line) for line in Path("db").read_text().splitlines()]
     assert {record["problem"] for record in records} == set(lines)
     for record in records:
-        record["tuned"]["schedule"] = "plain:terms=128,tasks=1"
+        is_layer = record["problem"].startswith("conv")
+        record["tuned"]["schedule"] = "plain:terms=77,tasks=1" if is_layer else "sweep:elements=77,tasks=1"
     Path("db").write_text("".join(json.dumps(record) + "\n" for record in records))
-    assert command("show", "net.onnx", "--db", "db", "--threads", 1).stdout.count("plain:") == len(lines) == 2
+    assert command("show", "net.onnx", "--db", "db", "--threads", 1).stdout.count("=77,tasks") == len(lines) == 4
 
 
 @pytest.mark.parametrize("has_shapes", [False, True])

@@ -204,6 +204,34 @@ def test_a_cast_out_of_range_is_the_same_for_constants(x, expected):
     assert np.array_equal(convjit.Model(write.file(*outputs))(x), [expected, expected])
 
 
+@pytest.mark.parametrize("backend", ["auto", "llvm", "interpreter"])
+def test_i32_goes_in_and_comes_out(backend):
+    write, x = Writer(), np.random.default_rng(1).integers(-(2**31), 2**31, (19, 21), np.int32)
+    write.input("x", x.shape, np.int32)
+    outputs = (
+        write("Transpose", "x"),
+        write("Cast", write("ArgMax", "x", axis=1), to=6),
+        write("Cast", write.input("long", x.shape, np.int64), to=6),
+        write("Cast", write("Cast", "x", to=11), to=6),
+        write("Max", "x", write.constant(np.int32(-7))),
+    )
+    file, long = write.file(*outputs), x.astype(np.int64) * 1001
+    for got, expected in zip(
+        convjit.Model(file, backend=backend)(x, long), in_onnxruntime(file, x=x, long=long), strict=True
+    ):
+        assert got.dtype == np.int32
+        assert np.array_equal(got, expected)
+
+
+@pytest.mark.parametrize("seed", cases(6, 150))
+def test_every_step_is_a_line_that_compiles(seed):
+    graph = RandomGraph(seed)
+    steps = layers_of(graph.write, *graph.outputs)[0]
+    assert set(python("-m", "convjit", "import", "net.onnx").stdout.splitlines()) == set(steps)
+    for line in steps:
+        assert convjit.compile(line).problem == line
+
+
 def test_a_root_broadcasts_and_a_scaled_product_does_not_overflow():
     write, x = Writer(dtype=np.float16), np.full((2, 64), 100, np.float16)
     outputs = (

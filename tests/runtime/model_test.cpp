@@ -127,7 +127,8 @@ TEST_F(ModelApi, BadCallsAreNamed) {
   EXPECT_THAT([&] { constant("w", {}, {1}); }, throws("two tensors named 'w'"));
   EXPECT_THAT([&] { model_.compile(); }, throws("leaves the shape of its input 'x' open"));
   EXPECT_THAT([&] { model_.compile({{1, 2, 3}}); }, throws("but the model takes (1, 1, any)"));
-  EXPECT_THAT([&] { model_.compile({{1, 1, 3}}, "schedule=plain:terms=1"); }, throws("not for a model"));
+  EXPECT_THAT([&] { model_.compile({{1, 1, 3}}, "schedule=plain:terms=1"); },
+              throws("a model's schedule is strips:rows=N"));
   EXPECT_THAT([&] { input("late", {}); }, throws("cannot change"));
   EXPECT_THAT([] { convjit::Model::read("absent.onnx"); }, throws("cannot read 'absent.onnx'"));
   EXPECT_EQ(cj_model_input_name(model_.handle(), 1), nullptr);

@@ -23,7 +23,7 @@ class GpuWriter {
   GpuWriter(const Unit& unit, Isa processor) : unit_(unit) {
     out_.protect_control_flow(processor);
     for (const Unit::Variant& variant : unit.variants) {
-      const cuda::Source source = cuda::write_source(variant.program);
+      const cuda::Source source = cuda::write_source(variant.programs.front());
       if (source.launches.empty()) continue;
       const std::string label = fmt::format("{}  {}", variant.options.isa, unit.problem->canonical());
       const cuda::Binary binary = cuda_binary(source.text, variant.options.target.gpu.generation, 0, label);

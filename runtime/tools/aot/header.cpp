@@ -62,13 +62,15 @@ std::string description(const Unit& unit, const Argument& argument) {
   if (argument.is_opaque) return fmt::format("{}; opaque bytes", use);
   const int axes = static_cast<int>(argument.shape.size()) - first_axis;
   return fmt::format("{}; {} {} {}", use, ir::name_of(argument.scalar), fmt::join(argument.shape, "x"),
-                     !unit.problem ? "row-major"
-                     : axes < 1    ? "in a row"
-                                   : spell_layout({argument.name, argument.is_filter()}, argument.layout, axes));
+                     !unit.problem           ? "row-major"
+                     : argument.has_any_rank ? fmt::format("strides={}", fmt::join(argument.strides, "x"))
+                     : axes < 1              ? "in a row"
+                                : spell_layout({argument.name, argument.is_filter()}, argument.layout, axes));
 }
 
 std::string parameter(const Unit& unit, const Argument& argument, ir::Phase phase) {
-  constexpr std::array types{"float", "double", "uint16_t", "uint16_t", "uint8_t", "int64_t", "int32_t", "uint64_t"};
+  constexpr std::array types{"float",   "double",  "uint16_t", "uint16_t", "uint8_t",
+                             "int64_t", "int32_t", "uint64_t", "int32_t"};
   // A model's names may be keywords, or macros of the program's.
   const bool may_clash = !unit.problem && argument.is_tensor() && (argument.name.size() > 1 || argument.name < "a");
   const bool is_written = argument.role == Role::packed ? phase == ir::Phase::prepare : argument.role > Role::constant;

@@ -69,15 +69,21 @@ void plan(Unit& unit, const Options& options) {
   if (unit.problem->is_sparse())
     fail(Fault::unsupported, "format=csr is not supported ahead of time, since the library checks each pattern");
   Scheduled plan = plan_for(*unit.problem, options);
-  const std::uint64_t packed_id = packed_id_of(plan.program);
-  unit.variants.push_back({options, plan.schedule, plan.origin, plan.note, std::move(plan.program), packed_id});
+  make_room(unit.arguments, plan.program, options);
+  unit.variants.push_back({options,
+                           plan.schedule,
+                           plan.origin,
+                           plan.note,
+                           {},
+                           packed_id_of(plan.program),
+                           is_stamped(plan.program, options)});
+  unit.variants.back().programs.push_back(std::move(plan.program));
 }
 
 Member compile(Unit& unit, const Targets& targets) {
-  for (const Unit::Variant& variant : unit.variants) make_room(unit.arguments, variant.program, variant.options);
   Member member{llvm::compile(unit.is_for_gpu() ? gpu_source(unit, targets.processor) : cpu_source(unit),
                               targets.processor, llvm::Form::object)};
-  for (Unit::Variant& variant : unit.variants) variant.program = {};
+  for (Unit::Variant& variant : unit.variants) variant.programs.clear();
   for (const std::string& name : unit.names) {
     for (const Entry& entry : entries_of(unit, name)) member.symbols.push_back(entry.name);
   }
@@ -216,13 +222,23 @@ Library generate(const std::string& name, const Network& network, const std::vec
                  const Targets& targets) {
   Unit unit{.names = {name + "_run"}};
   for (const Options& options : targets.options) {
-    // The arguments and the literals are the same for every target.
     PlannedModel planned = network.plan(shapes, options);
     const Kernel& kernel = *planned.kernel;
-    std::tie(unit.arguments, unit.title, unit.literals) =
-        std::tie(kernel.arguments, kernel.problem, planned.parts->literals);
-    unit.variants.push_back(
-        {options, kernel.schedule, kernel.origin, kernel.note, std::move(planned.program), kernel.packed_id});
+    // Only the sizes of `packed` and `scratch` differ between targets.
+    if (unit.variants.empty())
+      std::tie(unit.arguments, unit.title, unit.literals) =
+          std::tie(kernel.arguments, kernel.problem, planned.parts->literals);
+    for (size_t i = kernel.packed_number(); i < unit.arguments.size(); ++i)
+      unit.arguments[i].shape = std::max(unit.arguments[i].shape, kernel.arguments[i].shape);
+    unit.variants.push_back({options,
+                             kernel.schedule,
+                             kernel.origin,
+                             kernel.note,
+                             {},
+                             kernel.packed_id,
+                             kernel.is_stamped,
+                             std::move(planned.calls)});
+    for (PlannedKernel& step : planned.steps) unit.variants.back().programs.push_back(std::move(step.program));
   }
   make_identifiers(unit.arguments);
   std::vector<Member> members;

@@ -4,8 +4,7 @@
 
 #include "compiler/llvm/writer.h"
 #include "runtime/options/options.h"
-#include "templates/graph/array.h"
-#include "templates/operator/problem.h"
+#include "templates/graph/lower/link.h"
 
 namespace cj::aot {
 
@@ -13,8 +12,10 @@ struct Unit {
   struct Variant {
     Options options;
     std::string schedule, origin, note;  // as in its Scheduled
-    ir::Program program;
+    std::vector<ir::Program> programs;   // a model has one for each distinct step
     std::uint64_t packed_id;
+    bool is_stamped;
+    std::vector<graph::Linked::Call> calls{};  // a model's, of those programs
   };
 
   std::shared_ptr<const Problem> problem;  // null for a model
@@ -23,7 +24,7 @@ struct Unit {
   std::vector<Argument> arguments;         // with the most bytes that any target needs
   std::vector<Variant> variants;           // the preferred first
   std::string title;
-  std::vector<graph::Array> literals;  // of a model: its programs' last arguments
+  std::vector<graph::Array> literals;  // of a model: the arguments after its own
 
   bool is_for_gpu() const { return variants.front().options.target.is_gpu(); }
 };

@@ -36,6 +36,10 @@ std::string quoted_for_graphviz(std::string_view text) {
   return quoted;
 }
 
+std::string title_of(const ModelParts::Layer& layer) {
+  return layer.calls == 1 ? layer.origin : fmt::format("{}, {} times", layer.origin, layer.calls);
+}
+
 /// The mean time of each layer's run stages.
 std::vector<double> seconds_by_layer(const Kernel& kernel, const measure::Trial& trial, double budget) {
   statistics::reset();
@@ -84,7 +88,7 @@ OpenModel::OpenModel(const Request& request) : model(onnx::read_model(request.su
 importing::ModelLayers OpenModel::layers(const Options& options) const {
   importing::ModelLayers found = importing::layers_of(model, shapes, options);
   for (const std::string& line : found.skipped) print_note("skipped, since " + line);
-  if (found.problems.empty()) fail(Fault::invalid, "the model has no convolution or pooling that can run");
+  if (found.problems.empty()) fail(Fault::invalid, "the model has no layer that can run");
   return found;
 }
 
@@ -94,10 +98,10 @@ std::string spell_layers(const ModelParts& parts, bool is_graphviz) {
     const ModelParts::Layer& layer = parts.layers[i];
     if (layer.phase != ir::Phase::run) continue;
     if (!is_graphviz) {
-      text += fmt::format("{}\n  {}\n  {}\n", layer.origin, layer.problem, layer.schedule);
+      text += fmt::format("{}\n  {}\n  {}\n", title_of(layer), layer.problem, layer.schedule);
       continue;
     }
-    text += fmt::format("  n{} [label=\"{}\\n{}\"];\n", i, quoted_for_graphviz(layer.origin), layer.problem);
+    text += fmt::format("  n{} [label=\"{}\\n{}\"];\n", i, quoted_for_graphviz(title_of(layer)), layer.problem);
     for (const size_t source : layer.sources) {
       if (parts.layers[source].phase == ir::Phase::run) text += fmt::format("  n{} -> n{};\n", source, i);
     }
@@ -144,11 +148,12 @@ int bench_model(const Request& request) {
     layers.push_back({{"name", layer.origin},
                       {"problem", layer.problem},
                       {"schedule", layer.schedule},
+                      {"calls", layer.calls},
                       {"run_seconds", seconds[i]},
                       {"gflops", rate / 1e9},
                       {"share_of_peak", rate / peak}});
     text += fmt::format("{:9.1f} {:7.1f} {:4.0f}%  {}: {}\n", seconds[i] * 1e6, rate / 1e9, 100 * rate / peak,
-                        layer.origin, layer.problem);
+                        title_of(layer), layer.problem);
   }
   const size_t packed = kernel->packed().bytes(), scratch = kernel->arguments.back().bytes();
   text +=

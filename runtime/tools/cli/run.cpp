@@ -41,6 +41,17 @@ std::vector<Binding> bindings_of(const Kernel& kernel, std::string_view flag, co
   return bindings;
 }
 
+/// Of an argument of integers.
+std::pair<double, double> range_of(const Argument& argument) {
+  switch (argument.scalar) {
+    case ir::Scalar::u8: return {0, argument.is_boolean ? 1 : 255};
+    case ir::Scalar::i32: return {-0x1p31, 0x1p31 - 1};
+    case ir::Scalar::u32: return {0, 0x1p31 - 1};
+    case ir::Scalar::u64: return {0, 0x1p53 - 1};
+    default: return {-0x1p62, 0x1p62};
+  }
+}
+
 measure::Array load(const Binding& binding) {
   // A file of another shape is read too, if it is small, so that the error can give its shape.
   constexpr int64_t widest_element = 16, spare = 64 << 20;
@@ -53,11 +64,7 @@ measure::Array load(const Binding& binding) {
       fail(Fault::invalid, "its shape is ({}), but that of {} is ({}), whatever the layout",
            fmt::join(array.shape, ", "), binding.argument.name, fmt::join(binding.argument.shape, ", "));
     }
-    const double most = binding.argument.is_boolean                  ? 1
-                        : binding.argument.scalar == ir::Scalar::u8  ? 255
-                        : binding.argument.scalar == ir::Scalar::u64 ? 0x1p53 - 1
-                                                                     : 0x1p62;
-    const double least = binding.argument.scalar == ir::Scalar::i64 ? -most : 0;
+    const auto [least, most] = range_of(binding.argument);
     for (const double number : array.values) {
       if (ir::is_real(binding.argument.scalar) || (least <= number && number <= most && std::trunc(number) == number))
         continue;

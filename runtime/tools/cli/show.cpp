@@ -101,13 +101,17 @@ std::string reasons_for(const Scheduled& plan, const Problem& problem, const Opt
 int show_model(const Request& request) {
   const Options options = with_records(options_of(request), request);
   const OpenModel model(request);
-  const auto [kernel, parts, program] = model.network().plan(model.shapes, options);
+  const auto [kernel, parts, steps, calls] = model.network().plan(model.shapes, options);
   print_note(kernel->note);
   Json report{{"problem", kernel->problem}};
   const bool shows_layers = request.form == "schedule" || request.form == "plan" || request.form == "dot";
-  const std::string text = shows_layers           ? spell_layers(*parts, request.form == "dot")
-                           : request.form == "ir" ? ir::to_string(program)
-                                                  : code_of(request.form, program, options, report);
+  std::string text = shows_layers ? spell_layers(*parts, request.form == "dot") : "";
+  for (size_t i = 0; !shows_layers && i < steps.size(); ++i) {
+    const auto& [step, program] = steps[i];
+    text +=
+        fmt::format("{} {}\n{}\n", request.form == "llvm" ? ';' : '#', step->problem,
+                    request.form == "ir" ? ir::to_string(program) : code_of(request.form, program, options, report));
+  }
   report[request.form] = text;
   request.json ? print_json(report) : fmt::print("{}", text);
   return 0;

@@ -88,7 +88,7 @@ ModelLayers layers_of(const Model& model, const std::vector<Shape>& shapes, cons
     part.model.sort();
     const PlannedModel planned = Network(std::move(part.model)).plan(part.shapes, options);
     for (const ModelParts::Layer& layer : planned.parts->layers) {
-      if (layer.has_keys && layer.phase == ir::Phase::run) list += layer.problem + '\n';
+      for (size_t i = 0; layer.phase == ir::Phase::run && i < layer.calls; ++i) list += layer.problem + '\n';
     }
   }
   return {list.empty() ? std::vector<ListedProblem>() : parse_problem_list(list, "the model"), part.refusals.lines(),

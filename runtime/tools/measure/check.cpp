@@ -21,6 +21,10 @@ double relative_error(const Array& actual, const Expected& expected) {
 
 Verdict compare(const Kernel& kernel, const Trial& trial, const Outputs& expected) {
   Verdict verdict{0, error_bound(kernel.rounds_to_tf32 ? ir::Scalar::f16 : element_type(kernel.arguments))};
+  // The tensors of a loop may differ in type.
+  for (const Argument& tensor : kernel.arguments) {
+    if (tensor.has_any_rank) verdict.bound = std::max(verdict.bound, error_bound(tensor.scalar));
+  }
   for (const auto& [name, output] : expected) {
     const Array actual = trial.read(name);
     const double error = name != "indices" ? relative_error(actual, output) : actual == output.values ? 0 : INFINITY;
@@ -43,7 +47,7 @@ bool keeps_gaps(const Kernel& kernel, const Trial& trial) {
     const auto filler = static_cast<std::byte>(output.layout.block > 1 ? 0 : 0xff);
     const std::byte* const memory = trial.fetch(i);
     std::vector<std::byte> rest(memory, memory + output.bytes());
-    for_each_offset(output.layout, [&](int64_t offset) { std::fill_n(rest.begin() + offset * size, size, filler); });
+    for_each_offset(output, [&](int64_t offset) { std::fill_n(rest.begin() + offset * size, size, filler); });
     if (std::ranges::count(rest, filler) != std::ssize(rest)) return false;
   }
   return true;

@@ -8,7 +8,7 @@ namespace cj::measure {
 double relative_error(const Array& actual, const Expected& expected);
 
 constexpr double error_bound(ir::Scalar scalar) {
-  return std::array{2e-5, 1e-12, 2e-3, 1e-2}[static_cast<int>(scalar)];
+  return ir::is_real(scalar) ? std::array{2e-5, 1e-12, 2e-3, 1e-2}[static_cast<int>(scalar)] : 0;
 }
 
 struct Verdict {

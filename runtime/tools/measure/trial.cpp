@@ -9,6 +9,7 @@
 
 #include "compiler/ir/elements.h"
 #include "runtime/tools/measure/reference/reference.h"
+#include "templates/loops/view.h"
 
 namespace cj::measure {
 
@@ -37,6 +38,11 @@ void for_each_offset(const Layout& layout, const std::function<void(int64_t)>& v
       }
     }
   }
+}
+
+void for_each_offset(const Argument& tensor, const std::function<void(int64_t)>& visit) {
+  tensor.has_any_rank ? loops::View{tensor.shape, tensor.strides}.for_each_offset(visit)
+                      : for_each_offset(tensor.layout, visit);
 }
 
 int64_t element_count(const std::vector<int64_t>& shape) {
@@ -73,8 +79,9 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
       if (argument.is_sparse() && generator() % 10 != 0) return 0.0;
       if (argument.index_bound > 0) return static_cast<double>(generator() % argument.index_bound);
       if (argument.scalar == ir::Scalar::u8) return static_cast<double>(generator() % (argument.is_boolean ? 2 : 256));
+      if (argument.scalar == ir::Scalar::i32) return static_cast<double>(static_cast<std::int32_t>(generator()));
       return ir::is_real(argument.scalar) ? rounded_to(argument.scalar, normal(generator))
-                                          : static_cast<double>(generator() >> 11);
+                                          : static_cast<double>(generator() >> (argument.has_any_rank ? 24 : 11));
     };
     Array& array = tensors[argument.tensor_name()];
     array.resize(element_count(argument.shape));
@@ -102,8 +109,7 @@ Trial::Trial(std::shared_ptr<const Kernel> kernel, const Arrays& tensors, Guarde
     std::memset(data, 0xff, argument.bytes());
     if (!argument.is_tensor()) continue;
     const double* next = tensors.at(argument.name).data();
-    for_each_offset(argument.layout,
-                    [&](int64_t offset) { ir::write_element(argument.scalar, data, offset, *next++); });
+    for_each_offset(argument, [&](int64_t offset) { ir::write_element(argument.scalar, data, offset, *next++); });
   }
   for (size_t i = 0; kernel_->module && i < pointers_.size(); ++i) {
     const cuda::Device& device = kernel_->module->device();
@@ -159,8 +165,7 @@ Array Trial::read(std::string_view argument) const {
   const std::byte* const memory = fetch(index);
   Array array;
   array.reserve(element_count(tensor.shape));
-  for_each_offset(tensor.layout,
-                  [&](int64_t offset) { array.push_back(ir::read_element(tensor.scalar, memory, offset)); });
+  for_each_offset(tensor, [&](int64_t offset) { array.push_back(ir::read_element(tensor.scalar, memory, offset)); });
   return array;
 }
 

@@ -63,6 +63,7 @@ class Trial {
 
 /// Visits the place of each element in memory, in logical order.
 void for_each_offset(const Layout& layout, const std::function<void(int64_t)>& visit);
+void for_each_offset(const Argument& tensor, const std::function<void(int64_t)>& visit);
 int64_t element_count(const std::vector<int64_t>& shape);
 /// `number` as the type holds it.
 double rounded_to(ir::Scalar scalar, double number);

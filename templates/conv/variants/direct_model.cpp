@@ -115,7 +115,7 @@ class Model : Direct {
     const double own_share = std::min(1.0, blocks_ * real(conv_.groups) / real(grid_.tasks()));
     const double boxes = std::max(1.0, real(conv_.pixels()) * real(conv_.channels()) / volume(inputs_) * own_share);
     // The filter once, for each box, and for each tile.
-    tally.times(Price::direct_filter_read).fetch(w_bytes_ / boxes, footprint());
+    tally.times(Price::direct_filter_read).fetch(w_bytes_ / boxes, filter_footprint());
     const double visited_bytes = w_bytes_ * real(visited_taps(conv_)) / real(conv_.taps());
     tally.fetch(std::min(visited_bytes * runs_, w_bytes_), block_bytes_);
     tally.stream(visited_bytes * (tiles_ - 1), part_bytes + 2 * tile_bytes);
@@ -148,7 +148,8 @@ Choice Direct::with_usual_prefetches() const {
   Choice choice = choice_;
   const double bytes = real(filters_ * conv_.channels() * conv_.taps()) * conv_.element_bytes();
   const bool is_reused = real(conv_.pixels()) * real(conv_.channels()) > 4 * volume(inputs_);
-  choice.fetch_w = (is_reused ? bytes : volume(conv_.w.extents) * conv_.element_bytes()) > 0.5 * real(target_.l2_bytes);
+  choice.fetch_w = target_.has_cold_filter ||
+                   (is_reused ? bytes : volume(conv_.w.extents) * conv_.element_bytes()) > 0.5 * real(target_.l2_bytes);
   // A tile reads several pixels of a pointwise layer at once, which the hardware does not see as one stream.
   choice.fetch_x = can_fetch_inputs() && conv_.bytes() > 8 * real(target_.l2_bytes);
   return choice;

@@ -66,7 +66,8 @@ class Model : Planar {
 
  private:
   void count_rereads(const Tally& tally) const {
-    tally.fetch(w_bytes_ * volume(outputs_) / (real(conv_.pixels()) * real(outputs_[dim::channel])), footprint());
+    tally.fetch(w_bytes_ * volume(outputs_) / (real(conv_.pixels()) * real(outputs_[dim::channel])),
+                filter_footprint());
     tally.fetch(w_bytes_, box_bytes_);
     // A panel reads x again: from L1 if it fits the sets that are open to it, else row by row.
     const double lines = real(inputs_[dim::width]) * bytes_ / cache_line_bytes;

@@ -29,6 +29,11 @@ class Model : Winograd {
         .times(Price::winograd_filter_read)
         .times(std::max(1.0, real(grid_.boxes()) / boxes))
         .fetch(filter_bytes_, grid_.boxes() > grid_.tasks() ? own_bytes_ + passing_bytes : all_bytes);
+    if (target_.has_cold_filter) {
+      const double parts = std::max(1.0, real(conv_.filters() * conv_.groups) / real(filters_ * grid_.tasks()));
+      tiles.meanwhile().add(Price::cold_line,
+                            parts * filter_bytes_ / cache_line_bytes / (boxes * grid_.largest_share()));
+    }
     count_outputs(box.step("sink"), all_bytes);
     box.step("tiles").times(Price::winograd_overflow).overflow(own_bytes_);
   }
@@ -89,7 +94,7 @@ Choice Winograd::with_usual_prefetches() const {
   Choice choice = choice_;
   const double elements =
       real(points()) * (real(terms()) * real(conv_.filters()) + real(count_ * (conv_.channels() + block_)));
-  choice.fetch_w = elements * conv_.element_bytes() > real(target_.l2_bytes);
+  choice.fetch_w = target_.has_cold_filter || elements * conv_.element_bytes() > real(target_.l2_bytes);
   return choice;
 }
 

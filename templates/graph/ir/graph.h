@@ -4,8 +4,9 @@
 #include <deque>
 #include <variant>
 
-#include "templates/graph/ir/function.h"
-#include "templates/graph/ir/view.h"
+#include "templates/graph/array.h"
+#include "templates/loops/function.h"
+#include "templates/loops/view.h"
 
 namespace cj::graph {
 

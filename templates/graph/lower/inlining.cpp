@@ -1,29 +1,15 @@
 #include "templates/graph/lower/inlining.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "compiler/ir/math.h"
-#include "templates/graph/lower/placement.h"
-
 namespace cj::graph {
 namespace {
 
-using ir::Value;
-
-template <class Item>
-std::vector<Item> picked(const std::vector<Item>& items, const std::vector<size_t>& places) {
-  std::vector<Item> some(places.size());
-  std::ranges::transform(places, some.begin(), [&](size_t place) { return items[place]; });
-  return some;
-}
-
 bool is_wide(const Graph& graph, const Node& node) {
-  const auto is_long = [&](Id input) { return bytes_of(graph[input].element) == 8; };
-  return bytes_of(node.element) == 8 || std::ranges::any_of(node.inputs, is_long) ||
+  const auto is_long = [&](Id input) { return needs_f64(graph[input].element); };
+  return needs_f64(node.element) || std::ranges::any_of(node.inputs, is_long) ||
          (node.as<Map>() && node.as<Map>()->function.needs_f64(graph[node.inputs.back()].number()));
 }
 
@@ -43,23 +29,7 @@ bool is_cheap(const Graph& graph, const Node& node) {
          std::ranges::count(node.inputs, node.shape, [&](Id input) { return graph[input].shape; }) <= 1;
 }
 
-/// Integers travel as real numbers. They wrap around, while a real number becomes the nearest in range, and a NaN 0.
-Value cast_to(Value x, Element element, bool is_integer) {
-  const Value zero = like(x, 0);
-  if (element == Element::boolean) return select_equal(x, zero, zero, like(x, 1));
-  if (is_integer) return element == Element::u8 ? multiply_add(ir::floor(x * 0x1p-8), -256, x) : x;
-  x = within_range(select_equal(x, x, x, zero), inner_scalar(element));
-  const Value whole = ir::floor(ir::abs(x)), negative = zero - whole;
-  return select_less(x, zero, negative, whole) + 0.0;
-}
-
 }  // namespace
-
-Value within_range(Value x, ir::Scalar scalar) {
-  constexpr double most = 0x1p51 - 1;  // that a store can convert
-  if (scalar == ir::Scalar::u8) return at_most(at_least(x, 0), 255);
-  return scalar == ir::Scalar::i64 ? at_most(at_least(x, -most), most) : x;
-}
 
 std::vector<bool> inlined_nodes(const Graph& graph, const std::vector<Ids>& readers) {
   constexpr int most_steps = 32;  // so that the registers suffice
@@ -110,45 +80,6 @@ std::pair<Expression, Ids> expression_of(const Graph& graph, const std::vector<b
   };
   step_of(graph[root].as<Reduce>() ? graph[root].inputs[0] : root);
   return {std::move(expression), std::move(operands)};
-}
-
-std::string Expression::spell() const {
-  std::vector<std::string> names, lines;
-  for (const Step& step : steps) {
-    if (const auto* operand = std::get_if<Operand>(&step)) names.push_back(fmt::format("x{}", operand->number));
-    if (const auto* number = std::get_if<double>(&step)) names.push_back(fmt::format("{}", *number));
-    const auto* apply = std::get_if<Apply>(&step);
-    if (!apply) continue;
-    const std::vector<std::string> arguments = picked(names, apply->arguments);
-    const bool casts = apply->function.kind == Function::Kind::copy;
-    lines.push_back(fmt::format("{}{}({})", casts && apply->takes_integer ? "integer_to_" : "",
-                                casts ? name_of(apply->element) : apply->function.name(), fmt::join(arguments, ",")));
-    names.push_back(fmt::format("t{}", lines.size() - 1));
-  }
-  return lines.empty() ? names.back() : fmt::to_string(fmt::join(lines, ";"));
-}
-
-int Expression::operations() const {
-  int count = 0;
-  for (const Step& step : steps) count += holds_alternative<Apply>(step) ? get<Apply>(step).function.operations() : 0;
-  return count;
-}
-
-Value Expression::write(ir::Builder& builder, ir::Type type, const std::function<Value(size_t)>& load) const {
-  std::vector<Value> values;
-  for (const Step& step : steps) {
-    if (const auto* operand = std::get_if<Operand>(&step)) values.push_back(load(operand->number));
-    if (const auto* number = std::get_if<double>(&step))
-      values.push_back(builder.constant(type, type.scalar == ir::Scalar::f32 ? static_cast<float>(*number) : *number));
-    const auto* apply = std::get_if<Apply>(&step);
-    if (!apply) continue;
-    const std::vector<Value> arguments = picked(values, apply->arguments);
-    const double* const second = std::get_if<double>(&steps[apply->arguments.back()]);
-    values.push_back(apply->function.kind == Function::Kind::copy
-                         ? cast_to(arguments[0], apply->element, apply->takes_integer)
-                         : apply->function(arguments, second ? std::optional(*second) : std::nullopt));
-  }
-  return values.back();
 }
 
 }  // namespace cj::graph

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "templates/graph/lower/lifetimes.h"
+#include "templates/graph/lower/steps.h"
 
 namespace cj::graph {
 namespace {
@@ -58,18 +60,18 @@ class Linker {
     }
   }
 
-  ir::Home take_packed(int64_t bytes) {
+  Home take_packed(int64_t bytes) {
     return {packed_, std::exchange(result_.packed, round_up(checked_add(result_.packed, bytes), cache_line_bytes))};
   }
 
   /// Scratch comes later.
-  ir::Home lasting_home(size_t number) {
+  Home lasting_home(size_t number) {
     const Storage& storage = storages_[number];
     if (storage.kind == Storage::Kind::input) return {static_cast<int>(storage.number)};
     if (storage.kind == Storage::Kind::output) return {first_output_ + static_cast<int>(storage.number)};
     if (storage.kind == Storage::Kind::temporary)
       return storage.phase == Phase::prepare && uses_[number].is_read_in_run ? take_packed(storage.bytes())
-                                                                             : ir::Home{scratch()};
+                                                                             : Home{scratch()};
     const Array& array = graph_[static_cast<Id>(storage.number)].as<Literal>()->array;
     if (!is_pooled(graph_, storage)) {
       result_.literals.push_back(array);
@@ -101,11 +103,24 @@ class Linker {
     std::vector<Lifetime> lifetimes;
     std::vector<std::pair<int64_t*, size_t>> takers;  // an offset, and the lifetime that it comes from
     std::vector<size_t> lifetime_of(storages_.size());
+    size_t own = 0;  // the lifetime of the latest step's scratch
+    bool may_share = false;
+    std::set<std::pair<Id, std::uint64_t>> packed;
     for (size_t i = 0; i < steps_.size(); ++i) {
-      if (phase != steps_[i].phase && (phase == Phase::run || !steps_[i].packs())) continue;
-      takers.emplace_back(&own_scratch_[i].at(static_cast<int>(phase)), lifetimes.size());
-      lifetimes.push_back({needs_[i].scratch, i, i});
+      const bool packs =
+          phase == Phase::prepare && steps_[i].packs() && packed.emplace(steps_[i].node, needs_[i].form).second;
+      if (phase != steps_[i].phase && !packs) continue;
       const size_t result = steps_[i].places.back().storage;
+      // Steps that meet the same tensors, as strips do, have the same scratch.
+      if (!may_share || uses_[result].first == i) {
+        own = lifetimes.size();
+        lifetimes.push_back({0, i});
+      }
+      lifetimes[own] = {std::max(lifetimes[own].bytes, needs_[i].scratch), lifetimes[own].first, i};
+      takers.emplace_back(&own_scratch_[i].at(static_cast<int>(phase)), own);
+      may_share = phase == Phase::run && std::ranges::none_of(steps_[i].places, [&](const Place& place) {
+                    return uses_[place.storage].last == i;
+                  });
       if (steps_[i].phase != phase || homes_[result].argument != scratch() || uses_[result].first != i) continue;
       const std::optional<size_t> earlier = overwritten_by(i);
       lifetime_of[result] = earlier ? lifetime_of[*earlier] : lifetimes.size();
@@ -121,7 +136,7 @@ class Linker {
   }
 
   /// What tells its packed bytes from those of another shape.
-  std::string recipe_of(const Step& step, const std::vector<ir::Home>& homes) {
+  std::string recipe_of(const Step& step, const std::vector<Home>& homes) {
     std::string recipe = step.phase == Phase::prepare ? step.problem->canonical() : "";
     for (size_t i = 0; i < step.places.size(); ++i) {
       const Storage& storage = storages_[step.places[i].storage];
@@ -145,7 +160,7 @@ class Linker {
 
   void add_calls(size_t number) {
     const Step& step = steps_[number];
-    std::vector<ir::Home> homes;
+    std::vector<Home> homes;
     homes.reserve(step.problem->arguments().size());
     for (const auto& [storage, view] : step.places)
       homes.push_back({homes_[storage].argument,
@@ -163,8 +178,11 @@ class Linker {
     for (const Phase phase : {Phase::prepare, Phase::run}) {
       const Phase as = std::min(phase, step.phase);
       homes.back().byte_offset = own_scratch_[number].at(static_cast<int>(as));
-      if (phase == Phase::run || (step.packs() && !is_packed_already))
-        result_.calls.push_back({number, phase, as, homes});
+      if (phase == Phase::prepare && (!step.packs() || is_packed_already)) continue;
+      // A run is not given the large literals, so nothing may look for their addresses.
+      std::vector<Home>& given = result_.calls.emplace_back(number, phase, as, homes).homes;
+      for (size_t i = 0; i < given.size(); ++i)
+        given[i] = step.problem->arguments()[i].serves(phase) ? given[i] : Home{};
     }
   }
 
@@ -174,10 +192,10 @@ class Linker {
   std::span<const Needs> needs_;
   const int first_output_, packed_;  // arguments
   std::vector<Use> uses_;            // by storage
-  std::vector<ir::Home> homes_;
-  std::vector<std::array<int64_t, 2>> own_scratch_;           // by step and phase
-  std::map<size_t, size_t> temporaries_;                      // their numbers in the recipe, by storage
-  std::map<std::pair<Id, std::uint64_t>, ir::Home> filters_;  // by node and form
+  std::vector<Home> homes_;
+  std::vector<std::array<int64_t, 2>> own_scratch_;       // by step and phase
+  std::map<size_t, size_t> temporaries_;                  // their numbers in the recipe, by storage
+  std::map<std::pair<Id, std::uint64_t>, Home> filters_;  // by node and form
   Linked result_;
 };
 

@@ -2,8 +2,7 @@
 // `scratch`, a pool of small literals, and then the large ones, which only the prepare phase reads.
 #pragma once
 
-#include "compiler/ir/append.h"
-#include "templates/graph/lower/steps.h"
+#include "templates/graph/lower/step.h"
 
 namespace cj::graph {
 
@@ -13,13 +12,19 @@ struct Needs {
   std::uint64_t form = 0;           // of its packed filter; the chunks of a layer share one if they can
 };
 
+/// Where an argument of a step starts among those of the model.
+struct Home {
+  int argument = 0;
+  int64_t byte_offset = 0;
+};
+
 struct Linked {
   /// Runs the stages that a step has in one phase.
   struct Call {
     size_t step;
     ir::Phase phase;
-    ir::Phase as;                 // the model's phase; all of a step that has only constant inputs prepares
-    std::vector<ir::Home> homes;  // by argument
+    ir::Phase as;             // the model's phase; all of a step that has only constant inputs prepares
+    std::vector<Home> homes;  // by argument
   };
 
   std::vector<Call> calls;

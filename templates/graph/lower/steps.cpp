@@ -7,7 +7,7 @@
 
 #include "templates/conv/problem.h"
 #include "templates/graph/lower/chunks.h"
-#include "templates/operators.h"
+#include "templates/graph/lower/inlining.h"
 
 namespace cj::graph {
 namespace {
@@ -38,17 +38,12 @@ class StepWriter {
   Place place_of(Id id) const { return memory_.places[id].value_or(Place{}); }
   Place place_of_input(size_t number) const { return place_of(node_->inputs[number]); }
 
-  std::vector<Operand> operands_of(const std::vector<Place>& places) const {
-    std::vector<Operand> operands;
-    operands.reserve(places.size());
-    for (const auto& [storage, view] : places)
-      operands.push_back({memory_.storages[storage].scalar, {view.shape, view.strides}});
-    return operands;
+  void add_loop(Loop loop, std::vector<Place> places) {
+    steps_.push_back(step_of(std::move(loop), std::move(places), memory_.storages, id_));
   }
-
   void add_map(const Expression& expression, const std::vector<Place>& places) {
-    const ir::Phase phase = memory_.storages[places.back().storage].phase;
-    steps_.push_back({map_problem(expression, operands_of(places)), places, phase, id_, places.size() - 1});
+    add_loop({.shape = places.back().view.shape, .expression = expression}, places);
+    steps_.back().overwritable = places.size() - 1;
   }
   void copy(const Place& from, const Place& to) {
     if (from != to) add_map(Expression::copy(), {readable(from), to});
@@ -97,7 +92,8 @@ class StepWriter {
   void write(const Reduce& how, const Place& result) {
     const Shape& shape = graph_[node_->inputs[0]].shape;
     const auto [expression, places] = expression_with_places(result);
-    steps_.push_back({reduce_problem(how, expression, shape, operands_of(places)), places, node_->phase, id_});
+    add_loop({how.kind == Reduce::Kind::sum ? Loop::Kind::sum : Loop::Kind::max, shape, {}, expression, how.scale},
+             places);
   }
   void write(const Resample& resample, const Place& result) {
     std::vector<Place> places;
@@ -106,7 +102,7 @@ class StepWriter {
     if (along >= 0 && along != resample.axis && places[0].view.strides[along] > 2)
       places[0] = copy_of(places[0], result.view.order(), false);
     places.push_back(result);
-    steps_.push_back({resample_problem(resample.axis, operands_of(places)), places, node_->phase, id_});
+    add_loop({.kind = Loop::Kind::resample, .shape = node_->shape, .axis = resample.axis}, places);
   }
   void write(const Concat&, const Place& result) {
     for (size_t i = 0; const Place& part : parts_of(graph_, *node_, result)) copy(place_of_input(i++), part);
@@ -130,16 +126,24 @@ class StepWriter {
     }
     if (layer.has_residual) places.push_back(readable(place_of(node_->inputs.back())));
     places.push_back(result);
-    const SharedProblem whole = problem_of(layer, places, how_.is_strict);
+    Step whole =
+        Step{with_keys(layer, how_.is_strict), places, node_->phase, id_, layer.has_residual ? 1U : 0U}.described();
     if (has_new_length(layer)) {
-      const conv::Convolution& conv = dynamic_cast<const conv::ConvolutionProblem&>(*whole).conv;
+      const conv::Convolution& conv = dynamic_cast<const conv::ConvolutionProblem&>(*whole.problem).conv;
       if (const std::vector<Chunk> chunks = chunks_of(conv, how_.threads); !chunks.empty()) {
         // A chunk would hide that the axis is causal.
         const bool is_causal = conv.result == conv::Result::y && conv.may_be_causal(dim::width);
-        return write_chunks(layer, places, chunks, how_.is_strict || is_causal);
+        return write_chunks(with_keys(layer, how_.is_strict || is_causal), places, chunks);
       }
     }
-    steps_.push_back({whole, places, node_->phase, id_, layer.has_residual ? 1U : 0U});
+    steps_.push_back(std::move(whole));
+  }
+
+  Layer with_keys(Layer layer, bool is_strict) const {
+    layer.keys += fmt::format(" type={}", name_of(node_->element));
+    if (layer.is_convolution() && graph_[node_->inputs[1]].is_constant()) layer.keys += " w.constant=1";
+    if (layer.is_convolution() && is_strict) layer.keys += " math=strict";
+    return layer;
   }
 
   bool has_new_length(const Layer& layer) {
@@ -151,7 +155,7 @@ class StepWriter {
     return number < how_.first_lengths.size() && how_.first_lengths[number] != lengths_[number];
   }
 
-  void write_chunks(Layer layer, std::vector<Place> places, const std::vector<Chunk>& chunks, bool is_strict) {
+  void write_chunks(Layer layer, std::vector<Place> places, const std::vector<Chunk>& chunks) {
     // With channels last, no stride within an image depends on the length.
     const Axes channels_last{0, 2, 1};
     const auto is_planar = [](const Place& place) { return place.view.strides[1] > place.view.strides[2]; };
@@ -164,7 +168,6 @@ class StepWriter {
 
     for (const Chunk& chunk : chunks) {
       layer.padding = chunk.padding;
-      SharedProblem problem;
       for (int64_t image = 0; image < node_->shape[0]; ++image) {
         const auto cut = [&](Place& place, ir::Range run) {
           place.view =
@@ -173,35 +176,10 @@ class StepWriter {
         std::vector<Place> parts = places;
         cut(parts.front(), chunk.inputs);
         for (Place& part : std::span(parts).subspan(first_of_y)) cut(part, chunk.outputs);
-        if (!problem) problem = problem_of(layer, parts, is_strict);
-        steps_.push_back({problem, std::move(parts), node_->phase, id_});
+        steps_.push_back(Step{layer, std::move(parts), node_->phase, id_, 0, true}.described());
       }
     }
     copy(places.back(), result);
-  }
-
-  SharedProblem problem_of(const Layer& layer, const std::vector<Place>& places, bool is_strict) const {
-    // The rows of a matrix are the positions along one spatial axis.
-    const auto strides = [&](const char* name, const Place& place) {
-      const Shape& given = place.view.strides;
-      return fmt::format(" {}.strides={}", name,
-                         spell(given.size() > 2 ? given
-                               : *name == 'w'   ? Shape{given[0], given[1], 0}
-                                                : Shape{0, given[1], given[0]}));
-    };
-    const Shape& shape = places[0].view.shape;
-    std::string text = fmt::format(
-        "{} input={} type={}{}{}{}{}{}", layer.name, spell(shape.size() > 2 ? shape : Shape{1, shape[1], shape[0]}),
-        name_of(node_->element), layer.keys, layer.padding, spell_activation(layer.activation), strides("x", places[0]),
-        strides("y", places.back()));
-    if (layer.is_convolution()) {
-      text += strides("w", places[1]);
-      if (graph_[node_->inputs[1]].is_constant()) text += " w.constant=1";
-      if (is_strict) text += " math=strict";
-    }
-    if (layer.has_bias) text += " bias=1";
-    if (layer.has_residual) text += " residual=1" + strides("residual", places.end()[-2]);
-    return parse_problem(text);
   }
 
   /// Inputs and literals are there already, and so are views of them.

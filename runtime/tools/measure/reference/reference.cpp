@@ -16,6 +16,8 @@ Outputs reference(const Problem& problem, const Arrays& tensors) {
     outputs = convolve(*convolution, tensors);
   } else if (const auto* pooling = dynamic_cast<const pool::PoolingProblem*>(&problem)) {
     outputs = pool_windows(pooling->pool, tensors);
+  } else if (problem.arguments().front().has_any_rank) {
+    outputs = evaluate_loop(problem, tensors);
   } else {
     outputs = apply_companion(problem, tensors);
   }

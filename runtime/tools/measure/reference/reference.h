@@ -19,6 +19,7 @@ Outputs reference(const Problem& problem, const Arrays& tensors);
 // These leave out `accumulate`.
 Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors);
 Outputs pool_windows(const pool::Pooling& pool, const Arrays& tensors);
+Outputs evaluate_loop(const Problem& problem, const Arrays& tensors);
 Outputs apply_companion(const Problem& problem, const Arrays& tensors);
 
 /// Of the finite elements.

@@ -1,16 +1,14 @@
-#include "templates/graph/lower/loops.h"
-
-#include <fmt/format.h>
-
+// The IR of the loops.
 #include <algorithm>
-#include <numeric>
 
 #include "templates/blocks/copy.h"
 #include "templates/elementwise/companion.h"
+#include "templates/loops/loop.h"
 
-namespace cj::graph {
+namespace cj::loops {
 namespace {
 
+using Operand = Loop::Operand;
 using Tensors = std::vector<Tensor>;
 using Body = std::function<void(const Sweep&, const Tensors&)>;
 
@@ -75,39 +73,47 @@ std::vector<View> views_of(const std::vector<Operand>& operands, const Shape& sh
   return views;
 }
 
-/// Kernels are cached by their problems' texts, so the text must tell it from any that needs other code.
-SharedProblem problem_of(std::string text, const std::vector<Operand>& operands, bool needs_f64, double operations,
-                         const Nest& nest, Body body) {
+/// A loop's nest, and what it does to the tensors there.
+struct Code {
+  Nest nest;
+  Body body;
+};
+
+std::vector<Argument> arguments_of(const Loop& loop) {
   std::vector<Argument> arguments;
-  for (const auto& [scalar, view] : operands) {
-    const bool is_result = arguments.size() + 1 == operands.size();
-    const std::string name = is_result ? "y" : fmt::format("x{}", arguments.size());
-    text += fmt::format(" {}={}:{}", name, ir::name_of(scalar), spell(view.strides));
-    needs_f64 |= ir::bytes_of(scalar) == 8;
-    arguments.push_back({name, is_result ? Role::output : Role::input, scalar, view.shape,
-                         dense_layout({1, 1, 1, 1, view.span()}, channels_first)});
+  for (const auto& [scalar, view] : loop.operands) {
+    const size_t number = arguments.size();
+    const bool is_result = number + 1 == loop.operands.size();
+    Argument& argument = arguments.emplace_back(loop.name_of(number), is_result ? Role::output : Role::input, scalar,
+                                                view.shape, dense_layout({1, 1, 1, 1, view.span()}, channels_first));
+    argument.has_any_rank = true;
+    argument.strides = view.strides;
+    for (size_t d = 0; d < view.shape.size(); ++d) {
+      if (view.strides[d] != 0) continue;
+      argument.strides[d] = 1;
+      if (!is_result) argument.shape[d] = std::min<int64_t>(view.shape[d], 1);
+    }
+    argument.may_be_result = loop.kind == Loop::Kind::map && view == loop.operands.back().view && !is_result &&
+                             scalar == loop.operands.back().scalar;
+    if (scalar == ir::Scalar::u32) argument.index_bound = loop.operands.front().view.shape[loop.axis];
   }
-  const ir::Scalar scalar = operands.back().scalar == ir::Scalar::u32 ? ir::Scalar::u32
-                            : needs_f64                               ? ir::Scalar::f64
-                                                                      : ir::Scalar::f32;
-  if (needs_f64) text += " arithmetic=f64";
-  const auto write = [=, body = std::move(body)](const Sweep& given, const Operands& memory) {
-    const int result = static_cast<int>(operands.size()) - 1;
-    for (int i = 0; i < result; ++i) given.builder.may_coincide(memory[i].base, memory[result].base);
-    nest.write({given.builder, given.target, scalar, given.elements}, memory, body);
-  };
-  return std::make_shared<companions::Companion>(std::move(text), std::move(arguments), operations, write);
+  return arguments;
 }
 
-/// Integers that are only moved, from the first operand to the last, keep all their 64 bits as pairs of words.
-void move_as_words(std::vector<Operand>& operands) {
-  if (operands.front().scalar != ir::Scalar::i64 || operands.back().scalar != ir::Scalar::i64) return;
-  for (Operand* operand : {&operands.front(), &operands.back()}) {
+/// Integers that are only moved keep all their 64 bits as pairs of words.
+bool moves_words(const Loop& loop) {
+  return !loop.reduces() && loop.expression.steps.size() == 1 && loop.operands.size() > 1 &&
+         loop.operands.front().scalar == ir::Scalar::i64 && loop.operands.back().scalar == ir::Scalar::i64;
+}
+
+void split_into_words(Loop& loop) {
+  for (Operand* operand : {&loop.operands.front(), &loop.operands.back()}) {
     operand->scalar = ir::Scalar::u32;
     for (int64_t& stride : operand->view.strides) stride *= 2;
     operand->view.shape.push_back(2);
     operand->view.strides.push_back(1);
   }
+  loop.shape.push_back(2);
 }
 
 /// No back end has vectors of 64-bit integers, so each lane is fetched as an index.
@@ -126,18 +132,18 @@ Value load(const Tensor& tensor, ir::Scalar scalar, Type type, const Lanes& lane
   return all;
 }
 
-}  // namespace
-
-SharedProblem map_problem(const Expression& expression, std::vector<Operand> operands) {
-  if (expression.steps.size() == 1 && operands.size() == 2) move_as_words(operands);
-  const Shape shape = operands.back().view.shape;
+Code map_code(const Loop& loop) {
+  const Expression& expression = loop.expression;
+  const std::vector<Operand>& operands = loop.operands;
+  const bool only_copies =
+      expression.steps.size() == 1 && operands.size() == 2 && operands[0].scalar == operands[1].scalar;
   const auto body = [=](const Sweep& sweep, const Tensors& tensors) {
     const Tensor& y = tensors.back();
     const auto finish = [&](Type type, const Lanes& lanes, size_t given, Value value) {
       const Value result = expression.write(sweep.builder, type, [&](size_t i) {
         return i == given ? value : load(tensors[i], operands[i].scalar, type, lanes);
       });
-      y.store(operands.back().scalar == ir::Scalar::i64 ? within_range(result, ir::Scalar::i64) : result, lanes);
+      y.store(only_copies ? result : fit_to(result, operands.back().scalar), lanes);
     };
     // An input that runs another way is transposed in registers.
     const int along = y.layout.fastest(y.layout.extents);
@@ -156,15 +162,12 @@ SharedProblem map_problem(const Expression& expression, std::vector<Operand> ope
                    [&](Value value, const Lanes& lanes) { finish(value.type, lanes, turned, value); });
         });
   };
-  return problem_of(fmt::format("map {} shape={}", expression.spell(), spell(shape)), operands, expression.needs_f64,
-                    real(count_of(shape)) * expression.operations(),
-                    Nest(views_of(operands, shape), operands.size() - 1), body);
+  return {Nest(views_of(operands, loop.shape), operands.size() - 1), body};
 }
 
-SharedProblem reduce_problem(const Reduce& how, const Expression& terms, const Shape& shape,
-                             std::vector<Operand> operands) {
-  const bool is_sum = how.kind == Reduce::Kind::sum;
-  std::vector<View> views = views_of(operands, shape);
+Code reduction_code(const Loop& loop) {
+  const std::vector<Operand>& operands = loop.operands;
+  const std::vector<View> views = views_of(operands, loop.shape);
   const size_t leader = std::ranges::max_element(views, {}, &View::span) - views.begin();
   const Nest nest(views, leader);
   if (!nest.is_looped_safely()) fail(Fault::unsupported, "a reduction has more than five runs of dimensions");
@@ -173,24 +176,24 @@ SharedProblem reduce_problem(const Reduce& how, const Expression& terms, const S
     Extents kept = y.layout.extents;
     for (int d = 0; d < rank; ++d) kept[d] = y.layout.strides[d] == 0 ? 1 : kept[d];
     const auto term = [&](Type type, const Lanes& lanes) {
-      return terms.write(sweep.builder, type,
-                         [&](size_t i) { return load(tensors[i], operands[i].scalar, type, lanes); });
+      return loop.expression.write(sweep.builder, type,
+                                   [&](size_t i) { return load(tensors[i], operands[i].scalar, type, lanes); });
     };
     const auto finish = [&](Value total, const Lanes& lanes) {
-      y.store(within_range(how.scale == 1 ? total : total * how.scale, operands.back().scalar), lanes);
+      y.store(fit_to(loop.scale == 1 ? total : total * loop.scale, operands.back().scalar), lanes);
     };
     const Layout visited = dense_layout(y.layout.extents, channels_first);
-    is_sum ? sweep.sum("sum", visited, kept, term, finish) : sweep.maximum("maximum", visited, kept, term, finish);
+    loop.kind == Loop::Kind::sum ? sweep.sum("sum", visited, kept, term, finish)
+                                 : sweep.maximum("maximum", visited, kept, term, finish);
   };
-  return problem_of(fmt::format("{} {} shape={}{}", is_sum ? "sum" : "max", terms.spell(), spell(shape),
-                                how.scale == 1 ? "" : fmt::format(" scale={}", how.scale)),
-                    operands, terms.needs_f64, real(count_of(shape)) * (terms.operations() + 1), nest, body);
+  return {nest, body};
 }
 
-SharedProblem resample_problem(int axis, std::vector<Operand> operands) {
-  move_as_words(operands);
+Code resampling_code(const Loop& loop) {
+  const std::vector<Operand>& operands = loop.operands;
   const Operand& x = operands.front();
-  const Shape shape = operands.back().view.shape;
+  const Shape& shape = loop.shape;
+  const int axis = loop.axis;
   const int64_t taps = operands[1].view.shape[1], step = x.view.strides[axis];
   const bool has_weights = operands.size() == 4;
   // In the loops, the tables move along the axis and x does not.
@@ -208,8 +211,7 @@ SharedProblem resample_problem(int axis, std::vector<Operand> operands) {
       constexpr int64_t most_unrolled = 4;
       repeat(builder, taps, taps <= most_unrolled, [&](const Index& tap) {
         Tensor source = tensors[0];
-        source.base.offset.add(builder.fetch_trusted(tensors[1].at(run[0].first) + tap, {0, x.view.shape[axis] - 1}),
-                               step);
+        source.base.offset.add(builder.fetch(tensors[1].at(run[0].first) + tap, {0, x.view.shape[axis] - 1}), step);
         const Value weight = has_weights ? builder.broadcast(type, tensors[2].at(run[0].first) + tap) : Value{};
         for (size_t i = 0; i < run.size(); ++i) {
           const Value value = source.load(type, run[i]);
@@ -226,9 +228,33 @@ SharedProblem resample_problem(int axis, std::vector<Operand> operands) {
                      [&](const Point& point) { write_run({sweep.scalar, 1}, {{point, dim::width, 1}}); });
     });
   };
-  return problem_of(
-      fmt::format("resample axis={} from={} taps={} shape={}", axis, x.view.shape[axis], taps, spell(shape)), operands,
-      false, has_weights ? 2 * real(count_of(shape)) * real(taps) : 0, Nest(views, views.size() - 1), body);
+  return {Nest(views, views.size() - 1), body};
 }
 
-}  // namespace cj::graph
+}  // namespace
+
+std::unique_ptr<const Problem> problem_of(Loop loop) {
+  if (loop.shape.empty()) {
+    loop.shape = {1};
+    for (Operand& operand : loop.operands) operand.view = View::dense(loop.shape);
+  }
+  std::string text = loop.spell();
+  std::vector<Argument> arguments = arguments_of(loop);
+  const int64_t each =
+      loop.is_table(2) ? 2 * loop.operands[1].view.shape[1] : loop.expression.operations() + (loop.reduces() ? 1 : 0);
+  const double operations = real(count_of(loop.shape)) * real(each);
+  const bool is_idle = count_of(loop.operands.back().view.shape) == 0, has_words = moves_words(loop);
+  const ir::Scalar scalar = has_words ? ir::Scalar::u32 : loop.arithmetic();
+  if (has_words) split_into_words(loop);
+  arguments.front().is_moved_as_words = arguments.back().is_moved_as_words = has_words;
+  const Code code = (loop.reduces() ? reduction_code : loop.kind == Loop::Kind::map ? map_code : resampling_code)(loop);
+  const auto write = [=, result = static_cast<int>(arguments.size()) - 1](const Sweep& given, const Operands& memory) {
+    if (given.target.is_gpu()) fail(Fault::unsupported, "this operator is not supported on a GPU");
+    if (is_idle) return;
+    for (int i = 0; i < result; ++i) given.builder.may_coincide(memory[i].base, memory[result].base);
+    code.nest.write({given.builder, given.target, scalar, given.elements}, memory, code.body);
+  };
+  return std::make_unique<companions::Companion>(std::move(text), std::move(arguments), operations, write);
+}
+
+}  // namespace cj::loops

@@ -1,10 +1,10 @@
 // The functions of single elements. Every elementwise operator of ONNX is an expression of these.
 #pragma once
 
-#include "templates/graph/array.h"
+#include "templates/loops/element.h"
 #include "templates/problem/activation.h"
 
-namespace cj::graph {
+namespace cj::loops {
 
 struct Function {
   enum class Kind {
@@ -38,7 +38,10 @@ struct Function {
   Activation activation{};
 
   bool operator==(const Function&) const = default;
-  std::string name() const;
+  /// But for `copy`.
+  static std::vector<Function> all();
+  std::string_view name() const;
+  size_t arity() const { return kind == Kind::where ? 3 : kind >= Kind::add ? 2 : 1; }
   /// The arithmetic instructions that it takes, roughly.
   int operations() const;
   /// Reducing a large angle takes more digits than f32 has, and so does a power by way of a logarithm.
@@ -50,4 +53,4 @@ struct Function {
   ir::Value operator()(std::span<const ir::Value> operands, std::optional<double> second) const;
 };
 
-}  // namespace cj::graph
+}  // namespace cj::loops

@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "templates/graph/array.h"
+#include "templates/loops/element.h"
 
-namespace cj::graph {
+namespace cj::loops {
 
 /// Dimensions in some order, such as from the slowest in memory to the fastest.
 using Axes = std::vector<int>;
@@ -42,4 +42,4 @@ struct View {
   void for_each_offset(const std::function<void(int64_t)>& visit) const;
 };
 
-}  // namespace cj::graph
+}  // namespace cj::loops

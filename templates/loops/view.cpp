@@ -1,10 +1,10 @@
-#include "templates/graph/ir/view.h"
+#include "templates/loops/view.h"
 
 #include <algorithm>
 #include <numeric>
 #include <ranges>
 
-namespace cj::graph {
+namespace cj::loops {
 namespace {
 
 /// Neighbouring dimensions of two shapes that hold the same elements. Extents of 1 belong to none.
@@ -114,4 +114,4 @@ void View::for_each_offset(const std::function<void(int64_t)>& visit) const {
   if (count_of(shape) > 0) descend(0, offset);
 }
 
-}  // namespace cj::graph
+}  // namespace cj::loops

@@ -1,11 +1,11 @@
-#include "templates/graph/ir/function.h"
+#include "templates/loops/function.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "compiler/ir/math.h"
 
-namespace cj::graph {
+namespace cj::loops {
 namespace {
 
 using ir::Value;
@@ -52,9 +52,17 @@ Value power_of(Value base, Value exponent, std::optional<double> known) {
 
 }  // namespace
 
-std::string Function::name() const {
-  return kind == Kind::activate ? spell_activation(activation).substr(std::string_view(" act=").size())
+std::string_view Function::name() const {
+  return kind == Kind::activate ? Activation::names[static_cast<int>(activation.kind)]
                                 : facts[static_cast<int>(kind)].name;
+}
+
+std::vector<Function> Function::all() {
+  std::vector<Function> all;
+  for (size_t i = static_cast<size_t>(Kind::abs); i < facts.size(); ++i) all.push_back({static_cast<Kind>(i)});
+  for (size_t i = 1; i < Activation::names.size(); ++i)
+    all.push_back({Kind::activate, {static_cast<Activation::Kind>(i)}});
+  return all;
 }
 
 int Function::operations() const { return facts[static_cast<int>(kind)].operations + activation.operations(); }
@@ -124,4 +132,4 @@ Value Function::operator()(std::span<const Value> operands, std::optional<double
   return a;
 }
 
-}  // namespace cj::graph
+}  // namespace cj::loops
