@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "templates/graph/ir/term.h"
 
@@ -13,24 +14,27 @@ namespace {
 using Kind = Function::Kind;
 using Act = Activation::Kind;
 
-/// Gets a node that has just been copied, and says for each input whether that is its only reader.
-using Rule = std::optional<Term> (*)(Term node, const std::vector<bool>& is_only_reader);
+/// The copies of the nodes that have several readers.
+using Shared = std::set<Id>;
+/// Gets a node that has just been copied.
+using Rule = std::optional<Term> (*)(Term node, const Shared& shared);
 
 /// A copy of the nodes that the outputs need, with what the rule gives in place of each.
 Graph rewritten(const Graph& graph, Rule rule) {
   const std::vector<Ids> readers = graph.readers();
   Graph copy{.literal_elements = graph.literal_elements};
   Ids places(graph.nodes.size());
+  Shared shared;
   for (Id id = 0; id < std::ssize(graph.nodes); ++id) {
     const bool is_output = std::ranges::count(graph.outputs, id) > 0;
     if (readers[id].empty() && !is_output) continue;
     Node node = graph[id];
-    std::vector<bool> is_only_reader;
-    for (Id& input : node.inputs) is_only_reader.push_back(readers[std::exchange(input, places[input])].size() == 1);
+    for (Id& input : node.inputs) input = places[input];
     copy.origin = node.origin;
     const Term term{&copy, static_cast<Id>(copy.nodes.size())};
     copy.nodes.push_back(std::move(node));
-    places[id] = is_output ? copy.outputs.emplace_back(term.id) : rule(term, is_only_reader).value_or(term).id;
+    places[id] = is_output ? copy.outputs.emplace_back(term.id) : rule(term, shared).value_or(term).id;
+    if (readers[id].size() > 1) shared.insert(places[id]);
   }
   return copy;
 }
@@ -66,7 +70,7 @@ bool is_twice_normal_cdf(Term term, Term x) {
           without(erf->input(0), Kind::multiply, 1 / std::numbers::sqrt2) == x);
 }
 
-std::optional<Term> name_activation(Term node, const std::vector<bool>& /*unused*/) {
+std::optional<Term> name_activation(Term node, const Shared& /*unused*/) {
   if (!node->is(Kind::multiply)) return std::nullopt;
   const auto named = [&](Term x, Act kind) {
     return x->element == node->element ? std::optional(activate(x, {kind})) : std::nullopt;
@@ -156,7 +160,28 @@ class Convolution {
   Layer& layer_;
 };
 
-std::optional<Term> fuse_epilogue(Term node, const std::vector<bool>& is_only_reader) {
+/// The function of y and the operand as the epilogue of y, or of each of the convolutions that are joined in y.
+std::optional<Term> with_epilogue(Term y, const Function& function, std::optional<Term> operand, const Shared& shared,
+                                  int depth = 0) {
+  constexpr int deepest = 4;
+  if (shared.contains(y.id)) return std::nullopt;
+  if (y->as<Layer>() && y->as<Layer>()->is_convolution()) return Convolution(y).take(function, operand);
+  if (!y->as<Concat>() || depth == deepest) return std::nullopt;
+  const int axis = y->as<Concat>()->axis;
+  Terms parts;
+  for (int64_t start = 0; const Id id : y->inputs) {
+    const Term part{y.graph, id};
+    const bool is_cut = operand && (*operand)->shape[axis] > 1;
+    const std::optional<Term> fused = with_epilogue(
+        part, function, is_cut ? slice(*operand, axis, start, 1, part->shape[axis]) : operand, shared, depth + 1);
+    if (!fused || part->phase != y->phase) return std::nullopt;
+    parts.push_back(*fused);
+    start += part->shape[axis];
+  }
+  return concat(parts, axis);
+}
+
+std::optional<Term> fuse_epilogue(Term node, const Shared& shared) {
   const Map* const step = node->as<Map>();
   const size_t count = node->inputs.size();
   const bool commutes = node->is(Kind::add) || node->is(Kind::multiply);
@@ -165,11 +190,9 @@ std::optional<Term> fuse_epilogue(Term node, const std::vector<bool>& is_only_re
   for (size_t i = 0; step && count <= 2 && i < (commutes ? 2 : 1); ++i) {
     const size_t side = i ^ first;
     const Term y = node.input(side);
-    if (!is_only_reader[side] || !y->as<Layer>() || !y->as<Layer>()->is_convolution() || y->shape != node->shape ||
-        y->element != node->element || y->phase != node->phase)
-      continue;
+    if (y->shape != node->shape || y->element != node->element || y->phase != node->phase) continue;
     if (const auto fused =
-            Convolution(y).take(step->function, count == 2 ? std::optional(node.input(1 - side)) : std::nullopt))
+            with_epilogue(y, step->function, count == 2 ? std::optional(node.input(1 - side)) : std::nullopt, shared))
       return fused;
   }
   return std::nullopt;

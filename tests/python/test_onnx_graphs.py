@@ -58,6 +58,17 @@ def test_a_series_of_concatenations_copies_nothing():
     assert [layer.split()[0] for layer in layers] == 5 * ["conv"]
 
 
+def test_what_follows_a_concatenation_joins_each_of_its_layers():
+    write, x = Writer(), normal(1, 16, 6, 6)
+    halves = write("Split", write.input("x", x.shape), axis=1, num_outputs=2, count=2)
+    y = write("Concat", *(write("Conv", half, write.weights(8, 8, 1, 1)) for half in halves), axis=1)
+    y = write("Relu", write("Add", batch_norm(write, y, 16), "x"))
+    layers = layers_of(write, y)[0]
+    assert len(layers) == 2
+    assert all("bias=1 residual=1 act=relu" in layer for layer in layers)
+    assert_close(convjit.Model(write.file(y))(x), in_onnxruntime(write.file(y), x=x)[0])
+
+
 def test_linear_layers_between_transposes_are_convolutions_with_epilogues():
     write = Writer()
     x = write("Conv", write.input("x", [1, 8, 6, 6]), write.weights(16, 8, 1, 1))

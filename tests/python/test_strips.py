@@ -54,6 +54,13 @@ def test_the_cost_model_keeps_large_tensors_out_of_memory():
     assert max(result["calls"] for result in small["results"]) == 1
 
 
+def test_steps_that_take_a_tensor_in_different_orders_stay_whole():
+    write = Writer()
+    y = write("Transpose", write("Erf", write.input("x", [64, 49, 64, 32])), perm=[1, 0, 2, 3])
+    y = write("Transpose", write("Softmax", y, axis=2), perm=[0, 2, 3, 1])
+    assert len(bench(write.file(write("Erf", y)), "--threads", 1, "--cpu", "generic")["results"]) < 16
+
+
 def test_strips_share_their_layers_filter():
     sizes = [bench(inverted_residual(40), "--schedule", f"strips:rows={rows}")["packed_bytes"] for rows in (0, 6)]
     assert sizes[1] < 1.5 * sizes[0]

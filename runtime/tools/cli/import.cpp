@@ -7,11 +7,21 @@
 
 namespace cj::cli {
 
+Json list_problems(const std::vector<ListedProblem>& all, const Request& request) {
+  Json problems = Json::array();
+  for (const ListedProblem& listed : all) {
+    if (!request.json)
+      fmt::print("{}{}{}\n", listed.name, listed.name.empty() ? "" : ": ", listed.problem->canonical());
+    problems.push_back({{"name", listed.name}, {"problem", listed.problem->canonical()}, {"line", listed.line}});
+  }
+  return problems;
+}
+
 int import_list(const Request& request) {
   if (names_model(request)) return import_model(request);
   const importing::Imported imported =
       importing::convert(read_file(request.subject), request.subject, request.driver, request.keys);
-  Json problems = Json::array(), skipped = Json::array();
+  Json skipped = Json::array();
   for (const auto& [cause, line, count] : imported.skipped) {
     print_note(fmt::format("{}:{}: skipped {}{}", request.subject, line, cause,
                            count == 1 ? "" : fmt::format(", and {} more", count - 1)));
@@ -21,11 +31,7 @@ int import_list(const Request& request) {
     fail(Fault::invalid, "{}: it has no convolution or pooling, as an ONEDNN_VERBOSE log or as benchdnn's shapes",
          request.subject);
   }
-  for (const ListedProblem& listed : imported.problems) {
-    if (!request.json)
-      fmt::print("{}{}{}\n", listed.name, listed.name.empty() ? "" : ": ", listed.problem->canonical());
-    problems.push_back({{"name", listed.name}, {"problem", listed.problem->canonical()}, {"line", listed.line}});
-  }
+  const Json problems = list_problems(imported.problems, request);
   if (request.json) print_json({{"problems", problems}, {"skipped", skipped}});
   return 0;
 }

@@ -111,12 +111,7 @@ std::string spell_layers(const ModelParts& parts, bool is_graphviz) {
 
 int import_model(const Request& request) {
   const auto [problems, skipped, tensors] = OpenModel(request).layers(parse_options_offline(""));
-  Json report{{"problems", Json::array()}, {"skipped", Json::array()}, {"tensors", Json::array()}};
-  for (const ListedProblem& listed : problems) {
-    if (!request.json) fmt::print("{}\n", listed.problem->canonical());
-    report["problems"].push_back(
-        {{"name", listed.name}, {"problem", listed.problem->canonical()}, {"line", listed.line}});
-  }
+  Json report{{"problems", list_problems(problems, request)}, {"skipped", Json::array()}, {"tensors", Json::array()}};
   for (const std::string& line : skipped) report["skipped"].push_back({{"what", line}});
   for (const graph::Model::Input& tensor : tensors)
     report["tensors"].push_back(

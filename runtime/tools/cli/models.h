@@ -3,6 +3,7 @@
 
 #include "runtime/jit/model.h"
 #include "runtime/tools/cli/commands.h"
+#include "runtime/tools/cli/report.h"
 #include "runtime/tools/import/onnx.h"
 
 namespace cj::cli {
@@ -22,6 +23,8 @@ struct OpenModel {
   std::vector<graph::Shape> shapes;
 };
 
+/// Prints the problems, unless the request is for JSON. Returns that in any case.
+Json list_problems(const std::vector<ListedProblem>& all, const Request& request);
 int import_model(const Request& request);
 int bench_model(const Request& request);
 /// As a list, or in Graphviz's language.

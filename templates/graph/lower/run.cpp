@@ -40,6 +40,12 @@ int64_t Run::rows_after(const Rows& rows, int64_t height, int64_t strips) const 
   return static_cast<int64_t>(static_cast<Number>(own) * rows.count() / all);
 }
 
+const Step* Run::writer_of(size_t storage) const {
+  const auto found =
+      std::ranges::find(steps_, storage, [](const Rows& rows) { return rows.step().places.back().storage; });
+  return found == steps_.end() ? nullptr : &found->step();
+}
+
 std::vector<std::vector<Step>> Run::parts_of_strip(int64_t height, int64_t strip, std::vector<int64_t>& done) const {
   std::vector<std::vector<Step>> parts(steps_.size());
   for (size_t i = steps_.size(); i-- > 0;) {
@@ -77,9 +83,7 @@ void Run::slide(size_t storage, Buffer& buffer, const std::vector<int64_t>& done
   if (start - buffer.start < kept) return;  // the copy would overlap itself
   if (kept > 0) {
     const Place to{storage, View::dense({kept})}, from{storage, {{kept}, to.view.strides, start - buffer.start}};
-    const auto writer =
-        std::ranges::find(steps_, storage, [](const Rows& rows) { return rows.step().places.back().storage; });
-    out.steps.push_back(step_of({.shape = {kept}}, {from, to}, out.storages, writer->step().node));
+    out.steps.push_back(step_of({.shape = {kept}}, {from, to}, out.storages, writer_of(storage)->node));
   }
   buffer.start = start;
 }

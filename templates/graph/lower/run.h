@@ -24,6 +24,7 @@ class Run {
   int64_t strips(int64_t height) const;
   /// The rows of a step that so many strips cover.
   int64_t rows_after(const Rows& rows, int64_t height, int64_t strips) const;
+  bool writes(size_t storage) const { return writer_of(storage) != nullptr; }
   bool is_buffered(size_t storage) const { return storage != row_totals && is_private_(storage); }
 
   /// Adds the strips' steps, and shrinks the storages that become buffers.
@@ -37,6 +38,7 @@ class Run {
     int64_t start = 0, end = 0;  // the offsets of the tensor that it holds
     int64_t elements = 0;
   };
+  const Step* writer_of(size_t storage) const;
   std::vector<std::vector<Step>> parts_of_strip(int64_t height, int64_t strip, std::vector<int64_t>& done) const;
   void slide(size_t storage, Buffer& buffer, const std::vector<int64_t>& done, Steps& out) const;
 

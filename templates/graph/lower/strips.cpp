@@ -1,7 +1,6 @@
 #include "templates/graph/lower/strips.h"
 
 #include <map>
-#include <set>
 
 #include "templates/graph/lower/run.h"
 
@@ -123,6 +122,7 @@ class Fuser {
                                  ? ceil_divide(leader.images(), strips) * leader.height()
                                  : round_up(ceil_divide(leader.height(), ceil_divide(strips, leader.images())), 2);
       if (run.strips(height) == 1) continue;
+      if (!is_in_step(run, height)) break;
       const double bytes = working_bytes(run, height);
       if (std::ranges::any_of(sizes, [&](double size) { return bytes <= size && size < least; }))
         heights.push_back(height);
@@ -138,14 +138,29 @@ class Fuser {
     return rows.cut(first, first + size).front();
   }
 
-  /// A tensor that passes between the steps counts with its gaps, since all before its last element must be ready.
+  /// Whether all the steps go through the tensors between them from start to end, at one pace. If one took them in
+  /// another order, the others would have to work far ahead, in parts of many sizes.
+  static bool is_in_step(const Run& run, int64_t height) {
+    std::map<size_t, int> uses;
+    for (const Rows& rows : run.steps()) {
+      for (const Place& place : rows.step().places) ++uses[place.storage];
+    }
+    return std::ranges::all_of(run.steps(), [&](const Rows& rows) {
+      const auto is_a_band = [&](const Place& part, const Place& whole) {
+        const auto density = [](const View& view) { return real(count_of(view.shape)) / real(view.span()); };
+        return uses[whole.storage] == 1 || !run.writes(whole.storage) ||
+               (part.view.shape != whole.view.shape && density(part.view) > 0.9 * density(whole.view));
+      };
+      return (rows.images() == run.leader().images() || rows.count() % run.leader().count() == 0) &&
+             std::ranges::equal(sample(run, rows, height).places, rows.step().places, is_a_band);
+    });
+  }
+
   double working_bytes(const Run& run, int64_t height) const {
     std::map<size_t, double> bytes;  // by storage
-    std::set<size_t> results;
     for (const Rows& rows : run.steps()) {
       for (const Place& place : sample(run, rows, height).places)
-        bytes[place.storage] = std::max(bytes[place.storage], bytes_of(place, results.contains(place.storage)));
-      results.insert(rows.step().places.back().storage);
+        bytes[place.storage] = std::max(bytes[place.storage], bytes_of(place, run.is_buffered(place.storage)));
     }
     double all = 0;
     for (const auto& [storage, own] : bytes) all += own;

@@ -25,6 +25,10 @@ def name_of_node(node: Node) -> str:
     return name.removeprefix("aten.").removesuffix(".default") if name.startswith("aten.") else ""
 
 
+def is_given(node: Node) -> bool:
+    return node.op in ("placeholder", "get_attr")
+
+
 def arguments_of(node: Node) -> dict[str, Any]:
     """By name, with the defaults."""
     target: Any = node.target

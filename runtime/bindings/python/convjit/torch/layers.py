@@ -7,7 +7,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ..operators import Convolution, Operator
-from .aten import activation_of, arguments_of, example, is_alike, name_of_node, used_items
+from .aten import activation_of, arguments_of, example, is_alike, is_given, name_of_node, used_items
 from .weights import Weights
 
 _BATCH_NORMS = (
@@ -37,10 +37,6 @@ class Layer:
         self.outputs["y"] = nodes[-1]
 
 
-def _is_given(node: Node) -> bool:
-    return node.op in ("placeholder", "get_attr")
-
-
 def absorb_padding(node: Node, conv: Convolution) -> Convolution:
     """Lets a forward pass read past an `F.pad` of zeros. That saves a copy, and shows convjit a causal axis."""
     pad = node.args[0]
@@ -66,7 +62,7 @@ def _fold_batch_norm(layer: Layer, user: Node) -> None:
     given, items = arguments_of(user), used_items(user)
     tensors = {name: given[key] for name, key in _NORM_TENSORS.items() if given[key] is not None}
     eps = given.get("eps", given.get("epsilon"))
-    if given.get("training") or "mean" not in tensors or not all(map(_is_given, tensors.values())):
+    if given.get("training") or "mean" not in tensors or not all(map(is_given, tensors.values())):
         return
     if items and list(items) == [0] and isinstance(eps, float | int):
         layer.constants |= tensors
@@ -97,7 +93,7 @@ def _convolution(
     given = arguments_of(node)
     tensors = {name: given[key] for name, key in (("w", "weight"), ("bias", "bias")) if given[key] is not None}
     layer = Layer(conv, [node], {"x": given["input"]}, {"y": node})
-    is_kept = weights is Weights.FROZEN and all(map(_is_given, tensors.values()))
+    is_kept = weights is Weights.FROZEN and all(map(is_given, tensors.values()))
     (layer.constants if is_kept else layer.inputs).update(tensors)
     for fuse in (_fold_batch_norm, _fuse_residual, _fuse_activation):
         users = list(layer.outputs["y"].users)

@@ -8,7 +8,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from . import ledger, strides
-from .aten import example, hinted_spec, name_of_node
+from .aten import example, hinted_spec, is_given, name_of_node
 from .in_place import OWN_RESULTS, writes_of
 from .recipe import Recipe
 from .subgraph import Subgraph
@@ -24,10 +24,6 @@ _FEW_ROWS = 32  # for which watching or packing a matrix takes longer than a fas
 
 def _is_size(node: Node) -> bool:
     return isinstance(example(node), torch.SymInt | int) and node.op == "call_function"
-
-
-def _is_given(node: Node) -> bool:
-    return node.op in ("placeholder", "get_attr")
 
 
 def _sources(nodes: Iterable[Node]) -> list[Node]:
@@ -129,7 +125,7 @@ class _Partitioner:
         filters = {recipe.filter for recipe in recipes if recipe.filter}
         # A convolution's filter and bias are taken for weights even if no module owns them.
         layers = (recipe for recipe in recipes if recipe.operations[0].op.startswith("Conv"))
-        lasting = self._lasting | {node for recipe in layers for node in recipe.sources[1:] if _is_given(node)}
+        lasting = self._lasting | {node for recipe in layers for node in recipe.sources[1:] if is_given(node)}
         upstream, latest = set(filters), filters
         while latest := set(_sources(latest & inner)) - upstream:
             upstream |= latest
