@@ -126,7 +126,9 @@ struct Network::Assembly {
     for (const graph::Step& step : all.steps) {
       const Kernel& own = kernel_of(layers.size());
       const auto [entry, is_new] = known.try_emplace({step.node, own.problem, own.schedule}, known.size());
-      if (is_new) parts->layers.push_back({graph[step.node].origin, own.problem, own.schedule, step.phase});
+      if (is_new)
+        parts->layers.push_back({(step.is_slide ? "the rows kept of " : "") + graph[step.node].origin, own.problem,
+                                 own.schedule, step.phase});
       ModelParts::Layer& layer = parts->layers[layers.emplace_back(entry->second)];
       ++layer.calls;
       layer.operations += step.problem->operations();
@@ -139,15 +141,14 @@ struct Network::Assembly {
   }
 
   void take(graph::Linked linked, const std::vector<size_t>& layers) {
-    calls = std::move(linked.calls);
-    for (graph::Linked::Call& call : calls) {
+    for (graph::Linked::Call& call : linked.calls) {
       const Kernel& own = kernel_of(call.step);
       for (const size_t stage : own.stages_of(call.phase)) {
         parts->layers[layers[call.step]].stages.push_back(kernel->stages.size());
         kernel->stages.emplace_back(own.stages[stage]).phase = call.as;
         kernel->is_stamped |= call.as == ir::Phase::prepare;
       }
-      call.step = numbers[call.step];
+      calls.push_back({numbers[call.step], call.phase, call.as, std::move(call.homes)});
     }
     parts->literals = std::move(linked.literals);
     parts->literals.emplace(parts->literals.begin(), graph::Element::u8, graph::Shape{std::ssize(linked.pool)},

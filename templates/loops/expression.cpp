@@ -26,15 +26,15 @@ bool has_slope(const Apply& apply) { return apply.function.activation.kind == Ac
 
 std::string name_of(const Apply& apply) {
   if (apply.function.kind != Function::Kind::copy) return std::string(apply.function.name());
-  return fmt::format("{}{}", apply.takes_integer ? "integer_to_" : "", loops::name_of(apply.element));
+  return fmt::format("{}{}", apply.wraps ? "integer_to_" : "", loops::name_of(apply.element));
 }
 
-/// Integers travel as real numbers. They wrap around, while a real number becomes the nearest in range.
+/// Integers travel as real numbers.
 Value cast(Value x, const Apply& apply) {
   const Value zero = like(x, 0);
   if (apply.element == Element::boolean) return select_equal(x, zero, zero, like(x, 1));
-  if (!apply.takes_integer) return fit_to(x, scalar_of(apply.element).value_or(ir::Scalar::i64));
-  if (apply.element == Element::i64) return x;
+  if (!apply.wraps) return fit_to(x, scalar_of(apply.element).value_or(ir::Scalar::i64));
+  x = fit_to(x, ir::Scalar::i64);
   const auto [least, count] = apply.element == Element::u8 ? std::pair(0.0, 0x1p8) : std::pair(-0x1p31, 0x1p32);
   return multiply_add(ir::floor((x + -least) * (1 / count)), -count, x);
 }
@@ -84,7 +84,8 @@ class Parser {
     std::vector<Apply> all;
     for (const Function& function : Function::all()) all.push_back({function});
     for (const Element element : {Element::boolean, Element::u8, Element::i32, Element::i64})
-      all.insert(all.end(), {{{}, {}, element, false}, {{}, {}, element, true}});
+      all.push_back({.element = element});
+    for (const Element element : {Element::u8, Element::i32}) all.push_back({.element = element, .wraps = true});
     std::vector<std::string> names(all.size());
     std::ranges::transform(all, names.begin(), name_of);
     const auto found = std::ranges::find(names, name);
@@ -103,7 +104,8 @@ class Parser {
     if (words.size() != count)
       field_.reject(fmt::format("gives {} arguments to {}, which takes {}", words.size(), name_of(apply), count));
     for (const std::string_view word : std::span(words).first(arity)) apply.arguments.push_back(step_of(word));
-    if (has_slope(apply)) apply.function.activation.slope = Field{"slope", words.back()}.finite_number(ir::Scalar::f32);
+    if (has_slope(apply))
+      apply.function.activation.slope = Field{"f: leaky_relu's slope", words.back()}.finite_number(ir::Scalar::f32);
     const double* const second = std::get_if<double>(&result_.steps[apply.arguments.back()]);
     result_.needs_f64 |=
         needs_f64(apply.element) || apply.function.needs_f64(second ? std::optional(*second) : std::nullopt);

@@ -15,7 +15,7 @@ struct Expression {
     Function function;              // `copy` casts to an integer
     std::vector<size_t> arguments;  // earlier steps
     Element element = Element::f32;
-    bool takes_integer = false;
+    bool wraps = false;  // around, as a cast from one integer type to a narrower one does
   };
   using Step = std::variant<Operand, double, Apply>;
   static constexpr size_t most_operands = 120, most_calls = 256;

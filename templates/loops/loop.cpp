@@ -59,7 +59,7 @@ void parse_resampling(Loop& loop, const Fields& fields) {
 }
 
 void parse_terms(Loop& loop, const Fields& fields) {
-  loop.expression.needs_f64 |= fields.choice<int>("arithmetic", std::to_array<std::string_view>({"f32", "f64"})) == 1;
+  loop.expression.needs_f64 |= fields.choice<int>("arithmetic", std::to_array<std::string_view>({"auto", "f64"})) == 1;
   loop.operands.assign(loop.expression.operands() + 1, {{}, {loop.shape}});
   if (!loop.reduces()) return;
   const Field output = fields.require("output");

@@ -170,7 +170,10 @@ Code reduction_code(const Loop& loop) {
   const std::vector<View> views = views_of(operands, loop.shape);
   const size_t leader = std::ranges::max_element(views, {}, &View::span) - views.begin();
   const Nest nest(views, leader);
-  if (!nest.is_looped_safely()) fail(Fault::unsupported, "a reduction has more than five runs of dimensions");
+  if (!nest.is_looped_safely())
+    fail(Fault::unsupported,
+         "reducing {} to {} alternates between kept and reduced dimensions more than the limit of five times",
+         spell(loop.shape), spell(operands.back().view.shape));
   const auto body = [=](const Sweep& sweep, const Tensors& tensors) {
     const Tensor& y = tensors.back();
     Extents kept = y.layout.extents;
@@ -249,7 +252,6 @@ std::unique_ptr<const Problem> problem_of(Loop loop) {
   arguments.front().is_moved_as_words = arguments.back().is_moved_as_words = has_words;
   const Code code = (loop.reduces() ? reduction_code : loop.kind == Loop::Kind::map ? map_code : resampling_code)(loop);
   const auto write = [=, result = static_cast<int>(arguments.size()) - 1](const Sweep& given, const Operands& memory) {
-    if (given.target.is_gpu()) fail(Fault::unsupported, "this operator is not supported on a GPU");
     if (is_idle) return;
     for (int i = 0; i < result; ++i) given.builder.may_coincide(memory[i].base, memory[result].base);
     code.nest.write({given.builder, given.target, scalar, given.elements}, memory, code.body);

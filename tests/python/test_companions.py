@@ -4,6 +4,7 @@ import torch
 from torch.nn import functional
 
 import convjit
+from support import assert_close, normal
 
 X = torch.randn(2, 6, 5, 7, generator=torch.Generator().manual_seed(0))
 SLOPES = torch.linspace(-1, 1, 12)[::2].reshape(1, 6, 1, 1)
@@ -39,3 +40,9 @@ def test_dropout_takes_numbers():
         kernel(X, -1, 0.5)
     with pytest.raises(convjit.InvalidError, match="probability"):
         kernel(X, 1, 2)
+
+
+def test_a_map_takes_many_inputs_with_any_strides():
+    inputs = [normal(8, 5).T if i % 2 else normal(5, 16)[:, ::2] for i in range(40)]
+    calls = ["add(x0,x1)", *(f"add(t{i},x{i + 2})" for i in range(38))]
+    assert_close(convjit.compile(f"map input=5x8 f={';'.join(calls)}")(*inputs), sum(inputs))

@@ -80,6 +80,19 @@ def test_a_prologue_and_a_global_pool_join_their_layer():
     assert_strips_change_nothing(file, x, 8)
 
 
+def test_an_epilogue_follows_its_layers_rows_into_an_output():
+    write = Writer()
+    y = write("Erf", write("Conv", write.input("x", [1, 16, 64, 64]), write.weights(32, 16, 1, 1)))
+    results = bench(write.file(y), "--schedule", "strips:rows=8")["results"]
+    assert [result["calls"] for result in results] == [8, 8]
+
+
+def test_import_lists_the_strips_of_the_given_processor():
+    options = ("--threads", 1, "--cpu", "generic")
+    steps = {result["problem"] for result in bench(inverted_residual(256), *options)["results"]}
+    assert set(python("-m", "convjit", "import", "net.onnx", *options).stdout.splitlines()) == steps
+
+
 def test_a_causal_layer_stays_whole():
     write, x = Writer(), normal(1, 32, 96)
     y = write("Conv", write("Erf", write.input("x", x.shape)), write.weights(32, 32, 3), pads=[2, 0])

@@ -46,6 +46,7 @@ TEST(Loops, MatchTheReferenceAndKeepTheirSpelling) {
            "map input=5x19 type=i64 y.strides=1x5",
            "map input=19 f=integer_to_i32(x0) type=i64 y.type=i32",
            "map input=19 f=integer_to_u8(x0) type=i32 y.type=u8",
+           "map input=19 f=mul(x0,200);integer_to_u8(t0) type=f64",
            "map input=4x0",
            "sum input=2x19x6x5 output=2x19x1x1 f=sub(x0,x1);mul(t0,t0) scale=0.25 x1.strides=19x1x0x0",
            "sum input=3000x3 output=1x3 type=f16 y.type=f32",

@@ -61,7 +61,9 @@ std::string description(const Unit& unit, const Argument& argument) {
   const char* use = argument.role == Role::output ? "written" : "read";
   if (argument.is_opaque) return fmt::format("{}; opaque bytes", use);
   const int axes = static_cast<int>(argument.shape.size()) - first_axis;
-  return fmt::format("{}; {} {} {}", use, ir::name_of(argument.scalar), fmt::join(argument.shape, "x"),
+  return fmt::format("{}; {} {} {}", use,
+                     ir::name_of(argument.scalar == ir::Scalar::u32 ? ir::Scalar::i32 : argument.scalar),
+                     fmt::join(argument.shape, "x"),
                      !unit.problem           ? "row-major"
                      : argument.has_any_rank ? fmt::format("strides={}", fmt::join(argument.strides, "x"))
                      : axes < 1              ? "in a row"

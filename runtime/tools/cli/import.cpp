@@ -19,6 +19,7 @@ Json list_problems(const std::vector<ListedProblem>& all, const Request& request
 
 int import_list(const Request& request) {
   if (names_model(request)) return import_model(request);
+  if (!split_words(request.options).empty()) fail(Fault::invalid, "--isa, --cpu and --threads apply only to a model");
   const importing::Imported imported =
       importing::convert(read_file(request.subject), request.subject, request.driver, request.keys);
   Json skipped = Json::array();

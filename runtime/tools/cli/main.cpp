@@ -136,6 +136,7 @@ class CommandLine {
         app_, "import", "Print the problems of an ONNX model, an ONEDNN_VERBOSE log or a benchdnn file", import_list);
     add_path(parser, "FILE", "The model, the log, or the file of shapes");
     add_shapes(parser);
+    for (const char* key : {"isa", "cpu", "threads"}) add_option(parser, key, "Of a model, as for 'convjit show'");
     parser
         .add_option("--driver", request_.driver, "What the shapes are; by default conv, or pool where there is no oc")
         ->check(CLI::IsMember({"conv", "deconv", "pool"}));

@@ -110,7 +110,7 @@ std::string spell_layers(const ModelParts& parts, bool is_graphviz) {
 }
 
 int import_model(const Request& request) {
-  const auto [problems, skipped, tensors] = OpenModel(request).layers(parse_options_offline(""));
+  const auto [problems, skipped, tensors] = OpenModel(request).layers(parse_options_offline(request.options));
   Json report{{"problems", list_problems(problems, request)}, {"skipped", Json::array()}, {"tensors", Json::array()}};
   for (const std::string& line : skipped) report["skipped"].push_back({{"what", line}});
   for (const graph::Model::Input& tensor : tensors)

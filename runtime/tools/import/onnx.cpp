@@ -4,6 +4,7 @@
 
 #include "runtime/jit/model.h"
 #include "templates/graph/translate.h"
+#include "templates/operators.h"
 
 namespace cj::importing {
 namespace {
@@ -83,16 +84,19 @@ class RunnablePart {
 ModelLayers layers_of(const Model& model, const std::vector<Shape>& shapes, const Options& options) {
   model.check_shapes(shapes);
   RunnablePart part(model, shapes);
-  std::string list;
+  std::vector<ListedProblem> list;
   if (!part.model.outputs.empty()) {
     part.model.sort();
     const PlannedModel planned = Network(std::move(part.model)).plan(part.shapes, options);
+    std::map<std::string_view, size_t> places;
     for (const ModelParts::Layer& layer : planned.parts->layers) {
-      for (size_t i = 0; layer.phase == ir::Phase::run && i < layer.calls; ++i) list += layer.problem + '\n';
+      if (layer.phase != ir::Phase::run) continue;
+      const auto [place, is_new] = places.try_emplace(layer.problem, list.size());
+      if (is_new) list.push_back({"", parse_problem(layer.problem), 0, static_cast<int>(list.size()) + 1});
+      list[place->second].count += static_cast<int64_t>(layer.calls);
     }
   }
-  return {list.empty() ? std::vector<ListedProblem>() : parse_problem_list(list, "the model"), part.refusals.lines(),
-          std::move(part.results)};
+  return {std::move(list), part.refusals.lines(), std::move(part.results)};
 }
 
 }  // namespace cj::importing

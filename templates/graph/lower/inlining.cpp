@@ -68,7 +68,9 @@ std::pair<Expression, Ids> expression_of(const Graph& graph, const std::vector<b
       expression.steps.emplace_back(Expression::Operand{operands.size()});
       operands.push_back(id);
     } else {
-      Expression::Apply apply{node.as<Map>()->function, {}, node.element, !is_real(graph[node.inputs[0]].element)};
+      const bool wraps =
+          !is_real(graph[node.inputs[0]].element) && (node.element == Element::u8 || node.element == Element::i32);
+      Expression::Apply apply{node.as<Map>()->function, {}, node.element, wraps};
       for (const Id input : node.inputs) apply.arguments.push_back(step_of(input));
       expression.needs_f64 |= is_wide(graph, node);
       // Only a cast has to make its result an integer.

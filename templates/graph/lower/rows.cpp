@@ -20,20 +20,12 @@ void narrow(View& view, int d, int64_t first, int64_t count) {
 
 }  // namespace
 
-int row_dimension(const Loop& loop, const std::vector<Place>& places) {
-  const auto elements = [](const Place& place) { return count_of(place.view.shape); };
-  const View& leader = (loop.reduces() ? *std::ranges::max_element(places, {}, elements) : places.back()).view;
-  for (const int d : leader.order()) {
-    if (d > 0 && leader.strides[d] != 0 && leader.shape.size() > 2) return d;
-  }
-  return 0;
-}
-
-Rows::Rows(const Step& step) : step_(&step) {
+Rows::Rows(const Step& step, int dimension) : step_(&step) {
   const auto is_empty = [](const Place& place) { return count_of(place.view.shape) == 0; };
   if (step.is_part || step.places.back().view.shape.empty() || std::ranges::any_of(step.places, is_empty)) return;
   images_ = step.places.back().view.shape[0];
-  std::visit([&](const auto& work) { find_rows(work); }, step.work);
+  const Loop* const loop = std::get_if<Loop>(&step.work);
+  loop ? find_rows(*loop, dimension) : find_rows(std::get<Layer>(step.work));
 }
 
 void Rows::find_rows(const Layer& layer) {
@@ -53,13 +45,12 @@ void Rows::find_rows(const Layer& layer) {
   axis_ = axis;
 }
 
-void Rows::find_rows(const Loop& loop) {
+void Rows::find_rows(const Loop& loop, int d) {
   const Shape& shape = step_->places.back().view.shape;
   const auto mixes = [&](int d) {
     return loop.kind == Loop::Kind::resample ? d == loop.axis : shape[d] != loop.shape[d];
   };
   if (mixes(0)) images_ = 1;
-  const int d = row_dimension(loop, step_->places);
   if (d == 0 || mixes(0) || mixes(d)) return;
   dimension_ = d;
   axis_ = {.input = shape[d], .output = shape[d]};

@@ -9,8 +9,9 @@ namespace cj::graph {
 
 class Rows {
  public:
-  /// The step must outlive this. One that cannot be cut has a single row.
-  explicit Rows(const Step& step);
+  /// The step must outlive this. One that cannot be cut has a single row. A loop's rows lie along `dimension`, unless
+  /// that is 0; a layer's lie along its first spatial axis.
+  Rows(const Step& step, int dimension);
 
   const Step& step() const { return *step_; }
   int64_t images() const { return images_; }
@@ -28,7 +29,7 @@ class Rows {
 
  private:
   void find_rows(const Layer& layer);
-  void find_rows(const Loop& loop);
+  void find_rows(const Loop& loop, int d);
   Step part(int64_t image, int64_t images, int64_t row, int64_t rows) const;
 
   const Step* step_;
@@ -36,8 +37,5 @@ class Rows {
   int dimension_ = 0;  // of the rows within an image, or 0 if there is one
   Axis axis_;          // how those rows read the first argument
 };
-
-/// The slowest dimension but the first in which a loop moves, or 0 if it has none or is on matrices.
-int row_dimension(const Loop& loop, const std::vector<Place>& places);
 
 }  // namespace cj::graph

@@ -13,6 +13,7 @@ struct Step {
   Id node;                  // several steps may be of one node
   size_t overwritable = 0;  // the result may take the memory of so many of the last inputs
   bool is_part = false;     // of its node's work; the other parts read the same filter
+  bool is_slide = false;    // it only moves the rows that a buffer keeps
   std::shared_ptr<const Problem> problem{};
 
   /// With the problem that does its work on its places.

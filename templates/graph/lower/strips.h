@@ -1,4 +1,4 @@
-// Chooses the runs of steps that are fused on strips, and the height of those. An elementwise step so becomes the
+// Chooses the chains of steps that are fused on strips, and the height of those. An elementwise step so becomes the
 // prologue or the epilogue of a layer, and a layer is joined to its pooling, to a sum of its result, or to other
 // layers.
 #pragma once

@@ -106,7 +106,7 @@ class Kernel:
             if name in _NUMBERS and isinstance(array, int | float | np.number):
                 array = _number(name, array)
             arrays[name] = framework.adopt(array, name in self._outputs)
-            if name in ("bias", "slopes"):
+            if name in ("bias", "slopes", "positions", "weights"):
                 arrays[name] = framework.dense(arrays[name])
         for name in arrays.keys() & self._sparse:
             raise InvalidError(f"{name} must be a SciPy CSR matrix for '{self.problem}'")

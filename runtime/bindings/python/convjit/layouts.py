@@ -62,7 +62,7 @@ def memory_spec(size: int, device: int) -> Spec:
 
 def keys_for(name: str, spec: Spec, rank: int) -> dict[str, str | None]:
     """The keys that describe this array as an argument of `rank` logical dimensions, if any do."""
-    if name not in TENSORS or 0 in spec.shape:
+    if (name not in TENSORS and not name.removeprefix("x").isdigit()) or 0 in spec.shape:
         return {}
     layout, strides = f"{name}.layout", f"{name}.strides"
     if len(spec.shape) == rank:

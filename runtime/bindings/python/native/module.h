@@ -14,7 +14,7 @@ namespace nb = nanobind;
 
 using Address = std::uintptr_t;
 using Stream = std::optional<Address>;
-using Pointers = std::array<void*, 16>;
+using Pointers = std::array<void*, 128>;  // a map has up to 120 inputs
 
 /// By cj_type.
 inline constexpr std::array dtype_names{"",        "uint8",    "float32", "float64", "int64",

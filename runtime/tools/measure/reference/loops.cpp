@@ -11,9 +11,8 @@ using namespace loops;
 
 Number as_integer(Number number, Element element, bool wraps) {
   if (element == Element::boolean) return number != 0 ? 1 : 0;
-  if (!wraps || element == Element::i64)
-    return std::trunc(std::clamp<Number>(nearest_in(element, number), 1 - 0x1p51, 0x1p51 - 1));
-  const auto whole = static_cast<int64_t>(nearest_in(Element::i64, number));
+  if (!wraps) return std::trunc(std::clamp<Number>(nearest_in(element, number), 1 - 0x1p51, 0x1p51 - 1));
+  const auto whole = static_cast<int64_t>(as_integer(number, Element::i64, false));
   return element == Element::u8 ? static_cast<std::uint8_t>(whole) : static_cast<std::int32_t>(whole);
 }
 
@@ -26,7 +25,7 @@ Number value_of(const Expression& expression, const std::function<Number(size_t)
     if (!apply) continue;
     const auto argument = [&](size_t i) { return values[apply->arguments[std::min(i, apply->arguments.size() - 1)]]; };
     values.push_back(apply->function.kind == Function::Kind::copy
-                         ? as_integer(argument(0), apply->element, apply->takes_integer)
+                         ? as_integer(argument(0), apply->element, apply->wraps)
                          : apply->function(argument(0), argument(1), argument(2)));
   }
   return values.back();

@@ -9,13 +9,13 @@
 
 namespace cj::graph {
 
-class Run {
+class Chain {
  public:
-  /// If the last step reduces over the rows, it is split: one for each row joins the run, and another follows it.
+  /// If the last step reduces over the rows, it is split: one for each row joins the chain, and another follows it.
   /// `is_private` says of a storage whether no other steps use it.
-  Run(std::span<const Step* const> steps, std::function<bool(size_t)> is_private);
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
+  Chain(std::span<const Step* const> steps, std::function<bool(size_t)> is_private);
+  Chain(const Chain&) = delete;
+  Chain& operator=(const Chain&) = delete;
 
   const std::vector<Rows>& steps() const { return steps_; }
   /// The step with the fewest rows, by which heights are measured.
