@@ -177,6 +177,7 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
   Kernel& kernel = *whole.kernel;
   std::vector<FilterForm> forms = whole.find_kernels(steps.steps, options, are_cold, earlier, source);
   std::vector<graph::Needs> needs;
+  needs.reserve(steps.steps.size());
   std::string contents;  // by which the statistics tell it from other models
   for (const size_t number : whole.numbers) needs.push_back(needs_of(*whole.distinct[number]));
   for (const std::shared_ptr<const Kernel>& step : whole.distinct) {

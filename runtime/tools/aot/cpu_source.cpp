@@ -158,6 +158,7 @@ void run_calls(Writer& out, const Unit& unit, const Unit::Variant& variant, ir::
     if (call.as != phase) continue;
     call.homes.resize(width);
     std::vector<std::string> homes;
+    homes.reserve(width);
     for (const auto& [argument, offset] : call.homes)
       homes.push_back(fmt::format("{{i64, i64}} {{i64 {}, i64 {}}}", argument, offset));
     rows.push_back(fmt::format("{} {{ptr {}, {} [{}]}}", row_type, phase_name(variant, call.step, call.phase),
