@@ -8,6 +8,7 @@
 #include "runtime/jit/model.h"
 #include "runtime/jit/tuning.h"
 #include "runtime/onnx/reader.h"
+#include "templates/graph/partition.h"
 
 /// It is a draft while it is being built, and a network from its first compile on.
 struct cj_model {
@@ -38,6 +39,13 @@ graph::Shape shape_of(const cj_shape& shape) {
   if (shape.rank < 0 || (shape.rank > 0 && !shape.extents))
     fail(Fault::invalid, "a shape has a negative rank, or null extents");
   return {shape.extents, shape.extents + shape.rank};
+}
+
+Model::Input tensor_of(const std::string& name, cj_type type, const cj_shape& shape) {
+  Model::Input tensor{name, element_of(type)};
+  if (shape.rank != -1)
+    std::ranges::replace_if(tensor.shape.emplace(shape_of(shape)), [](int64_t extent) { return extent < 0; }, -1);
+  return tensor;
 }
 
 std::vector<std::string> names_of(const char* const* names, int count) {
@@ -151,10 +159,8 @@ cj_status cj_model_add_input(cj_model* model, const char* name, cj_type type, cj
   return cj::change(model, name, [&](Model& draft, const std::string& text) {
     if (role != CJ_ROLE_INPUT && role != CJ_ROLE_CONSTANT)
       cj::fail(cj::Fault::invalid, "an input's role is CJ_ROLE_INPUT or CJ_ROLE_CONSTANT");
-    Model::Input input{text, cj::element_of(type), {}, {}, role == CJ_ROLE_CONSTANT};
-    if (shape.rank != -1)
-      std::ranges::replace_if(input.shape.emplace(cj::shape_of(shape)), [](int64_t extent) { return extent < 0; }, -1);
-    draft.inputs.push_back(std::move(input));
+    draft.inputs.push_back(cj::tensor_of(text, type, shape));
+    draft.inputs.back().is_constant = role == CJ_ROLE_CONSTANT;
   });
 }
 
@@ -180,6 +186,26 @@ cj_status cj_model_add_node(cj_model* model, const char* op, const char* const* 
 
 cj_status cj_model_add_output(cj_model* model, const char* name) {
   return cj::change(model, name, [](Model& draft, const std::string& text) { draft.outputs.push_back(text); });
+}
+
+cj_status cj_model_declare(cj_model* model, const char* name, cj_type type, cj_shape shape) {
+  return cj::change(model, name, [&](Model& draft, const std::string& text) {
+    draft.declared.push_back(cj::tensor_of(text, type, shape));
+  });
+}
+
+cj_status cj_model_partition(const cj_model* model, int takes_all, cj_verdict report, void* context) {
+  return cj::guarded([&] {
+    if (!report) cj::fail(cj::Fault::invalid, "the function for the verdicts is null");
+    std::vector<cj::graph::Verdict> verdicts;
+    {
+      const cj::DefaultArithmetic arithmetic;
+      const std::scoped_lock lock(cj::non_null(model, "the model").mutex);
+      if (model->network) cj::fail(cj::Fault::invalid, "a model that has been read or compiled can run whole");
+      verdicts = cj::graph::partition(model->draft, takes_all != 0);
+    }
+    for (int node = 0; const auto& [part, cause] : verdicts) report(context, node++, part, cause.c_str());
+  });
 }
 
 int cj_model_input_count(const cj_model* model) {

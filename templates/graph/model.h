@@ -41,7 +41,7 @@ struct Model {
   std::vector<std::string> outputs;
   std::map<std::string, Array, std::less<>> constants;
   std::vector<Node> nodes;
-  std::vector<Input> declared;  // what its file says of the results of nodes; only an import relies on it
+  std::vector<Input> declared;  // what its file says of the results of nodes; only an import or a partition uses it
 
   /// Puts each node after those that it reads, and drops those that no output needs. Throws if a name is given twice or
   /// never, or if there is a cycle.

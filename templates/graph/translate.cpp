@@ -59,7 +59,8 @@ void Refusals::report() const {
          fmt::join(lines(), "\n  "));
 }
 
-Translator::Translator(const Model& model) : model_(model) {
+Translator::Translator(const Model& model, int64_t largest_literal)
+    : model_(model), graph_{.largest_literal = largest_literal} {
   for (const auto& [name, array] : model.constants) values_[name] = graph_.literal(array, name);
 }
 

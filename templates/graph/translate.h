@@ -26,7 +26,7 @@ class Refusals {
 /// Writes the nodes of a sorted model in the graph's primitives, one by one.
 class Translator {
  public:
-  explicit Translator(const Model& model);
+  explicit Translator(const Model& model, int64_t largest_literal = INT64_MAX);
 
   void add_input(const Model::Input& input, const Shape& shape);
   /// Returns false if it lacks one of the node's inputs, and throws if the node cannot run.

@@ -16,6 +16,7 @@ import pytest
 import torch
 
 import convjit
+import convjit.onnxruntime
 from support import IS_FULL, ROOT, normal, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -135,6 +136,8 @@ def furnish():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_its_examples_run(page, monkeypatch):
+    if page.stem == "onnxruntime" and not convjit.onnxruntime.LIBRARY.exists():
+        pytest.skip("the provider has not been built")
     text = page.read_text()
     assert not re.search(r"\n\n {4}", BLOCK.sub("", text)), "a block has no fence"
     furnish()

@@ -117,6 +117,31 @@ TEST_F(ModelApi, ThreadsCompileAndRunItAtOnce) {
         [&, length] { EXPECT_EQ(run(model_.compile({{1, 1, length}}), Floats(length, 1)).back(), 22); });
 }
 
+TEST_F(ModelApi, APartitionGoesAroundForeignNodes) {
+  input("x", {1, 1, -1}, CJ_ROLE_INPUT);
+  node("Relu", {"x"}, "a", "");
+  node("Foreign", {"a"}, "b", "");
+  node("Add", {"a", "b"}, "c", "");
+  node("Neg", {"unknown"}, "d", "");
+  const std::array<int64_t, 3> shape{1, 1, -1};
+  ASSERT_EQ(cj_model_declare(model_.handle(), "b", CJ_TYPE_F32, {3, shape.data()}), CJ_SUCCESS);
+  ASSERT_EQ(cj_model_add_output(model_.handle(), "c"), CJ_SUCCESS);
+  const auto verdicts = [&](int takes_all) {
+    std::vector<std::string> all;
+    const auto keep = [](void* list, int, int part, const char* cause) {
+      static_cast<decltype(all)*>(list)->push_back(part < 0 ? cause : std::to_string(part));
+    };
+    EXPECT_EQ(cj_model_partition(model_.handle(), takes_all, keep, &all), CJ_SUCCESS);
+    return all;
+  };
+  using ::testing::HasSubstr;
+  EXPECT_THAT(verdicts(1), ::testing::ElementsAre("0", HasSubstr("not supported"), "1", HasSubstr("unknown")));
+  EXPECT_THAT(verdicts(0).front(), HasSubstr("too little work"));
+  EXPECT_EQ(cj_model_partition(model_.handle(), 0, nullptr, nullptr), CJ_INVALID);
+  node("Relu", {"x"}, "unknown", "");
+  EXPECT_EQ(cj_model_partition(model_.handle(), 0, [](void*, int, int, const char*) {}, nullptr), CJ_INVALID);
+}
+
 TEST_F(ModelApi, BadCallsAreNamed) {
   for (const auto& [attributes, message] :
        {std::pair{"axis", "not name=value"}, {"axis=1 axis=2", "given twice"}, {"pads=1;2", "joined by commas"}})

@@ -142,6 +142,13 @@ cj_status cj_model_add_node(cj_model* model, const char* op, const char* const* 
                             const char* const* outputs, int output_count, const char* attributes);
 cj_status cj_model_add_output(cj_model* model, const char* name);
 
+/* These two are for a host that runs some of a model's nodes itself. It adds all of them, each after those that it
+   reads, and declares what it knows of their results. `report` then gets each node's number, and that of its part or
+   else -1 and the cause. A part can run as a model of its own. Unless `takes_all`, it must also be expected to gain. */
+cj_status cj_model_declare(cj_model* model, const char* name, cj_type type, cj_shape shape);
+typedef void (*cj_verdict)(void* context, int node, int part, const char* cause);
+cj_status cj_model_partition(const cj_model* model, int takes_all, cj_verdict report, void* context);
+
 /* On failure these give -1, NULL, CJ_TYPE_NONE or a rank of -1. What they point to lasts as long as the model. */
 int cj_model_input_count(const cj_model* model);
 const char* cj_model_input_name(const cj_model* model, int index);

@@ -129,6 +129,8 @@ Id Graph::literal(Array array, std::string name) {
 }
 
 void Graph::reserve_literal(int64_t elements) {
+  if (elements > largest_literal)
+    fail(Fault::unsupported, "working out its {} elements would slow down each compile", elements);
   if (elements > limits::model_literals - literal_elements)
     fail(Fault::unsupported,
          "the model's shapes, indices and other small constants have more than the limit of {} elements",

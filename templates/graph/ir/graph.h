@@ -90,6 +90,7 @@ struct Graph {
   std::string origin;                       // of the nodes that are being added
   ir::Phase earliest = ir::Phase::prepare;  // in which those run, unless they are literals
   int64_t literal_elements = 0;             // that have been worked out on the host
+  int64_t largest_literal = INT64_MAX;      // that may be
 
   const Node& operator[](Id id) const { return nodes[id]; }
   /// Works out the node on the host, if it is small or of integers, and its inputs are literals.

@@ -1,0 +1,261 @@
+"""The execution provider, inside ONNX Runtime."""
+
+import concurrent.futures
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+import convjit
+import convjit.onnxruntime
+from onnx_graphs import RandomGraph, Writer, in_onnxruntime, inverted_residual
+from support import ROOT, assert_close, cases, normal, python
+from test_onnx_operators import FOLDERS, arrays_of
+
+pytestmark = pytest.mark.skipif(not convjit.onnxruntime.LIBRARY.exists(), reason="the provider has not been built")
+X = normal(1, 16, 40, 40)
+
+
+def session(file, intra_threads=1, level=4, **keys):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = intra_threads, level
+    convjit.onnxruntime.add_provider(options, **keys)
+    return onnxruntime.InferenceSession(file, options, enable_fallback=False)
+
+
+def parts_in(opened, file, **inputs):
+    """How many parts run in convjit. The results must be those of ONNX Runtime alone."""
+    before = convjit.onnxruntime.calls()
+    for got, expected in zip(opened.run(None, inputs), in_onnxruntime(file, **inputs), strict=True):
+        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+        assert np.linalg.norm(got - expected) <= 1e-4 * max(np.linalg.norm(expected), got.size**0.5 / 10)
+    return convjit.onnxruntime.calls() - before
+
+
+def layer(write, x, channels=16, filters=16):
+    return write("Relu", write("Conv", x, write.weights(filters, channels, 3, 3, scale=0.1), pads=[1] * 4))
+
+
+def test_a_whole_network_is_one_part():
+    file = inverted_residual(40)
+    assert parts_in(opened := session(file), file, x=X) == 1
+    assert opened.get_providers()[0] == convjit.onnxruntime.NAME
+
+
+def test_a_path_through_another_operator_splits_a_part(capfd):
+    write = Writer()
+    first = layer(write, write.input("x", X.shape))
+    file = write.file(layer(write, write("Add", layer(write, write("Softsign", first)), first)))
+    assert parts_in(session(file, level=0), file, x=X) == 2
+    log = capfd.readouterr().err
+    assert re.search(r"convjit leaves Softsign '.*': the operator is not supported", log)
+    assert re.search(r"convjit takes Conv '.*' in part 1", log)
+    assert "convjit takes 7 of 8 nodes" in log
+
+
+def test_a_small_part_is_left():
+    write = Writer()
+    file = write.file(
+        write("Softsign", write("Relu", write("Conv", write.input("x", X.shape), write.weights(2, 16, 1, 1))))
+    )
+    assert parts_in(session(file), file, x=X) == 0
+    assert parts_in(session(file, take="all"), file, x=X) == 1
+
+
+def test_products_of_varying_shapes_are_left():
+    for rows, parts in (("rows", 0), (64, 1)):
+        write = Writer()
+        file = write.file(write("MatMul", write.input("x", [rows, 512]), write.weights(512, 512)))
+        assert parts_in(session(file), file, x=normal(64, 512)) == parts
+
+
+def test_shapes_may_vary_in_concurrent_runs():
+    write = Writer()
+    y = layer(write, write.input("x", ["batch", 16, "rows", "columns"]))
+    sizes = write(
+        "Concat", write("Slice", write("Shape", y), [0], [2]), write("Slice", write("Shape", "x"), [2], [4]), axis=0
+    )
+    file = write.file(
+        layer(write, write("Resize", write("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2]), "", "", sizes))
+    )
+    opened, inputs = session(file, 2), [normal(1 + i % 2, 16, 6 + 2 * (i % 5), 8) for i in range(40)]
+    before = convjit.onnxruntime.calls()
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda x: opened.run(None, {"x": x})[0], inputs))
+    assert convjit.onnxruntime.calls() - before == len(inputs)
+    for x, y in zip(inputs, results, strict=True):
+        assert_close(y, in_onnxruntime(file, x=x)[0])
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_the_data_may_decide_a_shape(count):
+    write = Writer()
+    kept = write("Compress", write.input("x", [4, 16, 12, 12]), write.input("keep", [4], bool), axis=0)
+    pooled = write("Flatten", write("GlobalAveragePool", layer(write, kept, 16, 64)))
+    file = write.file(write("Softmax", write("Gemm", pooled, write.weights(64, 10), write.weights(10))))
+    assert parts_in(session(file, take="all"), file, x=normal(4, 16, 12, 12), keep=np.arange(4) < count) == 1
+
+
+def test_an_initializer_that_is_an_input_may_be_overridden():
+    write = Writer()
+    model = write.model(layer(write, write.input("x", X.shape)))
+    model.graph.input.append(helper.make_tensor_value_info("c0", TensorProto.FLOAT, [16, 16, 3, 3]))
+    opened = session(file := model.SerializeToString())
+    for given in ({}, {"c0": normal(16, 16, 3, 3)}, {}):
+        assert parts_in(opened, file, x=X, **given) == 1
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_branch_reads_the_tensors_and_constants_around_it(flag):
+    write, takes_branches = Writer(), tuple(map(int, onnxruntime.__version__.split(".")[:3])) >= (1, 24, 4)
+    y, w = layer(write, write.input("x", X.shape)), write.weights(16, 16, 3, 3)
+    branches = {
+        f"{name}_branch": helper.make_graph([node], name, [], [helper.make_empty_tensor_value_info(name)])
+        for name, node in (
+            ("then", helper.make_node("Conv", [y, w], ["then"], pads=[1] * 4)),
+            ("else", helper.make_node("Softsign", [y], ["else"])),
+        )
+    }
+    file = write.file(layer(write, write("Add", y, write("If", write.input("flag", [], bool), **branches))))
+    assert parts_in(session(file), file, x=X, flag=np.array(flag)) == 2 + (flag and takes_branches)
+
+
+@pytest.mark.parametrize(
+    ("op", "more", "keys"),
+    [
+        ("MaxPool", [], {"kernel_shape": [3, 3], "dilations": [2, 2], "auto_pad": "SAME_UPPER"}),
+        ("MaxPool", [], {"kernel_shape": [3, 3], "strides": [2, 2], "auto_pad": "VALID", "ceil_mode": 1}),
+        ("Resize", [0.73], {"mode": "linear", "coordinate_transformation_mode": "align_corners"}),
+    ],
+)
+def test_onnxruntimes_own_meanings_hold(op, more, keys):
+    write = Writer()
+    more = ["", write.constant(np.float32([1, 1, *more, *more]))] if more else []
+    file = write.file(write(op, layer(write, write.input("x", X.shape)), *more, **keys))
+    assert parts_in(session(file), file, x=X) == 1
+
+
+def test_a_quantized_layer_is_left():
+    write = Writer()
+    x = write("DequantizeLinear", write("QuantizeLinear", write.input("x", X.shape), 0.1), 0.1)
+    w = write("DequantizeLinear", write.constant(np.ones((16, 16, 3, 3), np.int8)), 0.1)
+    file = write.file(write("Conv", x, w))
+    assert parts_in(session(file), file, x=X) == 0
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_it_plans_for_the_sessions_threads_and_starts_none(threads, capfd):
+    opened = session(inverted_residual(40), threads, level=0)
+    before = len(os.listdir("/proc/self/task"))
+    opened.run(None, {"x": X})
+    assert len(os.listdir("/proc/self/task")) == before
+    assert f"threads={min(threads, os.cpu_count())}" in capfd.readouterr().err
+
+
+def test_options_and_records_reach_the_library(capfd):
+    record = (ROOT / "tests/tune/format1.jsonl").read_text().splitlines()[0]
+    Path("db").write_text(f"{record}\nnot a record\n")
+    session(inverted_residual(40), level=0, db=Path("db"), backend="llvm").run(None, {"x": X})
+    log = capfd.readouterr().err
+    assert "db:2" in log
+    assert "backend=llvm" in log
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"), [({"treads": 2}, "treads"), ({"take": "some"}, "take=some"), ({"db": "absent"}, "absent")]
+)
+def test_a_wrong_option_is_named(keys, cause):
+    with pytest.raises(Exception, match=cause):
+        session(inverted_residual(8), **keys)
+
+
+def test_a_wrong_shape_comes_back_as_a_status():
+    write = Writer()
+    opened = session(write.file(write("Conv", write.input("x", [1, 16, "rows", 40]), write.weights(16, 16, 3, 3))))
+    with pytest.raises(InvalidArgument, match="Conv"):
+        opened.run(None, {"x": X[:, :, :2]})
+    assert opened.run(None, {"x": X})[0].shape == (1, 16, 38, 38)
+
+
+def test_the_user_is_told_if_providers_replace_it():
+    options = onnxruntime.SessionOptions()
+    convjit.onnxruntime.add_provider(options)
+    with pytest.warns(UserWarning, match="providers"):
+        onnxruntime.InferenceSession(inverted_residual(8), options, providers=["CPUExecutionProvider"])
+
+
+def test_sessions_leave_no_memory_behind():
+    script = f"""
+import ctypes, onnxruntime, numpy as np, convjit.onnxruntime
+class Heap(ctypes.Structure):
+    _fields_ = [(f"field{{i}}", ctypes.c_size_t) for i in range(10)]
+heap = ctypes.CDLL(None).mallinfo2
+heap.restype = Heap
+def used_after(count):
+    for _ in range(count):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        convjit.onnxruntime.add_provider(options, threads=1)
+        onnxruntime.InferenceSession("net.onnx", options).run(None, {{"x": np.ones({X.shape}, "f")}})
+    return heap().field4 + heap().field7
+first = used_after(50)
+print(used_after(1000) - first, convjit.onnxruntime.calls())
+"""
+    Path("net.onnx").write_bytes(inverted_residual(40))
+    growth, calls = map(int, python("-c", script).stdout.split())
+    assert calls == 1050
+    assert growth < 16 * 1000  # less than the smallest allocation for each session
+
+
+@pytest.mark.parametrize("seed", cases(100, 2000))
+def test_a_random_graph_with_foreign_nodes(seed):
+    graph = RandomGraph(seed)
+    for number, node in enumerate(graph.write.nodes):
+        if node.op_type in ("Relu", "Tanh", "Abs", "Neg") and (seed + number) % 2:
+            node.op_type = "Softsign"
+    file = graph.write.file(*graph.outputs)
+    parts_in(session(file, take="all", threads=1), file, x=graph.x)
+
+
+def passes(folder, open_session):
+    model = onnx.load(folder / "model.onnx")
+    constants = {tensor.name for tensor in model.graph.initializer}
+    names = [value.name for value in model.graph.input if value.name not in constants]
+    results = open_session(folder / "model.onnx").run(None, dict(zip(names, arrays_of(folder, "input"), strict=True)))
+    for got, expected in zip(results, arrays_of(folder, "output"), strict=True):
+        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(got, expected, *((4e-3, 1e-3) if got.dtype == np.float16 else (1e-3, 1e-7)))
+
+
+def test_each_of_onnxs_cases_that_passes_alone_still_passes():
+    quiet, failures, before = onnxruntime.SessionOptions(), {}, convjit.onnxruntime.calls()
+    quiet.intra_op_num_threads, quiet.log_severity_level = 1, 4
+    for folder in FOLDERS:
+        try:
+            passes(folder, lambda path: onnxruntime.InferenceSession(path, quiet, enable_fallback=False))
+        except Exception:
+            continue
+        try:
+            passes(folder, lambda path: session(path, take="all", threads=1))
+        except Exception as error:
+            failures[folder.name] = str(error)[:300]
+    assert not failures
+    assert convjit.onnxruntime.calls() - before > 500
+
+
+def test_the_example_in_cxx():
+    home = Path(os.environ.get("ONNXRUNTIME_HOME", ROOT / "build/onnxruntime"))
+    headers = next(home.rglob("onnxruntime_cxx_api.h")).parent
+    linking = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lonnxruntime"]
+    subprocess.run(["c++", "-std=c++20", "-isystem", headers, ROOT / "examples/provider.cpp", *linking], check=True)
+    Path("net.onnx").write_bytes(file := inverted_residual(40))
+    ended = subprocess.run(["./a.out", convjit.onnxruntime.LIBRARY, "net.onnx"], capture_output=True, text=True)
+    assert "convjit takes 6 of 6 nodes" in ended.stderr
+    assert float(ended.stdout.split()[-1]) == pytest.approx(in_onnxruntime(file, x=np.ones_like(X))[0].flat[0], 1e-4)
