@@ -152,11 +152,12 @@ def test_a_quantized_layer_is_left():
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_it_plans_for_the_sessions_threads_and_starts_none(threads, capfd):
-    opened = session(inverted_residual(40), threads, level=0)
-    before = len(os.listdir("/proc/self/task"))
-    opened.run(None, {"x": X})
-    assert len(os.listdir("/proc/self/task")) == before
-    assert f"threads={min(threads, os.cpu_count())}" in capfd.readouterr().err
+    # A thread that the system holds up is not counted, so there are three tries.
+    for opened in (session(inverted_residual(40), threads, level=0) for _ in range(3)):
+        before = set(os.listdir("/proc/self/task"))
+        opened.run(None, {"x": X})
+        assert set(os.listdir("/proc/self/task")) <= before
+    assert max(map(int, re.findall(r" threads=(\d+)", capfd.readouterr().err))) == min(threads, os.cpu_count())
 
 
 def test_options_and_records_reach_the_library(capfd):
