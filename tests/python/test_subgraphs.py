@@ -159,7 +159,7 @@ def test_a_normalised_weight_is_folded():
 
 def test_shapes_that_a_model_refuses_run_in_pytorch():
     layer = nn.Conv2d(3, 8, 1).double()
-    with pytest.warns(RuntimeWarning, match="leaves a part of a graph to PyTorch: .* more than five runs"):
+    with pytest.warns(RuntimeWarning, match="leaves a part of a graph to PyTorch: .* kept and reduced dim"):
         check(lambda x: layer(x).view(2, 2, 4, 2, 3, 2, 5).sum((0, 1, 4, 6)).exp(), images((2, 6, 10)))
     assert any(name.startswith("a part of a graph") for name in left())
 
