@@ -21,6 +21,8 @@ class RunnablePart {
       const Shape& shape = given[i++];
       for (size_t d = 0; d < input.symbols.size(); ++d) extents_[input.symbols[d]] = shape[d];
       add_input(input.name, input.element, shape);
+      if (scalar_of(input.element) && std::ranges::count(whole.outputs, input.name) > 0)
+        model.outputs.push_back(input.name);
     }
     for (const char* unnamed : {"", "?"}) extents_.erase(unnamed);
 
