@@ -1,6 +1,6 @@
 #include "runtime/jit/model.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <new>
@@ -164,8 +164,11 @@ struct Network::Assembly {
 Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, const Options& options,
                                     const Source& source) const {
   if (options.target.is_gpu()) fail(Fault::unsupported, "a model cannot be compiled for a GPU");
-  const std::vector<int64_t> first_lengths = (std::scoped_lock(mutex_), first_lengths_);
-  const graph::Graph graph = graph::fuse_epilogues(graph::name_activations(graph::translate(model_, shapes)));
+  const std::vector<int64_t> first_lengths = [&] {
+    const std::scoped_lock lock(mutex_);
+    return first_lengths_;
+  }();
+  const graph::Graph graph = graph::fuse_epilogues(graph::translate(model_, shapes));
   graph::Steps steps = graph::steps_of(graph, {options.target.threads, options.is_strict, first_lengths});
   double size = 1;
   for (const graph::Step& step : steps.steps) size += step.packs() ? step.problem->operations() : 0;
@@ -178,7 +181,7 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
   std::vector<FilterForm> forms = whole.find_kernels(steps.steps, options, are_cold, earlier, source);
   std::vector<graph::Needs> needs;
   needs.reserve(steps.steps.size());
-  std::string contents;  // by which the statistics tell it from other models
+  std::string contents = fmt::format("{}", fmt::join(whole.numbers, " "));  // tells it from other models in statistics
   for (const size_t number : whole.numbers) needs.push_back(needs_of(*whole.distinct[number]));
   for (const std::shared_ptr<const Kernel>& step : whole.distinct) {
     contents.append(step->problem).append(step->schedule);

@@ -200,7 +200,6 @@ std::optional<Term> fuse_epilogue(Term node, const Shared& shared) {
 
 }  // namespace
 
-Graph name_activations(const Graph& graph) { return rewritten(graph, name_activation); }
-Graph fuse_epilogues(const Graph& graph) { return rewritten(graph, fuse_epilogue); }
+Graph fuse_epilogues(const Graph& graph) { return rewritten(rewritten(graph, name_activation), fuse_epilogue); }
 
 }  // namespace cj::graph

@@ -4,10 +4,9 @@
 
 namespace cj::graph {
 
-/// Finds the activations that exporters spell out, such as x * sigmoid(x).
-Graph name_activations(const Graph& graph);
-/// Lets each convolution take in what follows it and has no other reader: factors and addends for each channel, then a
-/// residual, then an activation. The first two are folded into its constants.
+/// Finds the activations that exporters spell out, such as x * sigmoid(x). Then it lets each convolution take in what
+/// follows it and has no other reader: factors and addends for each channel, then a residual, then an activation. The
+/// first two are folded into its constants.
 Graph fuse_epilogues(const Graph& graph);
 
 }  // namespace cj::graph

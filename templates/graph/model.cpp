@@ -1,6 +1,6 @@
 #include "templates/graph/model.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -43,10 +43,12 @@ std::string Model::Node::title() const {
   return fmt::format("{} '{}'", printable(op), printable(name.empty() && !outputs.empty() ? outputs.front() : name));
 }
 
+bool Model::Input::is_open() const { return !shape || std::ranges::count(*shape, -1) > 0; }
+
 Shape Model::Input::fixed_shape() const {
-  if (!shape || std::ranges::count(*shape, -1) > 0)
+  if (is_open())
     fail(Fault::invalid, "the model leaves the shape of its input '{}' open, so it must be given", printable(name));
-  return *shape;
+  return shape.value_or(Shape{});
 }
 
 void Model::sort() {

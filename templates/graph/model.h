@@ -32,7 +32,9 @@ struct Model {
     std::vector<std::string> symbols;  // of those extents, if any; equal ones must agree
     bool is_constant = false;          // only `prepare` reads it
 
-    /// Throws if it leaves any extent open.
+    /// Whether it leaves its rank or any extent open.
+    bool is_open() const;
+    /// Throws if it is open.
     Shape fixed_shape() const;
   };
 

@@ -14,16 +14,6 @@ namespace {
 
 using Tensors = std::map<std::string, Model::Input, std::less<>>;
 
-bool is_open(const Model::Input& tensor) { return !tensor.shape || std::ranges::count(*tensor.shape, -1) > 0; }
-
-/// Writes the node, or returns why it cannot run.
-std::optional<Error> try_node(Translator& translator, const Model::Node& node) try {
-  if (!translator.add(node)) fail(Fault::unsupported, "an input's rank is unknown, or its type is not supported");
-  return std::nullopt;
-} catch (const Error& error) {
-  return error;
-}
-
 /// The whole model, with a batch of 1 and one extent for all others that are open.
 struct Trial {
   Trial(const Model& model, const Tensors& declared, int64_t extent) : verdicts(model.nodes.size()) {
@@ -31,7 +21,7 @@ struct Trial {
     Translator translator(model, largest_literal);
     const auto stand_in = [&](Model::Input tensor) {
       if (!tensor.shape || !scalar_of(tensor.element)) return;
-      has_guessed |= is_open(tensor);
+      has_guessed |= tensor.is_open();
       Shape& shape = *tensor.shape;
       for (size_t d = 0; d < shape.size(); ++d) shape[d] = shape[d] >= 0 ? shape[d] : d == 0 ? 1 : extent;
       translator.add_input(tensor, shape);
@@ -39,7 +29,7 @@ struct Trial {
     };
     std::ranges::for_each(model.inputs, stand_in);
     for (size_t i = 0; const Model::Node& node : model.nodes) {
-      const std::optional<Error> error = try_node(translator, node);
+      const std::optional<Error> error = translator.try_add(node);
       verdicts[i++] = error ? Verdict{-1, error->what()} : Verdict{0};
       misfits += error && error->fault() == Fault::invalid ? 1 : 0;
       for (const std::string& name : node.outputs) {
@@ -77,7 +67,11 @@ class Partitioner {
     for (bool has_failed = true; has_failed;) {
       has_failed = false;
       for (const std::vector<size_t>& nodes : group()) {
-        if (!settled.contains(nodes)) try_part(nodes) ? void(settled.insert(nodes)) : void(has_failed = true);
+        if (settled.contains(nodes) || try_part(nodes)) {
+          settled.insert(nodes);
+        } else {
+          has_failed = true;
+        }
       }
     }
     return std::move(verdicts_);
@@ -160,7 +154,7 @@ class Partitioner {
     bool is_whole = true;
     for (const size_t number : nodes) {
       const Model::Node& node = model_.nodes[number];
-      std::optional<Error> error = try_node(translator, node);
+      std::optional<Error> error = translator.try_add(node);
       for (const std::string& name : node.outputs) {
         const Node* const result = error ? nullptr : translator.find(name);
         if (result && !scalar_of(result->element) && std::ranges::count(part.outputs, name) > 0)
@@ -180,7 +174,7 @@ class Partitioner {
     // A call takes some microseconds, and a tensor that crosses the border is often transposed.
     constexpr double least_operations = 1e6, operations_per_element = 50;
     if (part.outputs.empty()) return "nothing reads its part's results";
-    const Steps steps = steps_of(fuse_epilogues(name_activations(std::move(translator).finish())), {});
+    const Steps steps = steps_of(fuse_epilogues(std::move(translator).finish()), {});
     if (takes_all_) return "";
     double operations = 0, elements = 0;
     bool varies = false;
@@ -189,7 +183,7 @@ class Partitioner {
           step.phase == ir::Phase::run && holds_alternative<Layer>(step.work) ? step.problem->operations() : 0;
     for (const Model::Input& input : part.inputs) {
       elements += input.is_constant ? 0 : real(count_of(input.fixed_shape()));
-      varies |= !declared_.contains(input.name) || is_open(declared_.at(input.name));
+      varies |= !declared_.contains(input.name) || declared_.at(input.name).is_open();
     }
     for (const std::string& name : part.outputs) elements += real(count_of(tensors_.at(name).fixed_shape()));
     // The trial's shapes say nothing of the size of open ones.

@@ -1,6 +1,6 @@
 #include "templates/graph/translate.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -94,6 +94,13 @@ bool Translator::add(const Model::Node& node) {
     }
   }
   return true;
+}
+
+std::optional<Error> Translator::try_add(const Model::Node& node) try {
+  if (!add(node)) fail(Fault::unsupported, "an input's shape is unknown, or its type is not supported");
+  return std::nullopt;
+} catch (const Error& error) {
+  return error;
 }
 
 const Node* Translator::find(std::string_view name) const {

@@ -31,6 +31,8 @@ class Translator {
   void add_input(const Model::Input& input, const Shape& shape);
   /// Returns false if it lacks one of the node's inputs, and throws if the node cannot run.
   bool add(const Model::Node& node);
+  /// Writes the node, or returns why it cannot run.
+  std::optional<Error> try_add(const Model::Node& node);
   /// Null if it has no such tensor.
   const Node* find(std::string_view name) const;
   Graph finish() &&;

@@ -28,14 +28,12 @@ class RunnablePart {
 
     std::set<std::string> wanted(whole.outputs.begin(), whole.outputs.end());
     for (const Model::Node& node : whole.nodes) {
-      try {
-        if (!translator_.add(node))
-          fail(Fault::unsupported, "an input's shape is unknown, or its type is not supported");
-        model.nodes.push_back(node);
-      } catch (const Error& error) {
-        refusals.add(node, error);
+      if (const std::optional<Error> error = translator_.try_add(node)) {
+        refusals.add(node, *error);
         wanted.insert(node.inputs.begin(), node.inputs.end());
         for (const std::string& name : node.outputs) stand_in_for(name, whole);
+      } else {
+        model.nodes.push_back(node);
       }
     }
     for (const Model::Node& node : model.nodes) {

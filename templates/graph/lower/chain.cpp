@@ -71,10 +71,7 @@ std::vector<std::vector<Step>> Chain::parts_of_strip(int64_t height, int64_t str
   std::vector<std::vector<Step>> parts(steps_.size());
   for (size_t i = steps_.size(); i-- > 0;) {
     const size_t result = steps_[i].step().places.back().storage;
-    const auto reads_it = [&](const Rows& later) {
-      const std::vector<Place>& places = later.step().places;
-      return std::ranges::count(places.begin(), places.end() - 1, result, &Place::storage) > 0;
-    };
+    const auto reads_it = [&](const Rows& later) { return later.step().reads(result); };
     // A step that feeds others goes only as far as they need. The rest keep pace with the leader.
     const bool feeds = std::any_of(steps_.begin() + static_cast<ptrdiff_t>(i) + 1, steps_.end(), reads_it);
     int64_t goal = feeds ? done[i] : rows_after(steps_[i], height, strip + 1);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "templates/graph/lower/lifetimes.h"
 #include "templates/graph/lower/steps.h"
@@ -25,10 +24,12 @@ class Linker {
         packed_(first_output_ + static_cast<int>(graph.outputs.size())),
         uses_(storages_.size()),
         homes_(storages_.size()),
-        own_scratch_(steps_.size()) {}
+        own_scratch_(steps_.size()),
+        packers_(steps_.size()) {}
 
   Linked link() && {
     find_uses();
+    find_packers();
     for (size_t i = 0; i < storages_.size(); ++i) {
       if (uses_[i].is_used) homes_[i] = lasting_home(i);
     }
@@ -99,16 +100,21 @@ class Linker {
     return std::nullopt;
   }
 
+  void find_packers() {
+    std::map<std::pair<Id, std::uint64_t>, size_t> first;  // by node and form
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (steps_[i].packs()) packers_[i] = first.try_emplace({steps_[i].node, needs_[i].form}, i).first->second;
+    }
+  }
+
   void plan_scratch(Phase phase) {
     std::vector<Lifetime> lifetimes;
     std::vector<std::pair<int64_t*, size_t>> takers;  // an offset, and the lifetime that it comes from
     std::vector<size_t> lifetime_of(storages_.size());
     size_t own = 0;  // the lifetime of the latest step's scratch
     bool may_share = false;
-    std::set<std::pair<Id, std::uint64_t>> packed;
     for (size_t i = 0; i < steps_.size(); ++i) {
-      const bool packs =
-          phase == Phase::prepare && steps_[i].packs() && packed.emplace(steps_[i].node, needs_[i].form).second;
+      const bool packs = phase == Phase::prepare && packers_[i] == i;
       if (phase != steps_[i].phase && !packs) continue;
       const size_t result = steps_[i].places.back().storage;
       // Steps that meet the same tensors, as strips do, have the same scratch.
@@ -165,20 +171,19 @@ class Linker {
     for (const auto& [storage, view] : step.places)
       homes.push_back({homes_[storage].argument,
                        homes_[storage].byte_offset + view.offset * ir::bytes_of(storages_[storage].scalar)});
-    const std::pair filter(step.node, needs_[number].form);
-    const bool is_packed_already = step.packs() && filters_.contains(filter);
-    if (step.packs() && !is_packed_already) filters_[filter] = take_packed(needs_[number].packed);
-    const std::string recipe = is_packed_already ? "" : recipe_of(step, homes);
-    if (step.packs()) homes.push_back(filters_[filter]);
+    const std::optional<size_t> packer = packers_[number];
+    if (packer == number) filters_[number] = take_packed(needs_[number].packed);
+    const std::string recipe = packer.value_or(number) == number ? recipe_of(step, homes) : "";
+    if (packer) homes.push_back(filters_.at(*packer));
     if (!recipe.empty())
-      result_.recipe += fmt::format("{} as {} to {}; ", recipe, step.packs() ? filter.second : 0,
+      result_.recipe += fmt::format("{} as {} to {}; ", recipe, packer ? needs_[number].form : 0,
                                     homes.back().argument == packed_ ? homes.back().byte_offset : 0);
     // A filter is packed and used at different times, and so each has its own scratch.
     homes.push_back({scratch()});
     for (const Phase phase : {Phase::prepare, Phase::run}) {
       const Phase as = std::min(phase, step.phase);
       homes.back().byte_offset = own_scratch_[number].at(static_cast<int>(as));
-      if (phase == Phase::prepare && (!step.packs() || is_packed_already)) continue;
+      if (phase == Phase::prepare && packer != number) continue;
       // A run is not given the large literals, so nothing may look for their addresses.
       std::vector<Home>& given = result_.calls.emplace_back(number, phase, as, homes).homes;
       for (size_t i = 0; i < given.size(); ++i)
@@ -193,9 +198,10 @@ class Linker {
   const int first_output_, packed_;  // arguments
   std::vector<Use> uses_;            // by storage
   std::vector<Home> homes_;
-  std::vector<std::array<int64_t, 2>> own_scratch_;       // by step and phase
-  std::map<size_t, size_t> temporaries_;                  // their numbers in the recipe, by storage
-  std::map<std::pair<Id, std::uint64_t>, Home> filters_;  // by node and form
+  std::vector<std::array<int64_t, 2>> own_scratch_;  // by step and phase
+  std::map<size_t, size_t> temporaries_;             // their numbers in the recipe, by storage
+  std::vector<std::optional<size_t>> packers_;       // for each step, the one that packs its filter
+  std::map<size_t, Home> filters_;                   // by packer
   Linked result_;
 };
 

@@ -38,6 +38,10 @@ Step Step::described() && {
   return std::move(*this);
 }
 
+bool Step::reads(size_t storage) const {
+  return std::ranges::count(places.begin(), places.end() - 1, storage, &Place::storage) > 0;
+}
+
 Step step_of(Loop loop, std::vector<Place> places, const std::vector<Storage>& storages, Id node) {
   for (const Place& place : places) loop.operands.push_back({storages[place.storage].scalar});
   const ir::Phase phase = storages[places.back().storage].phase;

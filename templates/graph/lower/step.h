@@ -18,6 +18,7 @@ struct Step {
 
   /// With the problem that does its work on its places.
   Step described() &&;
+  bool reads(size_t storage) const;
   /// Whether it has a constant filter, and so an argument `packed` after its tensors.
   bool packs() const { return problem->arguments()[places.size()].role == Role::packed; }
 };

@@ -63,8 +63,7 @@ class Fuser {
     const auto steps = std::span(running_).subspan(first, length);
     const Step& last = *steps.back();
     return std::ranges::any_of(steps.first(length - 1), [&](const Step* earlier) {
-      return std::ranges::count(last.places.begin(), last.places.end() - 1, earlier->places.back().storage,
-                                &Place::storage) > 0 &&
+      return last.reads(earlier->places.back().storage) &&
              (given_height_ || model_.outgrows_l2(*earlier) || model_.outgrows_l2(last));
     });
   }

@@ -1,5 +1,5 @@
 // ONNX's convolutions, poolings and matrix products, as the library's problems.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -47,6 +47,15 @@ struct Window {
     for (size_t d = 0; is_same() && d < kernel.size(); ++d)
       share_padding(
           d, std::max<int64_t>((ceil_divide(input[d + 2], stride[d]) - 1) * stride[d] + reach(d) - input[d + 2], 0));
+  }
+  /// ONNX's shape inference rounds toward zero, so a pooling window may overhang a short input by less than a stride.
+  void clip_to(const Shape& input) {
+    for (size_t d = 0; d < kernel.size(); ++d) {
+      const int64_t extent = checked_add(input[d + 2], checked_add(pads[d], pads[d + kernel.size()]));
+      if (input[d + 2] == 0 || extent >= reach(d) || reach(d) - extent >= stride[d]) continue;
+      kernel[d] = ceil_divide(extent, dilation[d]);
+      stride[d] = extent;
+    }
   }
   std::string keys() const {
     return fmt::format(" kernel={} stride={} dilation={}", spell(kernel), spell(stride), spell(dilation));
@@ -129,6 +138,7 @@ Terms pool(const Call& call, const char* name, const std::string& keys) {
   Window window(call, call.for_each_axis("kernel_shape", x->rank() - 2, 1, {}));
   window.pad_for(x->shape);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && window.mode == 0;
+  if (!rounds_up) window.clip_to(x->shape);
   return {cast(layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys, window.padding()}, {x}),
                call[0]->element)};
 }
