@@ -1,6 +1,7 @@
 """The execution provider, inside ONNX Runtime."""
 
 import concurrent.futures
+import itertools
 import os
 import re
 import subprocess
@@ -23,8 +24,8 @@ pytestmark = pytest.mark.skipif(not convjit.onnxruntime.LIBRARY.exists(), reason
 X = normal(1, 16, 40, 40)
 
 
-def session(file, intra_threads=1, level=4, **keys):
-    options = onnxruntime.SessionOptions()
+def session(file, intra_threads=1, level=4, options=None, **keys):
+    options = options or onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = intra_threads, level
     convjit.onnxruntime.add_provider(options, **keys)
     return onnxruntime.InferenceSession(file, options, enable_fallback=False)
@@ -55,7 +56,7 @@ def test_a_path_through_another_operator_splits_a_part(capfd):
     file = write.file(layer(write, write("Add", layer(write, write("Softsign", first)), first)))
     assert parts_in(session(file, level=0), file, x=X) == 2
     log = capfd.readouterr().err
-    assert re.search(r"convjit leaves Softsign '.*': the operator is not supported", log)
+    assert re.search(r"convjit leaves Softsign '.+': the operator is not supported", log)
     assert re.search(r"convjit takes Conv '.*' in part 1", log)
     assert "convjit takes 7 of 8 nodes" in log
 
@@ -133,6 +134,8 @@ def test_a_branch_reads_the_tensors_and_constants_around_it(flag):
         ("MaxPool", [], {"kernel_shape": [3, 3], "dilations": [2, 2], "auto_pad": "SAME_UPPER"}),
         ("MaxPool", [], {"kernel_shape": [3, 3], "strides": [2, 2], "auto_pad": "VALID", "ceil_mode": 1}),
         ("Resize", [0.73], {"mode": "linear", "coordinate_transformation_mode": "align_corners"}),
+        ("Resize", [1.02], {"mode": "linear"}),
+        ("AveragePool", [], {"kernel_shape": [2, 2], "strides": [4, 4], "auto_pad": "SAME_UPPER"}),
     ],
 )
 def test_onnxruntimes_own_meanings_hold(op, more, keys):
@@ -140,6 +143,69 @@ def test_onnxruntimes_own_meanings_hold(op, more, keys):
     more = ["", write.constant(np.float32([1, 1, *more, *more]))] if more else []
     file = write.file(write(op, layer(write, write.input("x", X.shape)), *more, **keys))
     assert parts_in(session(file), file, x=X) == 1
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_same_padding_agrees_at_any_stride(op, mode):
+    for taps, stride in itertools.product((1, 2, 3), range(1, 7)):
+        write, x = Writer(), X[:, :, :12, :13]
+        file = write.file(
+            write(op, write.input("x", x.shape), write.weights(16, 16, taps, taps), strides=[stride] * 2, auto_pad=mode)
+        )
+        assert parts_in(session(file, take="all"), file, x=x) == (stride <= taps + (op == "Conv"))
+
+
+@pytest.mark.parametrize(
+    ("op", "keys"), [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})]
+)
+@pytest.mark.parametrize("taps", [2, 3])
+def test_a_window_may_overhang_a_thin_input(op, keys, taps):
+    write = Writer()
+    y = layer(write, write.input("x", [1, 16, "rows", 40]))
+    file = write.file(write(op, y, kernel_shape=[taps] * 2, strides=[2, 2], **keys))
+    assert parts_in(session(file), file, x=X[:, :, : taps - 1]) == 1
+
+
+def test_half_precision_overflows_no_sooner():
+    write, x = Writer(), (X * 200).astype(np.float16)
+    y = write("Conv", write.input("x", x.shape, np.float16), write.constant(normal(16, 16, 3, 3).astype(np.float16)))
+    file = write.file(write("Div", y, write("Sqrt", write("ReduceMean", write("Mul", y, y)))))
+    parts_in(session(file, take="all"), file, x=x)
+    assert np.abs(in_onnxruntime(file, x=x)[0]).max() > 1
+
+
+def test_an_initializer_of_the_sessions_options_replaces_the_files():
+    write, options, x = Writer(), onnxruntime.SessionOptions(), normal(128, 256)
+    file = write.file(write("MatMul", write.input("x", x.shape), name := write.weights(256, 256)))
+    options.add_initializer(name, kept := onnxruntime.OrtValue.ortvalue_from_numpy(normal(256, 256) + 1))
+    before = convjit.onnxruntime.calls()
+    assert_close(session(file, options=options).run(None, {"x": x})[0], x @ kept.numpy())
+    assert convjit.onnxruntime.calls() == before + 1
+
+
+def test_one_buffer_may_be_an_input_and_an_output():
+    write = Writer()
+    file = write.file(name := layer(write, write.input("x", X.shape)))
+    opened, both, before = (
+        session(file),
+        onnxruntime.OrtValue.ortvalue_from_numpy(X.copy()),
+        convjit.onnxruntime.calls(),
+    )
+    binding = opened.io_binding()
+    binding.bind_ortvalue_input("x", both)
+    binding.bind_ortvalue_output(name, both)
+    opened.run_with_iobinding(binding)
+    assert_close(both.numpy(), in_onnxruntime(file, x=X)[0])
+    assert convjit.onnxruntime.calls() == before + 1
+
+
+def test_a_session_that_saves_its_providers_code_still_runs(capfd):
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("ep.context_enable", "1")
+    Path("net.onnx").write_bytes(file := inverted_residual(40))
+    assert parts_in(session("net.onnx", level=2, options=options), file, x=X) == 0
+    assert "ep.context_enable" in capfd.readouterr().err
 
 
 def test_a_quantized_layer_is_left():
@@ -163,7 +229,7 @@ def test_it_plans_for_the_sessions_threads_and_starts_none(threads, capfd):
 def test_options_and_records_reach_the_library(capfd):
     record = (ROOT / "tests/tune/format1.jsonl").read_text().splitlines()[0]
     Path("db").write_text(f"{record}\nnot a record\n")
-    session(inverted_residual(40), level=0, db=Path("db"), backend="llvm").run(None, {"x": X})
+    session(inverted_residual(40), level=0, db=Path("db"), backend="llvm", fallback=False).run(None, {"x": X})
     log = capfd.readouterr().err
     assert "db:2" in log
     assert "backend=llvm" in log
@@ -173,8 +239,14 @@ def test_options_and_records_reach_the_library(capfd):
     ("keys", "cause"), [({"treads": 2}, "treads"), ({"take": "some"}, "take=some"), ({"db": "absent"}, "absent")]
 )
 def test_a_wrong_option_is_named(keys, cause):
+    with pytest.raises(convjit.Error, match=cause):
+        convjit.onnxruntime.add_provider(onnxruntime.SessionOptions(), **keys)
+    # As other languages give them.
+    convjit.onnxruntime.add_provider(options := onnxruntime.SessionOptions())
+    for key, value in keys.items():
+        options.add_session_config_entry(f"ep.convjitexecutionprovider.{key}", str(value))
     with pytest.raises(Exception, match=cause):
-        session(inverted_residual(8), **keys)
+        onnxruntime.InferenceSession(inverted_residual(8), options, enable_fallback=False)
 
 
 def test_a_wrong_shape_comes_back_as_a_status():

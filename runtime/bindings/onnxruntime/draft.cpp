@@ -108,6 +108,10 @@ std::vector<Ort::ConstValueInfo> inputs_of(const Ort::ConstNode& node) {
   return inputs;
 }
 
+Shape declared_shape(const Ort::ConstValueInfo& value) { return Description(value).extents; }
+
+bool is_half(const Ort::ConstValueInfo& value) { return Description(value).type == CJ_TYPE_F16; }
+
 bool is_weight(const Ort::ConstValueInfo& constant) {
   const Description tensor(constant);
   double count = 1;
@@ -133,9 +137,10 @@ void Draft::add_constant(const Ort::ConstValueInfo& value) {
 
 void Draft::add_constant(const std::string& name, const Ort::ConstValue& tensor, const Shape& shape) {
   const cj_type type = type_of(tensor.GetTensorTypeAndShapeInfo().GetElementType());
-  if (!names_.insert(name).second || type == CJ_TYPE_NONE) return;
+  if (names_.contains(name) || type == CJ_TYPE_NONE) return;
   check(cj_model_add_constant(model_.handle(), name.c_str(), type, {static_cast<int>(shape.size()), shape.data()},
                               tensor.GetTensorRawData()));
+  names_.insert(name);
 }
 
 void Draft::declare(const Ort::ConstValueInfo& value) {

@@ -57,7 +57,7 @@ OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* base, const
   const OrtApi* const api = base->GetApi(cj::ort::api_version);
   if (!api) return base->GetApi(1)->CreateStatus(ORT_FAIL, "convjit's provider needs ONNX Runtime 1.23 or later");
   Ort::InitApi(api);
-  cj::ort::Provider::confuses_graphs = strverscmp(base->GetVersionString(), "1.24.4") < 0;
+  cj::ort::Provider::reuses_fused_names = strverscmp(base->GetVersionString(), "1.24.4") < 0;
   return cj::ort::guarded([&] {
     if (room > 0) factories[0] = new OrtEpFactory(cj::ort::make_factory());
     *count = room > 0 ? 1 : 0;

@@ -2,31 +2,38 @@
 
 #include <algorithm>
 
-#include "runtime/bindings/onnxruntime/draft.h"
-
 namespace cj::ort {
 namespace {
 
-/// Its inputs and outputs are in the order of the fused node's.
-convjit::Model model_of(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
-  Draft draft(graph);
-  // ONNX Runtime does not hold tensors to the shapes that a file declares for them.
-  for (const Ort::ConstValueInfo& input : fused.GetInputs()) draft.add_input(input, false);
-  for (const Ort::ConstNode& node : graph.GetNodes()) {
-    for (const Ort::ConstValueInfo& input : inputs_of(node)) {
-      if (!draft.has(input) && input.IsConstantInitializer()) draft.add_constant(input);
-    }
-    draft.add_node(node);
-  }
-  for (const Ort::ConstValueInfo& output : fused.GetOutputs()) draft.add_output(output);
-  if (draft.model().inputs().size() != fused.GetInputs().size()) throw std::logic_error("a part has lost an input");
-  return draft.model();
+using Bytes = std::span<const std::byte>;
+
+bool overlap(Bytes one, Bytes other) {
+  return std::less()(one.data(), other.data() + other.size()) && std::less()(other.data(), one.data() + one.size());
 }
 
 }  // namespace
 
 Part::Part(const Ort::ConstGraph& graph, const Ort::ConstNode& fused, Settings& settings)
-    : OrtNodeComputeInfo{api_version}, settings_(settings), model_(model_of(graph, fused)) {
+    : OrtNodeComputeInfo{api_version}, settings_(settings), draft_(graph) {
+  // The fused node does not know which of its inputs are constant.
+  std::set<std::string> constants;
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    for (const Ort::ConstValueInfo& input : inputs_of(node)) {
+      if (input.IsConstantInitializer()) constants.insert(input.GetName());
+    }
+  }
+  for (size_t position = 0; const Ort::ConstValueInfo& input : fused.GetInputs()) {
+    if (constants.contains(input.GetName())) {
+      constants_[position++] = input.GetName();
+    } else {
+      // ONNX Runtime does not hold tensors to the shapes that a file declares for them.
+      draft_.add_input(input, false);
+      inputs_.push_back(position++);
+    }
+  }
+  for (const Ort::ConstNode& node : graph.GetNodes()) draft_.add_node(node);
+  for (const Ort::ConstValueInfo& output : fused.GetOutputs()) draft_.add_output(output);
+
   CreateState = [](OrtNodeComputeInfo* part, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = part;
     return nullptr;
@@ -38,48 +45,62 @@ Part::Part(const Ort::ConstGraph& graph, const Ort::ConstNode& fused, Settings& 
 }
 
 void Part::compute(const Ort::KernelContext& context) {
-  Shapes shapes(context.GetInputCount());
-  std::vector<const void*> inputs(shapes.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Ort::ConstValue input = context.GetInput(i);
-    shapes[i] = input.GetTensorTypeAndShapeInfo().GetShape();
-    inputs[i] = input.GetTensorRawData();
+  const PoolSize::Run run(settings_.pool);
+  Key key{{}, settings_.has_threads ? 0 : run.threads(context)};
+  std::vector<const void*> inputs;
+  for (const size_t position : inputs_) {
+    const Ort::ConstValue input = context.GetInput(position);
+    key.shapes.push_back(input.GetTensorTypeAndShapeInfo().GetShape());
+    inputs.push_back(input.GetTensorRawData());
   }
-  const convjit::Kernel kernel = kernel_for(shapes, context);
+  const convjit::Kernel kernel = kernel_for(key, context);
+  const auto bytes_of = [&](const void* tensor, size_t argument) {
+    return Bytes(static_cast<const std::byte*>(tensor), cj_argument_bytes(kernel.handle(), static_cast<int>(argument)));
+  };
+  std::vector<std::vector<std::byte>> copies;
   std::vector<void*> outputs(context.GetOutputCount());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const int argument = static_cast<int>(inputs.size() + i);
     outputs[i] =
         context.GetOutput(i, cj_argument_shape(kernel.handle(), argument), cj_argument_rank(kernel.handle(), argument))
             .GetTensorMutableRawData();
+    // A caller may bind one buffer to an input and an output, as for the state of a stream.
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      if (const Bytes input = bytes_of(inputs[j], j); overlap(input, bytes_of(outputs[i], argument)))
+        inputs[j] = copies.emplace_back(input.begin(), input.end()).data();
+    }
   }
   const cj_execution how{.size = sizeof how, .parallel_for = in_pool, .context = context.GetOrtKernelContext()};
   kernel.run(inputs, outputs, &how);
   calls.fetch_add(1, std::memory_order_relaxed);
 }
 
-std::optional<convjit::Kernel> Part::find(const Shapes& shapes) {
+std::optional<convjit::Kernel> Part::find(const Key& key) {
   const std::scoped_lock lock(finding_);
-  const auto found = std::ranges::find(kernels_, shapes, &std::pair<Shapes, convjit::Kernel>::first);
+  const auto found = std::ranges::find(kernels_, key, &std::pair<Key, convjit::Kernel>::first);
   if (found == kernels_.end()) return std::nullopt;
   kernels_.splice(kernels_.begin(), kernels_, found);
   return found->second;
 }
 
-convjit::Kernel Part::kernel_for(const Shapes& shapes, const Ort::KernelContext& context) {
+convjit::Kernel Part::kernel_for(const Key& key, const Ort::KernelContext& context) {
   constexpr size_t most_shapes = 64, most_packings = 4;
-  if (const std::optional<convjit::Kernel> known = find(shapes)) return *known;
+  if (const std::optional<convjit::Kernel> known = find(key)) return *known;
   const std::scoped_lock one_at_a_time(compiling_);
-  if (const std::optional<convjit::Kernel> known = find(shapes)) return *known;
-  const std::string threads =
-      settings_.has_threads ? "" : " threads=" + std::to_string(settings_.pool.threads(context));
-  convjit::Kernel kernel = model_.compile(shapes, settings_.options + threads);
+  if (const std::optional<convjit::Kernel> known = find(key)) return *known;
+  for (const auto& [position, name] : constants_) {
+    const Ort::ConstValue constant = context.GetInput(position);
+    draft_.add_constant(name, constant, constant.GetTensorTypeAndShapeInfo().GetShape());
+  }
+  constants_.clear();
+  const std::string threads = key.threads > 0 ? " threads=" + std::to_string(key.threads) : "";
+  convjit::Kernel kernel = draft_.model().compile(key.shapes, settings_.options + threads);
   log(settings_.logger, ORT_LOGGING_LEVEL_WARNING, cj_last_notes());
   log(settings_.logger, ORT_LOGGING_LEVEL_VERBOSE,
       "compiled " + std::string(kernel.problem()) + settings_.options + threads);
 
   const std::scoped_lock lock(finding_);
-  kernels_.emplace_front(shapes, kernel);
+  kernels_.emplace_front(key, kernel);
   std::set<std::uint64_t> packings;
   auto end = kernels_.begin();
   for (size_t kept = 0; end != kernels_.end() && kept < most_shapes; ++kept, ++end) {

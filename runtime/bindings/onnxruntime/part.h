@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <list>
+#include <map>
 #include <mutex>
 
+#include "runtime/bindings/onnxruntime/draft.h"
 #include "runtime/bindings/onnxruntime/threads.h"
 
 namespace cj::ort {
@@ -25,15 +27,22 @@ class Part : public OrtNodeComputeInfo {
   static inline std::atomic<std::uint64_t> calls = 0;  // of all parts
 
  private:
-  using Shapes = std::vector<convjit::Model::Shape>;
+  struct Key {
+    std::vector<convjit::Model::Shape> shapes;
+    int threads;  // or 0 if the options give them
+    bool operator==(const Key&) const = default;
+  };
+
   void compute(const Ort::KernelContext& context);
-  convjit::Kernel kernel_for(const Shapes& shapes, const Ort::KernelContext& context);
-  std::optional<convjit::Kernel> find(const Shapes& shapes);
+  convjit::Kernel kernel_for(const Key& key, const Ort::KernelContext& context);
+  std::optional<convjit::Kernel> find(const Key& key);
 
   Settings& settings_;
-  const convjit::Model model_;
+  Draft draft_;                              // it lacks its constants until the first run
+  std::vector<size_t> inputs_;               // the model's, as positions among the fused node's
+  std::map<size_t, std::string> constants_;  // the fused node's other inputs, by position
   std::mutex compiling_, finding_;
-  std::list<std::pair<Shapes, convjit::Kernel>> kernels_;  // the latest to be used first
+  std::list<std::pair<Key, convjit::Kernel>> kernels_;  // the latest to be used first
 };
 
 }  // namespace cj::ort

@@ -9,16 +9,10 @@
 namespace cj::ort {
 namespace {
 
-/// The session's entries for this provider, without their prefix.
-std::map<std::string, std::string> options_of(const OrtSessionOptions* session) {
-  constexpr std::string_view prefix = "ep.convjitexecutionprovider.";
+std::unordered_map<std::string, std::string> entries_of(const OrtSessionOptions* session) {
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
-  std::map<std::string, std::string> options;
-  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
-    if (key.starts_with(prefix)) options[key.substr(prefix.size())] = value;
-  }
-  return options;
+  return Ort::KeyValuePairs(entries).GetKeyValuePairs();
 }
 
 /// So that a wrong option fails when the session is made.
@@ -39,6 +33,15 @@ bool is_nested(const Ort::ConstGraph& graph) {
          });
 }
 
+/// A node without a name goes by its first result's.
+std::string title_of(const Ort::ConstNode& node) {
+  std::string name = node.GetName();
+  for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
+    if (name.empty() && output) name = output.GetName();
+  }
+  return node.GetOperatorType() + " '" + name + "'";
+}
+
 struct Verdict {
   int part = -1;
   std::string cause;
@@ -54,8 +57,11 @@ std::vector<Verdict> verdicts_on(const Ort::ConstGraph& graph, const std::vector
       if (draft.has(input)) continue;
       // A weight's numbers do not matter yet. An initializer that a call may override is not a constant.
       const bool is_constant = input.IsConstantInitializer();
-      is_constant && !is_weight(input) ? draft.add_constant(input)
-                                       : draft.add_input(input, true, is_constant ? CJ_ROLE_CONSTANT : CJ_ROLE_INPUT);
+      if (is_constant && !is_weight(input)) {
+        draft.add_constant(input);
+      } else {
+        draft.add_input(input, true, is_constant ? CJ_ROLE_CONSTANT : CJ_ROLE_INPUT);
+      }
     }
     verdicts.push_back({-1, draft.add_node(node, differences.objection_to(node))});
     for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
@@ -75,7 +81,11 @@ std::vector<Verdict> verdicts_on(const Ort::ConstGraph& graph, const std::vector
 
 Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
     : OrtEp{api_version}, settings_{Ort::Logger(logger)} {
-  for (const auto& [key, value] : options_of(options)) {
+  constexpr std::string_view prefix = "ep.convjitexecutionprovider.";
+  for (const auto& [entry, value] : entries_of(options)) {
+    saves_parts_ |= entry == "ep.context_enable" && value == "1";
+    if (!entry.starts_with(prefix)) continue;
+    const std::string key = entry.substr(prefix.size());
     if (key == "db") {
       log(settings_.logger, ORT_LOGGING_LEVEL_WARNING, convjit::load_records(value));
     } else if (key == "take") {
@@ -110,7 +120,10 @@ Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
 }
 
 void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support) const {
-  if (confuses_graphs && (has_parts_ || is_nested(graph)))
+  if (saves_parts_)
+    return log(settings_.logger, ORT_LOGGING_LEVEL_WARNING,
+               "convjit cannot save its code in a model, so with ep.context_enable it takes no nodes");
+  if (reuses_fused_names && (has_parts_ || is_nested(graph)))
     return log(settings_.logger, ORT_LOGGING_LEVEL_VERBOSE,
                "before ONNX Runtime 1.24.4, convjit takes parts of only one graph");
   const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
@@ -118,14 +131,14 @@ void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* suppor
   try {
     verdicts = verdicts_on(graph, nodes, settings_.takes_all);
   } catch (const std::exception& error) {
-    return log(settings_.logger, ORT_LOGGING_LEVEL_INFO,
+    return log(settings_.logger, ORT_LOGGING_LEVEL_WARNING,
                std::string("convjit leaves the whole graph: ") + error.what());
   }
   std::map<int, std::vector<const OrtNode*>> parts;
   size_t taken = 0;
   for (size_t i = 0; i < nodes.size(); ++i) {
     const auto& [part, cause] = verdicts[i];
-    const std::string title = nodes[i].GetOperatorType() + " '" + nodes[i].GetName() + "'";
+    const std::string title = title_of(nodes[i]);
     log(settings_.logger, ORT_LOGGING_LEVEL_VERBOSE,
         part < 0 ? std::string("convjit leaves ").append(title).append(": ").append(cause)
                  : "convjit takes " + title + " in part " + std::to_string(part));
@@ -135,7 +148,8 @@ void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* suppor
   log(settings_.logger, ORT_LOGGING_LEVEL_INFO,
       "convjit takes " + std::to_string(taken) + " of " + std::to_string(nodes.size()) +
           " nodes; parts: " + std::to_string(parts.size()));
-  const OrtNodeFusionOptions fusion{api_version, true};
+  // Only a run shows the values that SessionOptions::AddInitializer has replaced, so the constants stay as inputs.
+  const OrtNodeFusionOptions fusion{.ort_version_supported = api_version, .drop_constant_initializers = false};
   for (const auto& [number, members] : parts)
     Ort::ThrowOnError(
         Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, members.data(), members.size(), &fusion));

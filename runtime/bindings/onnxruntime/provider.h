@@ -11,13 +11,13 @@ class Provider : public OrtEp {
   Provider(const OrtSessionOptions* options, const OrtLogger* logger);
 
   /// Before 1.24.4, ONNX Runtime gives one name to the first parts of any two graphs, and then refuses the session.
-  static inline bool confuses_graphs = false;
+  static inline bool reuses_fused_names = false;
 
  private:
   void claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support) const;
 
   Settings settings_;
-  bool has_parts_ = false;
+  bool has_parts_ = false, saves_parts_ = false;
 };
 
 }  // namespace cj::ort

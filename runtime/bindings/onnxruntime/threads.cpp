@@ -8,8 +8,8 @@ namespace cj::ort {
 namespace {
 
 /// Each task holds its thread until no other has come for a while, so no thread counts twice.
-struct Meeting {
-  void attend() {
+struct Rendezvous {
+  void arrive() {
     constexpr std::chrono::milliseconds patience(20);
     std::unique_lock lock(mutex);
     if (is_over) return;
@@ -41,13 +41,15 @@ void in_pool(void* context, std::int64_t count, cj_task task, void* closure) {
   Ort::KernelContext(static_cast<OrtKernelContext*>(context)).ParallelFor(run, count, 0, &both);
 }
 
-int PoolSize::threads(const Ort::KernelContext& context) {
-  std::call_once(once_, [&] {
-    Meeting meeting;
-    context.ParallelFor([](void* given, size_t) { static_cast<Meeting*>(given)->attend(); }, meeting.most, 0, &meeting);
-    threads_ = meeting.present;
-  });
-  return threads_;
+int PoolSize::Run::threads(const Ort::KernelContext& context) const {
+  const auto is_due = [&] { return pool_.threads_ == 0 || (pool_.counts_left_ > 0 && pool_.runs_ == 1); };
+  if (!is_due()) return pool_.threads_;
+  const std::scoped_lock lock(pool_.counting_);
+  if (!is_due()) return pool_.threads_;
+  Rendezvous all;
+  context.ParallelFor([](void* given, size_t) { static_cast<Rendezvous*>(given)->arrive(); }, all.most, 0, &all);
+  pool_.counts_left_ = pool_.runs_ == 1 || all.present == all.most ? 0 : pool_.counts_left_ - 1;
+  return pool_.threads_ = std::max<int>(pool_.threads_, all.present);
 }
 
 }  // namespace cj::ort

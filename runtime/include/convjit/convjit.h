@@ -143,8 +143,9 @@ cj_status cj_model_add_node(cj_model* model, const char* op, const char* const* 
 cj_status cj_model_add_output(cj_model* model, const char* name);
 
 /* These two are for a host that runs some of a model's nodes itself. It adds all of them, each after those that it
-   reads, and declares what it knows of their results. `report` then gets each node's number, and that of its part or
-   else -1 and the cause. A part can run as a model of its own. Unless `takes_all`, it must also be expected to gain. */
+   reads, and declares what it knows of their results. A node that it wants to keep gets an empty `op`. `report` then
+   gets each node's number, and that of its part or else -1 and the cause. A part can run as a model of its own. Unless
+   `takes_all`, it must also be expected to gain. */
 cj_status cj_model_declare(cj_model* model, const char* name, cj_type type, cj_shape shape);
 typedef void (*cj_verdict)(void* context, int node, int part, const char* cause);
 cj_status cj_model_partition(const cj_model* model, int takes_all, cj_verdict report, void* context);
