@@ -82,12 +82,28 @@ TEST_F(Package, CPackMakesADebAndATarball) {
   EXPECT_LT(std::stoll(run("cat convjit-*/lib*/libconvjit.so | wc -c")), 4'000'000);
 }
 
-TEST_F(Package, MissingDependenciesAreNamed) {
-  const Outcome outcome = attempt(
-      "cmake -S '" SOURCE_DIR "' -B built -DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON");
+TEST_F(Package, ADownloadThatFailsNamesItsCauseAndTheOneCommand) {
+  run("mkdir -p tampered/pool/main/f/fmtlib && echo other > tampered/pool/main/f/fmtlib/fmtlib_10.1.1+ds1.orig.tar.gz");
+  const Outcome outcome = attempt("cmake -S '" SOURCE_DIR
+                                  "' -B built -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON "
+                                  "-DCONVJIT_DEBIAN_MIRRORS=\"file://$PWD/absent;file://$PWD/tampered\"");
   EXPECT_NE(outcome.status, 0);
-  EXPECT_THAT(outcome.output,
-              ::testing::AllOf(HasSubstr("libcli11-dev"), HasSubstr("libfmt-dev"), Not(HasSubstr("xbyak"))));
+  EXPECT_THAT(outcome.output, ::testing::AllOf(::testing::ContainsRegex("Cannot download [^\n]*/absent/"),
+                                               HasSubstr("its hash is wrong"), HasSubstr("apt install libfmt-dev\n")));
+}
+
+TEST_F(Package, DownloadsCanBeForbidden) {
+  EXPECT_THAT(
+      attempt("cmake -S '" SOURCE_DIR "' -B built -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON -DCONVJIT_DOWNLOAD=none").output,
+      ::testing::AllOf(HasSubstr("apt install libfmt-dev\n"), Not(HasSubstr("Downloading"))));
+}
+
+TEST_F(Package, AMachineWithOnlyACompilerGetsTheLibraries) {
+  run("cmake -S '" SOURCE_DIR
+      "' -B built -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON -DCMAKE_FIND_ROOT_PATH=/absent "
+      "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY");
+  EXPECT_EQ(run("ls built/licenses | xargs"), "cli11 fmt nlohmann-json protozero xbyak xxhash\n");
+  EXPECT_THAT(run("grep 'command.*x86/emit.cpp' built/compile_commands.json"), HasSubstr("/downloads/xbyak-"));
 }
 
 // Only the full suite builds it, since that takes minutes.

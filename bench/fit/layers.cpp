@@ -1,6 +1,6 @@
 #include "bench/fit/layers.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
 #include <random>

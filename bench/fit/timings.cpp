@@ -1,6 +1,6 @@
 #include "bench/fit/timings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

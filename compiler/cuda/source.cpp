@@ -1,6 +1,6 @@
 #include "compiler/cuda/source.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

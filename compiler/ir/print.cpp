@@ -1,6 +1,6 @@
 #include "compiler/ir/print.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "compiler/ir/walk.h"
 

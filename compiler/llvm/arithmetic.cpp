@@ -1,5 +1,7 @@
 #include "compiler/llvm/arithmetic.h"
 
+#include <fmt/ranges.h>
+
 #include <bit>
 #include <cmath>
 

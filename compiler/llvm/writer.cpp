@@ -1,5 +1,7 @@
 #include "compiler/llvm/writer.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace cj::llvm {

@@ -1,6 +1,6 @@
 #include "runtime/jit/backends.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "compiler/llvm/link.h"
 #include "compiler/llvm/llvm.h"

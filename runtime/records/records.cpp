@@ -1,6 +1,7 @@
 #include "runtime/records/records.h"
 
 #include <fmt/chrono.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "templates/conv/context.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "templates/gpu/items.h"
 

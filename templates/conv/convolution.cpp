@@ -1,6 +1,6 @@
 #include "templates/conv/convolution.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cfloat>

@@ -1,6 +1,6 @@
 #include "templates/elementwise/companion.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
 #include <utility>

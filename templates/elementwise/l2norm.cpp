@@ -1,5 +1,5 @@
 // Division by the Euclidean norm over some dimensions.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "templates/elementwise/companion.h"
 

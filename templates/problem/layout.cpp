@@ -1,6 +1,6 @@
 #include "templates/problem/layout.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>

@@ -1,6 +1,6 @@
 #include "templates/problem/signature.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

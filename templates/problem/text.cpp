@@ -1,6 +1,6 @@
 #include "templates/problem/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>

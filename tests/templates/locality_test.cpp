@@ -1,5 +1,5 @@
 // Each output depends on its own window alone, on data that is far from normal, under every kind of schedule.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "templates/operators.h"
 #include "tests/templates/checker.h"

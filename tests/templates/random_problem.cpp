@@ -1,6 +1,6 @@
 #include "tests/templates/random_problem.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
 

@@ -1,5 +1,6 @@
 // A unit for CPUs: its stages, the choice among its targets, and the loop over tasks.
 #include <convjit/convjit.h>
+#include <fmt/ranges.h>
 
 #include "compiler/llvm/source.h"
 #include "compiler/x86/x86.h"

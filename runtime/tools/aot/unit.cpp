@@ -1,6 +1,7 @@
 #include "runtime/tools/aot/unit.h"
 
 #include <convjit/convjit.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "runtime/tools/cli/models.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

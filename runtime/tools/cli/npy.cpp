@@ -1,6 +1,6 @@
 #include "runtime/tools/cli/npy.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "runtime/tools/lists/problem_list.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>

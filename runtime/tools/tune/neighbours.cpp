@@ -1,6 +1,6 @@
 #include "runtime/tools/tune/neighbours.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <random>
 

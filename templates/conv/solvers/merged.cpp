@@ -1,7 +1,7 @@
 // x with few channels, whose phases would each fill a fraction of a vector and read all of y, or with too many phases
 // for each to have code. Here they are the filters of one forward convolution, and a last stage interleaves them. Zeros
 // stand for the taps that a phase lacks.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "templates/conv/solvers/solvers.h"
 

@@ -1,6 +1,6 @@
 #include "templates/conv/sparse/sparse.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "templates/conv/sparse/route.h"
 #include "templates/operator/sweep.h"

@@ -1,6 +1,6 @@
 // For a filter that was expanded from sparse rows. Each filter becomes a list of its entries and of where they read,
 // and each entry multiplies a tile of pixels.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "templates/blocks/contraction.h"
 #include "templates/blocks/csr.h"

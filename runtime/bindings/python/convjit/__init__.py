@@ -1,5 +1,8 @@
 """Convolution and pooling, compiled for the shapes at hand. docs/python.md is the manual."""
 
+from . import _openmp  # noqa: F401
+
+# isort: split
 from . import _core
 from .counters import KernelStatistics, StageStatistics, Statistics, enable_statistics, reset_statistics, statistics
 from .errors import DeviceError, Error, InvalidError, OutOfMemoryError, UnsupportedError

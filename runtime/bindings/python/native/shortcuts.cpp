@@ -20,13 +20,16 @@ class Key {
       int overflow = 0;
       add('i', PyLong_AsLongLongAndOverflow(value, &overflow));
       is_whole &= overflow == 0;
-    } else if (PyTuple_Check(value) || PyList_Check(value)) {
-      add('(', PySequence_Fast_GET_SIZE(value));
-      for (PyObject* item : std::span(PySequence_Fast_ITEMS(value), PySequence_Fast_GET_SIZE(value))) add_item(item);
+    } else if (PyTuple_Check(value)) {
+      add_items(value, PyTuple_Size(value), PyTuple_GetItem);
+    } else if (PyList_Check(value)) {
+      add_items(value, PyList_Size(value), PyList_GetItem);
     } else if (PyFloat_Check(value)) {
-      add('f', PyFloat_AS_DOUBLE(value));
-    } else if (PyUnicode_Check(value) && PyUnicode_IS_ASCII(value)) {
-      add_all(static_cast<const char*>(PyUnicode_DATA(value)), PyUnicode_GET_LENGTH(value));
+      add('f', PyFloat_AsDouble(value));
+    } else if (PyUnicode_Check(value)) {
+      Py_ssize_t size = 0;
+      const char* const text = PyUnicode_AsUTF8AndSize(value, &size);
+      text ? add_all(text, size) : void(give_up());
     } else {
       bytes += 'n';
       is_whole &= value == Py_None;
@@ -59,9 +62,10 @@ class Key {
   bool is_whole = true;
 
  private:
-  void add_item(PyObject* item) {
+  void add_items(PyObject* sequence, Py_ssize_t count, PyObject* (*item)(PyObject*, Py_ssize_t)) {
+    add('(', count);
     is_whole &= ++depth_ < 8;  // a list may hold itself
-    if (is_whole) add_parameter(item);
+    for (Py_ssize_t i = 0; is_whole && i < count; ++i) add_parameter(item(sequence, i));
     --depth_;
   }
   template <class Value>
