@@ -5,7 +5,7 @@ if(NOT CONVJIT_DOWNLOAD MATCHES "^(missing|all|none)$")
   message(FATAL_ERROR "CONVJIT_DOWNLOAD must be missing, all or none, and not '${CONVJIT_DOWNLOAD}'")
 endif()
 
-if(NOT CONVJIT_DOWNLOAD STREQUAL all)
+if(NOT CONVJIT_DOWNLOAD STREQUAL "all")
   find_package(fmt 9 QUIET)
   find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h)
   find_path(XXHASH_INCLUDE_DIR xxhash.h)
@@ -18,7 +18,7 @@ endif()
 
 set(missing "")
 macro(convjit_needs folder name header debian_package source hash)
-  if(NOT ${folder} AND NOT CONVJIT_DOWNLOAD STREQUAL none)
+  if(NOT ${folder} AND NOT CONVJIT_DOWNLOAD STREQUAL "none")
     convjit_download(${folder} ${name} ${header} ${hash} pool/main/${source} "${CONVJIT_DEBIAN_MIRRORS}")
   endif()
   if(${folder})
@@ -31,7 +31,7 @@ endmacro()
 # The versions are those of Debian 13.
 set(fmt_library "")
 set(fmt_sources "")
-if(fmt_FOUND AND NOT CONVJIT_DOWNLOAD STREQUAL all)
+if(fmt_FOUND AND NOT CONVJIT_DOWNLOAD STREQUAL "all")
   set(fmt_library fmt::fmt)
 else()
   convjit_needs(fmt_headers fmt fmt/format.h libfmt-dev f/fmtlib/fmtlib_10.1.1+ds1.orig.tar.gz
@@ -59,11 +59,11 @@ if(missing)
 endif()
 
 # The provider is optional, but a Python package is expected to have it.
-if(NOT ONNXRUNTIME_INCLUDE_DIR AND (CONVJIT_DOWNLOAD STREQUAL all OR (CONVJIT_PYTHON AND CONVJIT_DOWNLOAD STREQUAL missing)))
+if(NOT ONNXRUNTIME_INCLUDE_DIR AND (CONVJIT_DOWNLOAD STREQUAL "all" OR (CONVJIT_PYTHON AND CONVJIT_DOWNLOAD STREQUAL "missing")))
   convjit_download(ONNXRUNTIME_INCLUDE_DIR onnxruntime onnxruntime_ep_c_api.h
     b7bfb985994f2fd5efec3e513e07f4ee54b5b452db93f9e3c377fbffc4a1561c
     linux-64/onnxruntime-cpp-1.24.2-hc421db2_0_cpu.conda "${CONVJIT_CONDA_MIRRORS}")
-  if(NOT ONNXRUNTIME_INCLUDE_DIR AND CONVJIT_DOWNLOAD STREQUAL all)
+  if(NOT ONNXRUNTIME_INCLUDE_DIR AND CONVJIT_DOWNLOAD STREQUAL "all")
     message(FATAL_ERROR "ONNX Runtime's headers are missing. Set ONNXRUNTIME_INCLUDE_DIR to their folder.")
   endif()
 endif()

@@ -70,7 +70,7 @@ size_t Call::choice(std::string_view name, std::initializer_list<std::string_vie
   const auto* const found = std::ranges::find(words, attribute->text);
   if (found == words.end())
     fail(Fault::unsupported, "'{}' is '{}', and not one of {}", name, printable(attribute->text),
-         fmt::join(words, ", "));
+         fmt::join(words.begin(), words.end(), ", "));
   return found - words.begin();
 }
 
