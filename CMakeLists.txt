@@ -44,9 +44,13 @@ add_library(convjit_core STATIC ${core_sources} ${runtime_sources} ${fmt_sources
 target_include_directories(convjit_core PUBLIC . runtime/include)
 target_compile_definitions(convjit_core PUBLIC CONVJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convjit_core PUBLIC ${core_libraries})
-# These run once for each node of a model, so their size matters more than their speed.
-file(GLOB_RECURSE model_sources templates/graph/*.cpp templates/loops/*.cpp runtime/onnx/*.cpp)
-set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
+# Each file keeps its own clones of inline functions, which the linker can drop only as sections.
+target_compile_options(convjit_core PRIVATE -ffunction-sections -fdata-sections)
+# A compile spends its time in these few, and so does a call. For the rest, size matters more than speed.
+target_compile_options(convjit_core PRIVATE $<$<CONFIG:Release>:-Os>)
+file(GLOB hot_sources compiler/ir/*.cpp compiler/passes/*.cpp compiler/x86/*.cpp templates/plan/*.cpp
+  templates/problem/layout.cpp runtime/jit/kernel.cpp runtime/jit/checks.cpp runtime/jit/sequence.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON)
 # cj_tune starts the command that was installed with the library.
 include(GNUInstallDirs)
 file(RELATIVE_PATH command_from_library "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}/convjit")
@@ -63,7 +67,7 @@ else()
   target_compile_features(convjit INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 endif()
 target_link_libraries(convjit PRIVATE ${core_libraries})
-target_link_options(convjit PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/api/exports.map")
+target_link_options(convjit PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime/api/exports.map" LINKER:--gc-sections)
 # It stays loaded, since OpenMP's threads and the destructors of other threads outlive a dlclose.
 if(BUILD_SHARED_LIBS)
   target_link_options(convjit PRIVATE "LINKER:-z,nodelete")

@@ -5,23 +5,28 @@ import copy
 import functools
 import io
 import statistics
+import tempfile
 import timeit
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import timm
 import torch
+from onnxruntime import quantization
 
 import convjit
 from convjit import _core
 
 Run = Callable[[], Any]
 
-# The last has random weights, which take as long.
+# Whether each is pretrained. Random weights take as long.
 MODELS = {"resnet18.a1_in1k": True, "resnet50.a1_in1k": True, "mobilenetv2_100": False}
+QUANTIZED = [*MODELS, "efficientnet_b0"]
 
 
 def medians(runs: Mapping[str, Run], turns: int, repeats: int, calls: int = 1) -> dict[str, float]:
@@ -43,8 +48,8 @@ def distance(got: torch.Tensor, expected: torch.Tensor) -> float:
 
 
 def create(name: str) -> torch.nn.Module:
-    model: torch.nn.Module = timm.create_model(name, pretrained=MODELS[name])
-    if not MODELS[name]:  # or the activations would fade to nothing
+    model: torch.nn.Module = timm.create_model(name, pretrained=MODELS.get(name, False))
+    if not MODELS.get(name):  # or the activations would fade to nothing
         torch.optim.swa_utils.update_bn([torch.randn(4, 3, 224, 224)], model)
     return model
 
@@ -85,6 +90,33 @@ def infer(name: str) -> None:
         got, expected, *_ = (run() for run in runs.values())
         agree = torch.equal(got.topk(5).indices, expected.topk(5).indices)
         print(f"{name}: the logits are {distance(got, expected):.1e} from eager's; the same top five: {agree}")
+        print_race(medians(runs, turns=12, repeats=4))
+
+
+def quantized(file: bytes, x: torch.Tensor) -> bytes:
+    samples = SimpleNamespace(get_next=[None, {"x": x.numpy()}].pop)
+    with tempfile.TemporaryDirectory() as folder:
+        real, narrow = Path(folder, "real.onnx"), Path(folder, "narrow.onnx")
+        real.write_bytes(file)
+        quantization.quantize_static(
+            real, narrow, samples, per_channel=True, activation_type=quantization.QuantType.QUInt8
+        )
+        return narrow.read_bytes()
+
+
+@torch.no_grad()
+def infer_in_8_bits() -> None:
+    for name in QUANTIZED:
+        x = torch.randn(1, 3, 224, 224)
+        real = exported(create(name).eval(), x)
+        file = quantized(real, x)
+        runs: dict[str, Run] = {
+            "convjit": functools.partial(convjit.Model(file, threads=1), x.numpy()),
+            "ONNX Runtime": in_onnx_runtime(file, x),
+            "convjit, f32": functools.partial(convjit.Model(real, threads=1), x.numpy()),
+        }
+        ours, theirs, exact = (torch.from_numpy(np.ravel(run())) for run in runs.values())
+        print(f"{name} in 8 bits: {distance(ours, exact):.1e} from f32, and ONNX Runtime {distance(theirs, exact):.1e}")
         print_race(medians(runs, turns=12, repeats=4))
 
 
@@ -139,6 +171,7 @@ def call() -> None:
 def main() -> None:
     parts = {name.partition(".")[0]: functools.partial(infer, name) for name in MODELS}
     parts |= {"training": functools.partial(train, "resnet18.a1_in1k"), "call": functools.partial(call)}
+    parts["quantized"] = functools.partial(infer_in_8_bits)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     torch.manual_seed(0)

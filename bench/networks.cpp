@@ -2,6 +2,8 @@
 #include <benchmark/benchmark.h>
 #include <omp.h>
 
+#include <cstring>
+
 #include "bench/layer.h"
 #include "bench/onednn.h"
 #include "runtime/tools/measure/check.h"
@@ -16,23 +18,32 @@ struct Race {
   int threads = 1;
 };
 
+/// Without VNNI, oneDNN's sums saturate unless the weights have seven bits.
+measure::Arrays with_small_weights(measure::Arrays tensors) {
+  if (tensors.contains("scale")) std::ranges::for_each(tensors["w"], [](double& w) { w = std::trunc(w / 2); });
+  return tensors;
+}
+
 struct Contest : Layer {
-  Contest(const ListedProblem& problem, const std::string& options) : Layer(problem, options) {
+  Contest(const ListedProblem& problem, const std::string& options) : Layer(problem, options, with_small_weights) {
     const auto& conv = dynamic_cast<const conv::ConvolutionProblem&>(*listed.problem);
     const auto pointer = [&](std::string_view name) { return trial.pointers()[kernel->index_of(name)]; };
-    if (conv.conv.stored == ir::Scalar::f32)
-      rivals = onednn_ways(conv, pointer(conv.x_name), pointer(conv.w_name), pointer(conv.y_name));
+    if (conv.conv.stored != ir::Scalar::f64)
+      rivals = onednn_ways(conv, pointer(conv.x_name), pointer(conv.w_name), pointer(conv.y_name),
+                           conv.conv.is_integer() ? pointer("scale") : nullptr);
   }
+
+  const Argument& result() const { return *std::ranges::find(kernel->arguments, Role::output, &Argument::role); }
 
   /// A race between different computations would mean nothing.
   bool agrees() const {
-    const std::string& result = kernel->arguments[2].name;
     trial.run();
-    const measure::Expected ours{trial.read(result)};
+    const measure::Expected ours{trial.read(result().name)};
     return std::ranges::all_of(rivals, [&](const auto& rival) {
-      std::fill_n(static_cast<float*>(trial.pointers()[2]), ours.values.size(), NAN);
+      std::memset(trial.pointers()[kernel->index_of(result().name)], -1,
+                  ours.values.size() * ir::bytes_of(result().scalar));
       rival();
-      return measure::relative_error(trial.read(result), ours) <= measure::error_bound(ir::Scalar::f32);
+      return measure::relative_error(trial.read(result().name), ours) <= measure::error_bound(result().scalar);
     });
   }
 
@@ -74,7 +85,7 @@ void run_race(benchmark::State& state, const Race& race, const std::string& opti
   state.counters["speedup"] = theirs / ours;
   state.counters["geomean"] = std::exp(logarithms / static_cast<double>(layers.size()));
   state.counters["worst"] = worst.speedup();
-  state.SetLabel(worst.listed.name + " " + worst.kernel->arguments[2].name);
+  state.SetLabel(worst.listed.name + " " + worst.result().name);
 }
 
 }  // namespace
@@ -85,7 +96,8 @@ void register_networks(const std::string& options) {
          {Race{"vgg16"}, Race{"resnet50"}, Race{"resnet50", "math=strict"}, Race{"resnet50", "", 0, false, 2},
           Race{"mobilenet_v2"}, Race{"assorted"}, Race{"resnet50", "", 8, true}, Race{"mobilenet_v2", "", 8, true},
           Race{"resnet50", "type=f64", 4, true}, Race{"unusual", "", 0, true}, Race{"dilated-and-3d"},
-          Race{"dilated-and-3d", "", 0, true}}) {
+          Race{"dilated-and-3d", "", 0, true}, Race{"resnet50", "type=u8"}, Race{"vgg16", "type=u8"},
+          Race{"mobilenet_v2", "type=u8"}, Race{"resnet50", "type=bf16"}, Race{"resnet50", "type=bf16", 8, true}}) {
       const std::string name =
           fmt::format("{}/{}/{}/{}threads:{}", race.trains ? "training" : "inference", race.network, layout,
                       race.keys.empty() ? "" : race.keys + "/", race.threads);

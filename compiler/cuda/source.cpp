@@ -46,6 +46,14 @@ const char* formula(Op op, Scalar scalar) {
     case Op::bit_xor: return "{0} ^ {1}";
     case Op::shift_right: return "{0} >> {1}";
     case Op::to_u32: return "(unsigned){0}";
+    case Op::bit_and:
+    case Op::shift_left:
+    case Op::pick_bytes:
+    case Op::dot_halves:
+    case Op::dot_bytes:
+    case Op::dot_signed_bytes:
+    case Op::dot_bf16:
+    case Op::from_u32: fail(Fault::internal, "threads have no arithmetic on narrow integers");
     case Op::divide: return "{0} / {1}";
     case Op::min: return "{0} < {1} ? {0} : {1}";
     case Op::max: return "{0} > {1} ? {0} : {1}";
@@ -255,6 +263,11 @@ class StageWriter {
     assign(shuffle.result, source);
   }
   void write(const Prefetch&) {}
+  template <class Node>
+    requires std::same_as<Node, TileMove> || std::same_as<Node, TileProduct>
+  void write(const Node&) {
+    fail(Fault::internal, "threads have no tiles");
+  }
   void write(const Barrier&) { line("{}__syncthreads();", has_copies_ ? "wait_for_copies(); " : ""); }
   void write(const Copy& copy) {
     std::vector<std::string> conditions(copy.conditions.size());

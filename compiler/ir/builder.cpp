@@ -225,7 +225,8 @@ Value Builder::number(Type type, const Index& index) {
 
 Value Builder::constant(Type type, double number) {
   const Value result = new_value(type);
-  append({Constant{result.id, number}});
+  append({Constant{result.id,
+                   type.scalar == Scalar::u32 ? constant_of(type.scalar, static_cast<int64_t>(number)) : number}});
   return result;
 }
 
@@ -245,6 +246,22 @@ void Builder::store(Value value, Address address, int64_t count) {
   append({Store{value.id, std::move(address), static_cast<int>(count)}});
 }
 
+Value Builder::load_raw(int lanes, Address address, int64_t words) {
+  const Value result = new_value({Scalar::u32, lanes});
+  append({Load{result.id, std::move(address), static_cast<int>(words), false, true}});
+  return result;
+}
+
+Value Builder::broadcast_raw(int lanes, Address address) {
+  const Value result = new_value({Scalar::u32, lanes});
+  append({Load{result.id, std::move(address), 1, true, true}});
+  return result;
+}
+
+void Builder::store_raw(Value value, Address address, int64_t words) {
+  append({Store{value.id, std::move(address), static_cast<int>(words), true}});
+}
+
 void Builder::prefetch(Address address, int cache_level) { append({Prefetch{std::move(address), cache_level}}); }
 
 void Builder::copy(Address to, Address from, int64_t count, std::vector<Condition> conditions) {
@@ -254,7 +271,10 @@ void Builder::copy(Address to, Address from, int64_t count, std::vector<Conditio
 }
 
 Value Builder::compute(Op op, Value a, Value b, Value c, Value d) {
-  const Type type = op == Op::to_u32 ? Type{Scalar::u32, a.type.lanes} : op == Op::select_words ? c.type : a.type;
+  const Type type = op == Op::to_u32         ? Type{Scalar::u32, a.type.lanes}
+                    : op == Op::from_u32     ? Type{Scalar::f32, a.type.lanes}
+                    : op == Op::select_words ? c.type
+                                             : a.type;
   const Value result = new_value(type);
   append({Compute{result.id, op, {a.id, b.id, c.id, d.id}}});
   return result;
@@ -270,8 +290,9 @@ void Builder::assign(Value destination, Value source) {
   append({Compute{destination.id, Op::copy, {source.id, ValueId::none, ValueId::none, ValueId::none}}});
 }
 
-void Builder::accumulate(Value sum, Value a, Value b) {
-  append({Compute{sum.id, Op::multiply_add, {a.id, b.id, sum.id, ValueId::none}}});
+void Builder::accumulate(Value sum, Value a, Value b, Op product) {
+  if (product == Op::multiply_add && sum.type.scalar == Scalar::u32) return assign(sum, sum + a * b);
+  append({Compute{sum.id, product, {a.id, b.id, sum.id, ValueId::none}}});
 }
 
 int64_t argument_bytes(const Program& program, int argument) {

@@ -34,6 +34,7 @@ class Builder {
   void may_coincide(const Address& a, const Address& b);
   void stream(const Address& address) { program_.buffers[static_cast<int>(address.buffer)].is_streamed = true; }
   bool is_streamed(const Address& address) const { return program_[address.buffer].is_streamed; }
+  Scalar scalar_of(const Address& address) const { return program_[address.buffer].scalar; }
   /// The next free part of an argument of bytes, aligned to a cache line.
   Address allocate(int number, std::string name, Scalar scalar, int64_t elements, std::string format = "");
   /// Lets what follows use again the scratch and the shared memory that `body` takes.
@@ -87,7 +88,19 @@ class Builder {
   Value broadcast(Type type, Address address);
   void store(Value value, Address address, int64_t count);
   void store(Value value, Address address) { store(value, std::move(address), value.type.lanes); }
+  /// These move the bytes of any buffer as words of u32.
+  Value load_raw(int lanes, Address address, int64_t words);
+  Value broadcast_raw(int lanes, Address address);
+  void store_raw(Value value, Address address, int64_t words);
   void prefetch(Address address, int cache_level);
+
+  void load_tile(int tile, Address address, int64_t row_step) {
+    append({TileMove{tile, std::move(address), row_step, false}});
+  }
+  void store_tile(int tile, Address address, int64_t row_step) {
+    append({TileMove{tile, std::move(address), row_step, true}});
+  }
+  void add_tile_product(Op op, int sums, int a, int b) { append({TileProduct{op, sums, a, b}}); }
 
   void barrier() { block_.push_back({Barrier{}}); }
   void copy(Address to, Address from, int64_t count, std::vector<Condition> conditions);
@@ -98,8 +111,8 @@ class Builder {
   Value compute(Op op, Value a, Value b = {}, Value c = {}, Value d = {});
   Value shuffle(Value a, Value b, std::vector<int> lanes);
   void assign(Value destination, Value source);
-  /// sum += a * b
-  void accumulate(Value sum, Value a, Value b);
+  /// sum += a * b, where `product` may also be a dot product.
+  void accumulate(Value sum, Value a, Value b, Op product = Op::multiply_add);
 
   Program finish() && { return std::move(program_); }
 
@@ -142,6 +155,10 @@ inline Value operator*(Value a, Value b) { return a.builder->compute(Op::multipl
 inline Value operator/(Value a, Value b) { return a.builder->compute(Op::divide, a, b); }
 inline Value operator+(Value a, double b) { return a + like(a, b); }
 inline Value operator*(Value a, double b) { return a * like(a, b); }
+inline Value operator^(Value a, Value b) { return a.builder->compute(Op::bit_xor, a, b); }
+inline Value operator&(Value a, double mask) { return a.builder->compute(Op::bit_and, a, like(a, mask)); }
+inline Value operator<<(Value a, int bits) { return a.builder->compute(Op::shift_left, a, like(a, bits)); }
+inline Value operator>>(Value a, int bits) { return a.builder->compute(Op::shift_right, a, like(a, bits)); }
 inline Value multiply_add(Value a, Value b, Value c) { return a.builder->compute(Op::multiply_add, a, b, c); }
 inline Value multiply_add(Value a, double b, Value c) { return multiply_add(a, like(a, b), c); }
 inline Value select_less(Value a, Value b, Value then, Value otherwise) {

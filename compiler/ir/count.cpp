@@ -5,6 +5,11 @@
 namespace cj::ir {
 namespace {
 
+int operations_of(Op op) {
+  if (is_dot(op)) return op == Op::dot_halves || op == Op::dot_bf16 ? 4 : 8;
+  return op == Op::multiply_add ? 2 : op == Op::copy ? 0 : 1;
+}
+
 class Counter {
  public:
   explicit Counter(const Program& program) : program_(program), numbers_(program.ranges.size()) {}
@@ -33,9 +38,9 @@ class Counter {
     double total = 0;
     for (const Statement& statement : block) {
       if (const auto* compute = std::get_if<Compute>(&statement.node)) {
-        total += program_[compute->result].lanes * (compute->op == Op::multiply_add ? 2
-                                                    : compute->op == Op::copy       ? 0
-                                                                                    : 1);
+        total += program_[compute->result].lanes * operations_of(compute->op);
+      } else if (const auto* product = std::get_if<TileProduct>(&statement.node)) {
+        total += tile_rows * tile_rows * tile_rows * operations_of(product->op);
       } else if (const auto* loop = std::get_if<Loop>(&statement.node)) {
         decisions_ += (loop->end - loop->begin).is_constant() ? 0 : 1;
         total += count(loop->variable, value_of(loop->begin), value_of(loop->end), loop->body);

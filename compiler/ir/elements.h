@@ -16,6 +16,8 @@ auto with_element_type(Scalar scalar, const Use& use) {
     case Scalar::f16: return use(Float16{});
     case Scalar::bf16: return use(BrainFloat16{});
     case Scalar::u8: return use(std::uint8_t{});
+    case Scalar::s8: return use(std::int8_t{});
+    case Scalar::s16: return use(std::int16_t{});
     case Scalar::i32: return use(std::int32_t{});
     case Scalar::i64: return use(int64_t{});
     case Scalar::u32: return use(std::uint32_t{});

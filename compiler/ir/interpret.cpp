@@ -1,6 +1,7 @@
 #include "compiler/ir/interpret.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <deque>
 #include <limits>
@@ -21,6 +22,24 @@ Real power_of_two(Real exponent) {
 
 std::int32_t as_signed(double word) { return static_cast<std::int32_t>(static_cast<std::uint32_t>(word)); }
 
+float dot_bf16(const std::array<double, 4>& operands) {
+  const auto flushed = [](float number) { return std::fpclassify(number) == FP_SUBNORMAL ? number * 0 : number; };
+  const auto half = [&](double word, int number) {
+    return flushed(std::bit_cast<float>(static_cast<std::uint32_t>(word) >> 16 * number << 16));
+  };
+  float sum = flushed(static_cast<float>(operands[2]));
+  for (const int number : {1, 0}) sum = flushed(std::fma(half(operands[0], number), half(operands[1], number), sum));
+  return sum;
+}
+
+template <class A, class B>
+std::uint32_t dot(std::uint32_t a, std::uint32_t b, double earlier) {
+  auto sum = static_cast<std::uint32_t>(earlier);
+  for (size_t shift = 0; shift < 32; shift += 8 * sizeof(A))
+    sum += static_cast<std::uint32_t>(static_cast<A>(a >> shift) * static_cast<B>(b >> shift));
+  return sum;
+}
+
 template <class Real>
 Real apply(Op op, const std::array<double, 4>& operands) {
   const auto a = static_cast<Real>(operands[0]);
@@ -31,7 +50,15 @@ Real apply(Op op, const std::array<double, 4>& operands) {
     case Op::copy: return a;
     case Op::to_u32:
     case Op::bit_xor:
-    case Op::shift_right: fail(Fault::internal, "a real value has no bits");
+    case Op::bit_and:
+    case Op::shift_left:
+    case Op::shift_right:
+    case Op::pick_bytes:
+    case Op::dot_halves:
+    case Op::dot_bytes:
+    case Op::dot_signed_bytes: fail(Fault::internal, "a real value has no bits");
+    case Op::dot_bf16: return dot_bf16(operands);
+    case Op::from_u32: return static_cast<Real>(as_signed(operands[0]));
     case Op::add: return a + b;
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
@@ -52,13 +79,48 @@ Real apply(Op op, const std::array<double, 4>& operands) {
 }
 
 std::uint32_t apply_to_u32(Op op, const std::array<double, 4>& operands) {
-  const auto a = static_cast<std::uint32_t>(operands[0]), b = static_cast<std::uint32_t>(operands[1]);
+  const auto a = static_cast<std::uint32_t>(static_cast<int64_t>(operands[0])),
+             b = static_cast<std::uint32_t>(operands[1]);
   switch (op) {
     case Op::add: return a + b;
+    case Op::subtract: return a - b;
     case Op::multiply: return a * b;
     case Op::bit_xor: return a ^ b;
+    case Op::bit_and: return a & b;
+    case Op::shift_left: return a << b;
     case Op::shift_right: return a >> b;
+    case Op::dot_halves: return dot<std::int16_t, std::int16_t>(a, b, operands[2]);
+    case Op::dot_bytes: return dot<std::uint8_t, std::int8_t>(a, b, operands[2]);
+    case Op::dot_signed_bytes: return dot<std::int8_t, std::int8_t>(a, b, operands[2]);
     default: return a;
+  }
+}
+
+void pick_bytes(std::span<double> result, const std::vector<double>& words, std::span<const double> picks) {
+  for (size_t lane = 0; lane < result.size(); ++lane) {
+    std::uint32_t word = 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+      const std::uint32_t pick = static_cast<std::uint32_t>(picks[lane]) >> shift;
+      const auto source = static_cast<std::uint32_t>(words[lane / 4 * 4 + pick / 4 % 4]);
+      if ((pick & 0x80) == 0) word |= (source >> pick % 4 * 8 & 0xff) << shift;
+    }
+    result[lane] = word;
+  }
+}
+
+using Tile = std::array<std::array<std::uint32_t, tile_row_bytes / 4>, tile_rows>;
+
+void add_product(Op op, Tile& sums, const Tile& a, const Tile& b) {
+  for (size_t i = 0; i < sums.size(); ++i) {
+    for (size_t k = 0; k < b.size(); ++k) {
+      for (size_t j = 0; std::uint32_t& sum : sums[i]) {
+        const std::uint32_t first = a[i][k], second = b[k][j++];
+        sum = op == Op::dot_bytes
+                  ? dot<std::uint8_t, std::int8_t>(first, second, sum)
+                  : std::bit_cast<std::uint32_t>(
+                        dot_bf16({static_cast<double>(first), static_cast<double>(second), std::bit_cast<float>(sum)}));
+      }
+    }
   }
 }
 
@@ -68,6 +130,7 @@ struct Task {
   void* const* arguments;
   std::vector<char> shared;
   std::vector<size_t> first_lanes{0};  // by ValueId, and then the end
+  std::array<Tile, tile_count> tiles{};
 };
 
 /// Runs single statements, other than loops and guards.
@@ -129,21 +192,35 @@ class Thread {
                                                  : constant_of(program_[node.result].scalar, number));
   }
   void run(const Load& load) {
-    const void* source = locate(load.address, load.count);
+    const void* source = locate(load.address, elements_of(load));
+    const Scalar stored = stored_type(program_, load);
     const std::span<double> lanes = lanes_of(load.result);
     for (int i = 0; i < load.count; ++i) {
-      lanes[i] = read_element(program_[load.address.buffer].scalar, source, i);
+      lanes[i] = read_element(stored, source, i);
       if (is_single(load.result)) lanes[i] = static_cast<float>(lanes[i]);
+      if (is_word(load.result)) lanes[i] = constant_of(Scalar::u32, static_cast<int64_t>(lanes[i]));
     }
     std::ranges::fill(lanes.subspan(load.count), load.broadcast ? double{lanes[0]} : 0.0);
   }
   void run(const Store& store) {
-    void* destination = locate(store.address, store.count);
-    for (int i = 0; i < store.count; ++i)
-      write_element(program_[store.address.buffer].scalar, destination, i, lanes_of(store.value)[i]);
+    char* const destination = static_cast<char*>(locate(store.address, elements_of(store)));
+    const Scalar stored = stored_type(program_, store);
+    for (int64_t i = 0; i < store.count; ++i) {
+      const double number = lanes_of(store.value)[i];
+      if (is_word(store.value)) {
+        const auto word = static_cast<std::uint32_t>(number);
+        std::memcpy(destination + i * bytes_of(stored), &word, bytes_of(stored));
+      } else {
+        write_element(stored, destination, i, number);
+      }
+    }
   }
   void run(const Compute& compute) {
     const std::span<double> result = lanes_of(compute.result);
+    if (compute.op == Op::pick_bytes) {
+      const std::span<double> words = lanes_of(compute.operands[0]);
+      return pick_bytes(result, {words.begin(), words.end()}, lanes_of(compute.operands[1]));
+    }
     for (size_t lane = 0; lane < result.size(); ++lane) {
       std::array<double, 4> operands{};
       for (int i = 0; i < operand_count(compute.op); ++i) operands[i] = lanes_of(compute.operands[i])[lane];
@@ -161,6 +238,16 @@ class Thread {
     std::ranges::transform(shuffle.lanes, lanes_of(shuffle.result).begin(), [&](int lane) { return sources[lane]; });
   }
   void run(const Prefetch&) {}
+  void run(const TileMove& move) {
+    const int elements = tile_row_bytes / bytes_of(program_[move.address.buffer].scalar);
+    for (int64_t i = 0; auto& row : task_.tiles.at(move.tile)) {
+      void* const memory = locate(move.address + i++ * move.row_step, elements);
+      move.is_store ? std::memcpy(memory, row.data(), sizeof row) : std::memcpy(row.data(), memory, sizeof row);
+    }
+  }
+  void run(const TileProduct& product) {
+    add_product(product.op, task_.tiles.at(product.sums), task_.tiles.at(product.a), task_.tiles.at(product.b));
+  }
   void run(const Barrier&) {}
   void run(const Copy& copy) {
     const size_t bytes = copy.count * bytes_of(program_[copy.to.buffer].scalar);
@@ -184,6 +271,11 @@ class Thread {
   std::span<double> lanes_of(ValueId value) {
     return std::span(lanes_).subspan(task_.first_lanes[static_cast<int>(value)], program_[value].lanes);
   }
+  template <class Access>
+  int elements_of(const Access& access) const {
+    return access.count * bytes_of(stored_type(program_, access)) / bytes_of(program_[access.address.buffer].scalar);
+  }
+  bool is_word(ValueId value) const { return program_[value].scalar == Scalar::u32; }
   bool is_single(ValueId value) const { return program_[value].scalar == Scalar::f32; }
 
   std::vector<float> row_of(const Matrix& matrix, int64_t row, int64_t depth) const {

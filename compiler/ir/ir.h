@@ -12,17 +12,23 @@
 
 namespace cj::ir {
 
-/// Real values are f32 or f64, and meet buffers whose elements are no wider. Values of u32 wrap around, and meet only
-/// buffers of their own type. A u64 is read as two of those.
-enum class Scalar { f32, f64, f16, bf16, u8, i64, u32, u64, i32 };
-constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8, 4, 8, 4}[static_cast<int>(scalar)]; }
+/// Real values are f32 or f64, and meet buffers whose elements are no wider. Values of u32 wrap around, and meet
+/// buffers of integers that are no wider: a load extends an element, and a store keeps the low bits. A u64 is read as
+/// two u32.
+enum class Scalar { f32, f64, f16, bf16, u8, i64, u32, u64, i32, s8, s16 };
+constexpr int bytes_of(Scalar scalar) { return std::array{4, 8, 2, 2, 1, 8, 4, 8, 4, 1, 2}[static_cast<int>(scalar)]; }
 constexpr const char* name_of(Scalar scalar) {
-  return std::array{"f32", "f64", "f16", "bf16", "u8", "i64", "u32", "u64", "i32"}[static_cast<int>(scalar)];
+  return std::array{
+      "f32", "f64", "f16", "bf16", "u8", "i64", "u32", "u64", "i32", "s8", "s16"}[static_cast<int>(scalar)];
 }
+constexpr bool is_signed_integer(Scalar scalar) { return scalar == Scalar::i64 || scalar >= Scalar::i32; }
+constexpr bool is_8_bit(Scalar scalar) { return bytes_of(scalar) == 1; }
+/// Of an 8-bit type.
+constexpr Range range_of(Scalar scalar) { return scalar == Scalar::u8 ? Range{0, 255} : Range{-128, 127}; }
 constexpr bool is_real(Scalar scalar) { return scalar <= Scalar::bf16; }
 constexpr bool is_half(Scalar scalar) { return scalar == Scalar::f16 || scalar == Scalar::bf16; }
 /// Of the values that such elements become.
-constexpr Scalar arithmetic_of(Scalar scalar) { return is_half(scalar) ? Scalar::f32 : scalar; }
+constexpr Scalar arithmetic_of(Scalar scalar) { return is_half(scalar) || is_8_bit(scalar) ? Scalar::f32 : scalar; }
 /// The constant that an integer becomes in a value.
 constexpr double constant_of(Scalar scalar, int64_t integer) {
   return static_cast<double>(scalar == Scalar::u32 ? static_cast<std::uint32_t>(integer) : integer);
@@ -54,12 +60,21 @@ enum class Op {
   // For any values.
   copy,
   add,
+  subtract,
   multiply,
   // For u32.
   bit_xor,
-  shift_right,  // by less than 32
+  bit_and,
+  shift_left,   // by less than 32
+  shift_right,  // likewise
+  // Each byte of b picks by its low four bits among the same sixteen of a, or gives 0 if its top bit is set.
+  pick_bytes,
+  // Each lane of a and b is a word of narrow elements. Their products are added to c, which is also the result.
+  dot_halves,        // two of s16 in each
+  dot_bytes,         // four of u8 in a, and of s8 in b
+  dot_signed_bytes,  // four of s8 in each
+  dot_bf16,          // two in each, and c is f32; subnormal numbers count as 0
   // For real values.
-  subtract,
   divide,
   min,           // a < b ? a : b, so a NaN passes only as b
   max,           // a > b ? a : b, likewise
@@ -68,17 +83,19 @@ enum class Op {
   round,          // to the nearest integer, ties to even
   power_of_two,   // of an integer; one step past the normal exponents gives 0 or infinity
   exponent,       // of a positive normal number: its base-2 logarithm, rounded down
-  to_u32,         // of an integer from 0 to 2^24
+  to_u32,         // of an integer that fits 32 bits with a sign
+  from_u32,       // to f32, reading it as signed
   select_less,    // a < b ? c : d
   select_words,   // the same for a and b of u32, which it reads as signed
   select_equal,   // a == b ? c : d
   select_evicts,  // a > b, or a is NaN ? c : d
 };
 
+constexpr bool is_dot(Op op) { return Op::dot_halves <= op && op <= Op::dot_bf16; }
 constexpr int operand_count(Op op) {
   if (op >= Op::select_less) return 4;
   if (op == Op::copy || op >= Op::square_root) return 1;
-  return op == Op::multiply_add ? 3 : 2;
+  return op == Op::multiply_add || is_dot(op) ? 3 : 2;
 }
 
 struct Statement;
@@ -124,6 +141,7 @@ struct Load {
   Address address;
   int count;
   bool broadcast;
+  bool is_raw = false;  // a u32 takes four bytes of the buffer as they are, and `count` is of such words
 };
 /// Writes the first `count` lanes. An f64 may be rounded to f32 on its way to a half type. For a buffer of integers,
 /// they are integers that fit it and 51 bits.
@@ -131,6 +149,7 @@ struct Store {
   ValueId value;
   Address address;
   int count;
+  bool is_raw = false;  // as for a load
 };
 struct Compute {
   ValueId result;
@@ -147,6 +166,23 @@ struct Shuffle {
 struct Prefetch {
   Address address;
   int cache_level;  // 1 or 2
+};
+
+// The next two are only for stages without threads. Each task has a few tiles, which start with any contents.
+
+inline constexpr int tile_count = 8, tile_rows = 16, tile_row_bytes = 64;
+/// Reads or writes all the bytes of a tile.
+struct TileMove {
+  int tile;
+  Address address;
+  int64_t row_step;  // in elements
+  bool is_store;
+};
+/// For every k, adds the dot product of word k in row i of a with word j in row k of b to word j in row i of the sums.
+/// Real terms are added in any order.
+struct TileProduct {
+  Op op;
+  int sums, a, b;  // three different tiles
 };
 
 // The next three are only for stages with threads.
@@ -179,8 +215,8 @@ struct MatrixProduct {
 };
 
 struct Statement {
-  std::variant<Loop, Guard, Let, Fetch, Constant, Number, Load, Store, Compute, Shuffle, Prefetch, Barrier, Copy,
-               MatrixProduct>
+  std::variant<Loop, Guard, Let, Fetch, Constant, Number, Load, Store, Compute, Shuffle, Prefetch, TileMove,
+               TileProduct, Barrier, Copy, MatrixProduct>
       node;
 };
 

@@ -7,10 +7,12 @@
 namespace cj::ir {
 namespace {
 
-constexpr std::array op_names{"copy",        "add",          "multiply",     "bit_xor",      "shift_right",
-                              "subtract",    "divide",       "min",          "max",          "multiply_add",
-                              "square_root", "round",        "power_of_two", "exponent",     "to_u32",
-                              "select_less", "select_words", "select_equal", "select_evicts"};
+constexpr std::array op_names{
+    "copy",         "add",          "subtract",     "multiply",   "bit_xor",      "bit_and",
+    "shift_left",   "shift_right",  "pick_bytes",   "dot_halves", "dot_bytes",    "dot_signed_bytes",
+    "dot_bf16",     "divide",       "min",          "max",        "multiply_add", "square_root",
+    "round",        "power_of_two", "exponent",     "to_u32",     "from_u32",     "select_less",
+    "select_words", "select_equal", "select_evicts"};
 constexpr std::array index_op_names{"divide", "modulo", "min", "max"};
 
 std::string name_of(ValueId value) { return fmt::format("v{}", static_cast<int>(value)); }
@@ -51,6 +53,10 @@ class Printer {
 
   std::string text(const Address& address) const {
     return fmt::format("{}[{}]", program_[address.buffer].name, to_string(address.offset));
+  }
+  template <class Access>
+  std::string place(const Access& access) const {
+    return (access.is_raw ? "words of " : "") + text(access.address);
   }
   static std::string text(const Condition& condition) {
     const auto& [index, range] = condition;
@@ -98,13 +104,13 @@ class Printer {
   void print(const Number& number) { line("{} = {}", typed(number.result), to_string(number.index)); }
   void print(const Load& load) {
     if (load.broadcast) {
-      line("{} = broadcast {}", typed(load.result), text(load.address));
+      line("{} = broadcast {}", typed(load.result), place(load));
     } else {
-      line("{} = {}{}", typed(load.result), text(load.address), part(load.result, load.count));
+      line("{} = {}{}", typed(load.result), place(load), part(load.result, load.count));
     }
   }
   void print(const Store& store) {
-    line("{} = {}{}", text(store.address), name_of(store.value), part(store.value, store.count));
+    line("{} = {}{}", place(store), name_of(store.value), part(store.value, store.count));
   }
   void print(const Compute& compute) {
     std::string operands = name_of(compute.operands[0]);
@@ -116,6 +122,13 @@ class Printer {
          name_of(shuffle.operands[1]), fmt::join(shuffle.lanes, " "));
   }
   void print(const Prefetch& prefetch) { line("prefetch {} to L{}", text(prefetch.address), prefetch.cache_level); }
+  void print(const TileMove& move) {
+    const std::string rows = fmt::format("rows at {} by {}", text(move.address), move.row_step);
+    move.is_store ? line("{} = tile{}", rows, move.tile) : line("tile{} = {}", move.tile, rows);
+  }
+  void print(const TileProduct& product) {
+    line("tile{} += {}(tile{}, tile{})", product.sums, op_names[static_cast<int>(product.op)], product.a, product.b);
+  }
   void print(const Barrier&) { line("barrier"); }
   void print(const Copy& copy) {
     std::string conditions;

@@ -7,6 +7,10 @@
 namespace cj::ir {
 namespace {
 
+bool mixes_types(Op op) {
+  return op == Op::to_u32 || op == Op::from_u32 || op == Op::select_words || op == Op::dot_bf16;
+}
+
 class Verifier {
  public:
   explicit Verifier(const Program& program) : program_(program), scopes_(program.types.size(), Scope::unseen) {}
@@ -56,7 +60,7 @@ class Verifier {
                 "a value is read only after, and within the block of, its declaration");
         const bool may_narrow = has_threads() && std::holds_alternative<Shuffle>(statement.node);
         const auto* compute = std::get_if<Compute>(&statement.node);
-        if (compute && (compute->op == Op::to_u32 || compute->op == Op::select_words)) {
+        if (compute && (mixes_types(compute->op))) {
           require(program_[operand].lanes == program_[result].lanes, "operands have the result's lanes");
           continue;
         }
@@ -89,13 +93,19 @@ class Verifier {
     require(has_threads() || !is_shared(address), "only threads have shared memory");
     check(address.offset);
   }
-  void check_access(ValueId value, const Address& address, int count) const {
-    check(address);
-    const Scalar element = program_[address.buffer].scalar;
+  template <class Access>
+  void check_access(ValueId value, const Access& access) const {
+    check(access.address);
+    const Scalar element = stored_type(program_, access);
+    const bool is_word = program_[value].scalar == Scalar::u32;
     require(bytes_of(element) <= bytes_of(program_[value].scalar) || (has_threads() && element == Scalar::i64),
             "a value is at least as wide as the elements that it meets");
-    require((element == Scalar::u32) == (program_[value].scalar == Scalar::u32), "u32 meets only u32");
-    require(1 <= count && count <= program_[value].lanes, "an access covers from one lane to all");
+    require(is_word ? !is_real(element) : element != Scalar::u32,
+            "u32 meets only integers, and real values meet no u32");
+    require(!has_threads() || (!access.is_raw && is_word == (element == Scalar::u32) && element < Scalar::s8),
+            "with threads, u32 meets only u32, and nothing meets s8 or s16");
+    require(bytes_of(program_[access.address.buffer].scalar) <= bytes_of(element), "a word holds whole elements");
+    require(1 <= access.count && access.count <= program_[value].lanes, "an access covers from one lane to all");
   }
 
   void check(const Loop& loop) {
@@ -121,7 +131,8 @@ class Verifier {
   void check(const Fetch& fetch) {
     check(fetch.address);
     const Scalar element = program_[fetch.address.buffer].scalar;
-    require(!is_half(element) && element != Scalar::i32, "an index is never stored in a half type or in i32");
+    require(!is_half(element) && element < Scalar::i32,
+            "an index is never stored in a half type or a narrow signed one");
     bind(fetch.variable);
   }
   void check(const Number& number) const { check(number.index); }
@@ -129,21 +140,29 @@ class Verifier {
   void check(const Compute& compute) const {
     const auto is_word = [&](ValueId value) { return program_[value].scalar == Scalar::u32; };
     const auto [a, b, c, d] = compute.operands;
-    const bool gives_word = compute.op < Op::subtract || compute.op == Op::to_u32;
+    const bool gives_word = compute.op < Op::dot_bf16 || compute.op == Op::to_u32;
     require(compute.op < Op::bit_xor || gives_word == is_word(compute.result), "an operation suits its type");
     require(compute.op != Op::to_u32 || !is_word(a), "a conversion takes a real value");
+    require((compute.op != Op::from_u32 && compute.op != Op::dot_bf16) ||
+                (is_word(a) && program_[compute.result].scalar == Scalar::f32),
+            "words become f32");
+    require(!is_dot(compute.op) || (is_word(b) && c == compute.result), "a dot product of words adds to its result");
+    require(!has_threads() || !(is_dot(compute.op) || compute.op == Op::from_u32 || compute.op == Op::bit_and ||
+                                compute.op == Op::shift_left || compute.op == Op::pick_bytes),
+            "threads have no arithmetic on narrow integers");
+    require(compute.op != Op::pick_bytes || program_[a].lanes >= 4, "bytes are picked among sixteen");
     require(compute.op != Op::select_words ||
                 (is_word(a) && is_word(b) && program_[c] == program_[compute.result] && program_[d] == program_[c]),
             "words choose between values of the result's type");
   }
   void check(const Load& load) const {
-    check_access(load.result, load.address, load.count);
+    check_access(load.result, load);
     require(has_threads() || program_[load.address.buffer].scalar != Scalar::i64,
             "without threads, only a fetch reads an i64");
     require(!load.broadcast || load.count == 1, "a broadcast reads one element");
   }
   void check(const Store& store) const {
-    check_access(store.value, store.address, store.count);
+    check_access(store.value, store);
     require(program_[store.address.buffer].writable, "only writable buffers are written");
   }
   void check(const Shuffle& shuffle) const {
@@ -156,6 +175,20 @@ class Verifier {
   void check(const Prefetch& prefetch) const {
     check(prefetch.address);
     require(prefetch.cache_level == 1 || prefetch.cache_level == 2, "a prefetch is to level 1 or 2");
+  }
+  void check_tile(int tile) const {
+    require(!has_threads() && 0 <= tile && tile < tile_count, "a task without threads has eight tiles");
+  }
+  void check(const TileMove& move) const {
+    check_tile(move.tile);
+    check(move.address);
+    require(!move.is_store || program_[move.address.buffer].writable, "only writable buffers are written");
+  }
+  void check(const TileProduct& product) const {
+    const auto [op, sums, a, b] = product;
+    for (const int tile : {sums, a, b}) check_tile(tile);
+    require((op == Op::dot_bytes || op == Op::dot_bf16) && sums != a && sums != b && a != b,
+            "three different tiles take part in a product, of bytes or of bf16");
   }
   void check(const Barrier&) const { require(has_threads(), "only threads meet at a barrier"); }
   void check(const Copy& copy) const {

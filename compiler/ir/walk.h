@@ -28,6 +28,12 @@ inline std::span<const ValueId> operands_of(const Statement& statement) {
   return {};
 }
 
+/// What a load or a store takes its memory to hold.
+template <class Access>
+Scalar stored_type(const Program& program, const Access& access) {
+  return access.is_raw ? Scalar::u32 : program[access.address.buffer].scalar;
+}
+
 /// The addresses that a statement of this kind names.
 template <class Node, class Visitor>
 void for_each_address(Node& node, const Visitor& visit) {

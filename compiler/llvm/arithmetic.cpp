@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 
+#include "compiler/llvm/dot_products.h"
+
 namespace cj::llvm {
 namespace {
 
@@ -55,6 +57,21 @@ struct Arithmetic {
   ir::Type type;
 };
 
+Typed pick_bytes(Writer& out, Isa isa, ir::Type type, const Typed& words, const Typed& picks) {
+  if (isa == Isa::x86_64) fail(Fault::internal, "SSE2 cannot pick bytes");
+  const bool is_arm = isa == Isa::aarch64;
+  const char* const name = is_arm             ? "llvm.aarch64.neon.tbl1.v16i8"
+                           : type.lanes == 16 ? "llvm.x86.avx512.pshuf.b.512"
+                           : type.lanes == 8  ? "llvm.x86.avx2.pshuf.b"
+                                              : "llvm.x86.ssse3.pshuf.b.128";
+  const std::string bytes = vector_type("i8", 4 * type.lanes);
+  const Typed table = out.cast("bitcast", words, bytes);
+  // AArch64 gives 0 for all that is past the table.
+  const Typed places =
+      out.cast("bitcast", is_arm ? out.binary("and", picks, constant(type, 0x8f8f8f8f)) : picks, bytes);
+  return out.cast("bitcast", out.call(bytes, name, {table, places}), words.type);
+}
+
 }  // namespace
 
 std::string element_type(Scalar scalar) {
@@ -80,9 +97,17 @@ Typed compute(Writer& out, Isa isa, Op op, ir::Type type, const std::array<Typed
   switch (op) {
     case Op::copy: return a;
     case Op::add: return out.binary(is_real(type.scalar) ? "fadd" : "add", a, b);
-    case Op::subtract: return out.binary("fsub", a, b);
+    case Op::subtract: return out.binary(is_real(type.scalar) ? "fsub" : "sub", a, b);
     case Op::multiply: return out.binary(is_real(type.scalar) ? "fmul" : "mul", a, b);
     case Op::bit_xor: return out.binary("xor", a, b);
+    case Op::bit_and: return out.binary("and", a, b);
+    case Op::shift_left: return out.binary("shl", a, b);
+    case Op::pick_bytes: return pick_bytes(out, isa, type, a, b);
+    case Op::dot_halves:
+    case Op::dot_bytes:
+    case Op::dot_signed_bytes:
+    case Op::dot_bf16: return dot_product(out, isa, op, type, a, b, c);
+    case Op::from_u32: return out.cast("sitofp", a, vector_type(type));
     case Op::shift_right: return out.binary("lshr", a, b);
     case Op::divide: return out.binary("fdiv", a, b);
     case Op::min: return out.select(on.compare("olt", a, b), a, b);

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/walk.h"
 #include "compiler/llvm/arithmetic.h"
+#include "compiler/llvm/dot_products.h"
 #include "compiler/llvm/halves.h"
 
 namespace cj::llvm {
@@ -162,7 +163,7 @@ class StageWriter {
   }
   void write(const Load& load) {
     const Type type = program_[load.result];
-    const Scalar stored = program_[load.address.buffer].scalar;
+    const Scalar stored = stored_type(program_, load);
     const std::string read = vector_type({stored, load.count});
     Typed value = out_.value(read, "load {}, {}, align {}", read, pointer(load.address), alignment(load.address));
     if (load.count < type.lanes) {
@@ -170,20 +171,20 @@ class StageWriter {
                       leading(load.count, type.lanes, load.broadcast ? 0 : load.count));
     }
     if (is_half(stored)) value = from_halves(out_, isa_, {stored, type.lanes}, value);
-    assign(load.result, cast(is_real(stored)         ? "fpext"
-                             : stored == Scalar::i32 ? "sitofp"
-                                                     : "uitofp",
-                             value, vector_type(type)));
+    const char* const from_integer = is_real(type.scalar) ? (is_signed_integer(stored) ? "sitofp" : "uitofp")
+                                                          : (is_signed_integer(stored) ? "sext" : "zext");
+    assign(load.result, cast(is_real(stored) ? "fpext" : from_integer, value, vector_type(type)));
   }
   void write(const Store& store) {
     const int lanes = program_[store.value].lanes;
-    const Scalar stored = program_[store.address.buffer].scalar;
+    const Scalar stored = stored_type(program_, store);
     Typed value = read(store.value);
-    if (stored == Scalar::u8) value = cast("fptosi", value, vector_type("i32", lanes));
-    value = cast(is_real(stored)        ? "fptrunc"
-                 : stored == Scalar::u8 ? "trunc"
-                                        : "fptosi",
-                 value, vector_type({arithmetic_of(stored), lanes}));
+    if (is_real(stored)) {
+      value = cast("fptrunc", value, vector_type({arithmetic_of(stored), lanes}));
+    } else {
+      value = cast("fptosi", value, vector_type(stored == Scalar::i64 ? "i64" : "i32", lanes));
+      value = cast("trunc", value, vector_type({stored, lanes}));
+    }
     if (is_half(stored)) value = to_halves(out_, isa_, {stored, lanes}, value);
     if (store.count < lanes)
       value = shuffle(out_, element_type(stored), value, value, leading(store.count, store.count, 0));
@@ -209,6 +210,11 @@ class StageWriter {
   void write(const Node&) {
     fail(Fault::internal, "LLVM code has no threads within a task");
   }
+  template <class Node>
+    requires std::same_as<Node, TileMove> || std::same_as<Node, TileProduct>
+  void write(const Node&) {
+    fail(Fault::internal, "LLVM code has no tiles");
+  }
 
   Writer& out_;
   const Program& program_;
@@ -228,9 +234,15 @@ std::string function_name(const Program& program, size_t stage) {
 void write_stage(Writer& out, const Program& program, const Stage& stage, Isa isa, std::string_view linkage,
                  std::string_view name) {
   constexpr std::array features{"+sse2", "+avx2,+fma,+f16c", "+avx512f,+avx512bw,+avx512dq,+avx512vl", "+neon"};
+  std::string all = features.at(static_cast<size_t>(isa));
+  walk(stage.body, [&](const Statement& statement) {
+    const auto* compute = std::get_if<Compute>(&statement.node);
+    if (const char* more = compute ? feature_for(isa, compute->op) : ""; all.find(more) == std::string::npos)
+      all += more;
+  });
   out.function(fmt::format(R"({}void @{}(ptr %arguments, i64 %task) nounwind "target-features"="{}" )"
                            R"("min-legal-vector-width"="512" "no-jump-tables"="true" align 64)",
-                           linkage, name, features.at(static_cast<size_t>(isa))),
+                           linkage, name, all),
                [&] { StageWriter(out, program, isa).write(stage); });
 }
 

@@ -221,8 +221,13 @@ class Partitioner {
   }
   void append(const Constant& old) { block_.push_back({Constant{rewritten(old.result), old.number}}); }
   void append(const Load& old) {
-    block_.push_back({Load{rewritten(old.result), rewritten(old.address), old.count, old.broadcast}});
+    block_.push_back({Load{rewritten(old.result), rewritten(old.address), old.count, old.broadcast, old.is_raw}});
   }
+  void append(TileMove move) {
+    move.address = rewritten(move.address);
+    block_.push_back({std::move(move)});
+  }
+  void append(const TileProduct& product) { block_.push_back({product}); }
   void append(const Barrier& barrier) { block_.push_back({barrier}); }
   void append(const Copy& old) {
     Copy copy{rewritten(old.to), rewritten(old.from), old.count, old.conditions};
@@ -234,7 +239,9 @@ class Partitioner {
     for_each_address(product, [&](Address& address) { address = rewritten(address); });
     block_.push_back({std::move(product)});
   }
-  void append(const Store& old) { block_.push_back({Store{rewritten(old.value), rewritten(old.address), old.count}}); }
+  void append(const Store& old) {
+    block_.push_back({Store{rewritten(old.value), rewritten(old.address), old.count, old.is_raw}});
+  }
   void append(const Prefetch& old) { block_.push_back({Prefetch{rewritten(old.address), old.cache_level}}); }
   template <class Arithmetic>
   void append(Arithmetic node) {

@@ -1,11 +1,14 @@
 #include "compiler/target/cpu.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <vector>
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace cj {
@@ -39,6 +42,8 @@ std::string family_of(unsigned signature, bool has_avx512) {
   return "family" + std::to_string(family) + "-model" + std::to_string(model);
 }
 
+Extensions where(bool holds, Extensions extensions) { return holds ? extensions : Extensions::none; }
+
 Cpu identify() {
   __builtin_cpu_init();
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -46,16 +51,29 @@ Cpu identify() {
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (ecx & bit_F16C) != 0;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  const unsigned signature = eax;
+  constexpr unsigned avx_vnni = 1U << 4;
+  const bool has_avx_vnni = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & avx_vnni) != 0;
+  constexpr unsigned amx_bf16_tile_int8 = 1U << 22 | 1U << 24 | 1U << 25;
+  const bool has_amx = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (~edx & amx_bf16_tile_int8) == 0;
   return {.name = brand_name(),
           .best = !has_avx2    ? Isa::x86_64
                   : has_avx512 ? Isa::avx512
                                : Isa::avx2,
           .halves_avx512 = __builtin_cpu_is("amdfam19h") != 0,
           .has_distant_l3 = has_avx512 && __builtin_cpu_is("intel"),
-          .family = family_of(eax, has_avx512)};
+          .family = family_of(signature, has_avx512),
+          .extensions = {Extensions::none, where(has_avx_vnni, Extensions::byte_dots),
+                         where(__builtin_cpu_supports("avx512vnni"), Extensions::byte_dots) |
+                             where(__builtin_cpu_supports("avx512bf16"), Extensions::bf16_dots) |
+                             where(has_amx, Extensions::tiles)}};
 }
 #elif defined(__AARCH64EL__)
-Cpu identify() { return {"AArch64", Isa::aarch64}; }
+Cpu identify() {
+  Cpu cpu{"AArch64", Isa::aarch64};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) cpu.extensions.back() = Extensions::signed_byte_dots;
+  return cpu;
+}
 #else
 Cpu identify() { return {"neither x86-64 nor AArch64"}; }
 #endif
@@ -73,9 +91,26 @@ Cpu detect() {
 
 }  // namespace
 
+std::string spell(Extensions extensions) {
+  std::string text;
+  for (size_t bit = 0; bit < extension_names.size(); ++bit) {
+    if (includes(extensions, static_cast<Extensions>(1U << bit))) text.append("+").append(extension_names[bit]);
+  }
+  return text;
+}
+
 const Cpu& host() {
   static const auto* const detected = new Cpu(detect());  // exit handlers may still compile
   return *detected;
+}
+
+bool request_tiles() {
+#ifdef __x86_64__
+  constexpr int request_permission = 0x1023, tile_data = 18;
+  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+#else
+  return false;
+#endif
 }
 
 // From the makers' manuals. Where a core comes with several sizes of cache, this is the commonest.
@@ -108,6 +143,7 @@ Target target_for(Isa isa, const Cpu& cpu) {
                   : isa == Isa::avx2 ? avx2_target()
                                      : Target{.vector_bytes = 16, .vector_registers = isa == Isa::aarch64 ? 32 : 15};
   target.vector_passes = isa == Isa::avx512 && cpu.halves_avx512 ? 2 : 1;
+  target.picks_bytes = isa != Isa::x86_64;
   target.l1_bytes = cpu.l1_bytes;
   target.l1_ways = cpu.l1_ways;
   target.l2_bytes = cpu.l2_bytes;

@@ -22,6 +22,17 @@ inline constexpr std::array<std::string_view, 4> isa_names{"x86-64", "avx2", "av
 constexpr std::string_view name_of(Isa isa) { return isa_names.at(static_cast<size_t>(isa)); }
 constexpr bool is_avx(Isa isa) { return isa == Isa::avx2 || isa == Isa::avx512; }
 
+/// By their bits.
+inline constexpr std::array<std::string_view, 4> extension_names{"vnni", "bf16", "dotprod", "amx"};
+/// Each name after a plus sign, as they follow that of an instruction set.
+std::string spell(Extensions extensions);
+/// Those that an instruction set may have.
+constexpr Extensions extensions_of(Isa isa) {
+  return std::array{Extensions::none, Extensions::byte_dots,
+                    Extensions::byte_dots | Extensions::bf16_dots | Extensions::tiles, Extensions::signed_byte_dots,
+                    Extensions::none}[static_cast<size_t>(isa)];
+}
+
 struct Cpu {
   std::string name;
   Isa best = Isa::none;
@@ -30,11 +41,14 @@ struct Cpu {
   bool halves_avx512 = false;   // its units are 256 bits wide
   bool has_distant_l3 = false;  // that dozens of cores share, as in Intel's servers
   std::string family = name;    // a known processor with the same core, or else the maker's numbers
+  std::array<Extensions, isa_names.size()> extensions{};  // by instruction set; known only of the host
 
   bool runs(Isa isa) const { return isa == best || (best <= Isa::avx512 && isa < best); }
 };
 
 const Cpu& host();
+/// Asks Linux to let this process use the host's tiles, which makes signals need larger stacks from then on.
+bool request_tiles();
 /// The first is `generic`.
 std::span<const Cpu> known_cpus();
 

@@ -25,6 +25,26 @@ struct Gpu {
 
 struct Machine;
 
+/// A set of the multipliers that some processors add to their instruction set.
+enum class Extensions : unsigned {
+  none = 0,
+  byte_dots = 1,  // of unsigned with signed bytes; the dot product of halves is then one instruction too
+  bf16_dots = 2,
+  signed_byte_dots = 4,
+  tiles = 8,  // of bytes and of bf16
+};
+constexpr Extensions operator|(Extensions a, Extensions b) {
+  return static_cast<Extensions>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
+}
+constexpr Extensions operator&(Extensions a, Extensions b) {
+  return static_cast<Extensions>(static_cast<unsigned>(a) & static_cast<unsigned>(b));
+}
+constexpr bool includes(Extensions all, Extensions some) { return (all & some) == some; }
+
+constexpr Extensions without_tiles(Extensions all) {
+  return all & static_cast<Extensions>(~static_cast<unsigned>(Extensions::tiles));
+}
+
 /// What templates and back ends may know of the machine that they generate code for.
 struct Target {
   int vector_bytes = 32;
@@ -33,6 +53,8 @@ struct Target {
   int shuffle_bytes = 16;           // shuffles are cheapest within pieces of this size, or of whole pieces
   bool broadcast_operands = false;  // arithmetic can broadcast an operand from memory, with no register
   bool masks_lanes = false;         // arithmetic can leave out the lanes that fail a comparison
+  bool picks_bytes = true;          // it has `Op::pick_bytes`
+  Extensions extensions = Extensions::none;
 
   // Data caches of one core.
   std::int64_t l1_bytes = 32 << 10;

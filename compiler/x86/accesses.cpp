@@ -10,8 +10,6 @@
 namespace cj::x86 {
 namespace {
 
-using ir::Scalar;
-
 Memory shifted(Memory memory, unsigned bytes) {
   memory.displacement += static_cast<std::int32_t>(bytes);
   return memory;
@@ -62,7 +60,7 @@ Instruction in_memory(Opcode opcode, const Access& access) {
 }
 
 /// Whether the last element is half of a 32-bit lane.
-bool ends_in_a_half(const Access& access) { return is_half(access.stored) && access.count % 2 != 0; }
+bool ends_in_a_half(const Access& access) { return ir::bytes_of(access.stored) == 2 && access.count % 2 != 0; }
 
 Instruction with_masked_halves(Opcode opcode, const Access& access) {
   Instruction instruction = in_memory(opcode, access);
@@ -73,9 +71,9 @@ Instruction with_masked_halves(Opcode opcode, const Access& access) {
 /// The elements as they are stored.
 Instruction load_elements(Writer& writer, bool avx512, const Access& access, bool broadcast) {
   if (broadcast || access.type.lanes == 1) {
-    return in_memory(access.stored == Scalar::u8 ? Opcode::broadcast_byte
-                     : is_half(access.stored)    ? Opcode::broadcast_half
-                                                 : Opcode::broadcast,
+    return in_memory(is_8_bit(access.stored)            ? Opcode::broadcast_byte
+                     : ir::bytes_of(access.stored) == 2 ? Opcode::broadcast_half
+                                                        : Opcode::broadcast,
                      access);
   }
   if (avx512 && ends_in_a_half(access)) return with_masked_halves(Opcode::load_halves, access);

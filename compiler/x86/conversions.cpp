@@ -28,12 +28,17 @@ Register with_constant(Writer& writer, Opcode opcode, ir::Type type, Register so
   return writer.define(Bank::vector, instruction);
 }
 
-Register to_bytes(Writer& writer, bool avx512, ir::Type type, Register value) {
-  const ir::Type words{Scalar::f32, type.lanes};
-  const Register integers = convert(writer, Opcode::to_words, type, value);
-  if (avx512) return convert(writer, Opcode::words_to_bytes, words, integers);
-  const Register picked = with_constant(writer, Opcode::shuffle_bytes, words, integers, {0x0c080400});
-  return type.lanes <= 4 ? picked : select_shuffle(writer, false, picked, picked, {0, 4, 0, 0, 0, 0, 0, 0});
+/// The low bits of each word.
+Register cut_words(Writer& writer, bool avx512, int lanes, Register value, int bytes) {
+  const ir::Type words{Scalar::u32, lanes};
+  if (bytes == 4) return value;
+  if (avx512) return convert(writer, bytes == 1 ? Opcode::words_to_bytes : Opcode::words_to_halves, words, value);
+  using Words = std::vector<std::uint32_t>;
+  const Register picked = with_constant(writer, Opcode::shuffle_bytes, words, value,
+                                        bytes == 1 ? Words{0x0c080400} : Words{0x05040100, 0x0d0c0908});
+  if (lanes <= 4) return picked;
+  return select_shuffle(writer, false, picked, picked,
+                        bytes == 1 ? Words{0, 4, 0, 0, 0, 0, 0, 0} : Words{0, 1, 4, 5, 0, 0, 0, 0});
 }
 
 /// The sum with this constant has the integer in its low bits.
@@ -66,33 +71,38 @@ Register to_bf16(Writer& writer, bool avx512, ir::Type type, Register value) {
   return type.lanes <= 4 ? picked : select_shuffle(writer, false, picked, picked, {0, 1, 4, 5, 0, 0, 0, 0});
 }
 
-Instruction from_halves(Writer& writer, const Instruction& load, Scalar stored, ir::Type floats) {
-  Instruction wide = sized(stored == Scalar::f16 ? Opcode::from_f16 : Opcode::halves_to_words, floats);
-  if (load.opcode == Opcode::load && 2 * load.bytes == wide.bytes) {
+/// From elements that are narrower than words. It reads a whole vector of them from memory itself.
+Instruction extended(Writer& writer, const Instruction& load, Scalar stored, int lanes) {
+  Instruction wide = sized(stored == Scalar::u8    ? Opcode::bytes_to_words
+                           : stored == Scalar::s8  ? Opcode::signed_bytes_to_words
+                           : stored == Scalar::s16 ? Opcode::signed_halves_to_words
+                           : stored == Scalar::f16 ? Opcode::from_f16
+                                                   : Opcode::halves_to_words,
+                           {Scalar::f32, lanes});
+  if (load.opcode == Opcode::load && 4 / bytes_of(stored) * load.bytes == wide.bytes) {
     wide.memory = load.memory;
   } else {
     wide.sources = from(writer.define(Bank::vector, load));
   }
-  return stored == Scalar::f16 ? wide : unary(Opcode::shift_left, floats, writer.define(Bank::vector, wide), 16);
+  return stored != Scalar::bf16
+             ? wide
+             : unary(Opcode::shift_left, {Scalar::f32, lanes}, writer.define(Bank::vector, wide), 16);
 }
 
 }  // namespace
 
 Instruction widen(Writer& writer, const Instruction& load, Scalar stored, ir::Type type) {
-  const ir::Type words{Scalar::f32, type.lanes};
-  if (stored == Scalar::u8) {
-    const Register bytes = writer.define(Bank::vector, load);
-    return unary(Opcode::from_words, type, convert(writer, Opcode::bytes_to_words, words, bytes));
-  }
-  if (stored == Scalar::i32) return unary(Opcode::from_words, type, writer.define(Bank::vector, load));
-  const Instruction floats = is_half(stored) ? from_halves(writer, load, stored, words) : load;
-  return type == words ? floats : unary(Opcode::to_double, type, writer.define(Bank::vector, floats));
+  const Instruction words = bytes_of(stored) < 4 ? extended(writer, load, stored, type.lanes) : load;
+  if (type.scalar == Scalar::u32 || (is_real(stored) && type.scalar == Scalar::f32)) return words;
+  return unary(is_real(stored) ? Opcode::to_double : Opcode::from_words, type, writer.define(Bank::vector, words));
 }
 
 Register narrow(Writer& writer, bool avx512, Register value, ir::Type type, Scalar stored) {
-  if (stored == Scalar::u8) return to_bytes(writer, avx512, type, value);
-  if (stored == Scalar::i32) return convert(writer, Opcode::to_words, type, value);
   if (stored == Scalar::i64) return to_long_integers(writer, type, value);
+  if (!is_real(stored)) {
+    if (is_real(type.scalar)) value = convert(writer, Opcode::to_words, type, value);
+    return cut_words(writer, avx512, type.lanes, value, bytes_of(stored));
+  }
   const ir::Type floats{Scalar::f32, type.lanes};
   if (type != floats) value = convert(writer, Opcode::to_single, type, value);
   if (stored == Scalar::f16) return convert(writer, Opcode::to_f16, floats, value);

@@ -50,6 +50,8 @@ class Emitter : Xbyak::CodeGenerator {
       kmovw(Xbyak::Opmask(first_resident_mask + static_cast<int>(masks_.size())), eax);
       masks_.push_back(i.number);
     }
+    has_tiles_ = std::ranges::count(function.code, Opcode::load_tile, &Instruction::opcode) > 0;
+    if (has_tiles_) ldtilecfg(ptr[rip + tile_shapes_]);
     mov(rax, rdi);
     mov(rdx, rsi);
   }
@@ -57,12 +59,34 @@ class Emitter : Xbyak::CodeGenerator {
   void leave(const Function& function) {
     if (function.stack_bytes > 0) add(rsp, function.stack_bytes);
     for (size_t i = callee_saved.size(); i-- > 0;) pop(Reg64(callee_saved[i]));
-    if (has_streamed_) sfence();  // or another thread might see the task end before its stores
+    if (has_streamed_) sfence();    // or another thread might see the task end before its stores
+    if (has_tiles_) tilerelease();  // or every switch of threads would save them
     vzeroupper();
     ret();
     pad_to(cache_line_bytes);
+    if (has_tiles_) emit_tile_shapes();
     L(constants_);
     for (const std::uint32_t word : function.constants) dd(word);
+  }
+
+  /// The first palette, and then each of sixteen possible tiles' bytes in a row, and their rows.
+  void emit_tile_shapes() {
+    L(tile_shapes_);
+    dq(1);
+    dq(0);
+    for (int tile = 0; tile < 16; ++tile) dw(tile < ir::tile_count ? ir::tile_row_bytes : 0);
+    for (int tile = 0; tile < 16; ++tile) db(tile < ir::tile_count ? ir::tile_rows : 0);
+  }
+
+  void emit_tile_move(const Instruction& i) {
+    mov(rax, i.number);
+    const Xbyak::Address rows = ptr[general(i.memory.base) + rax + i.memory.displacement];
+    i.opcode == Opcode::load_tile ? tileloadd(Xbyak::Tmm(i.label), rows) : tilestored(rows, Xbyak::Tmm(i.label));
+  }
+
+  void emit_tile_product(const Instruction& i) {
+    const auto tile = [&](int digit) { return Xbyak::Tmm(static_cast<int>(i.number >> 3 * digit & 7)); };
+    i.opcode == Opcode::dot_tile_bytes ? tdpbusd(tile(2), tile(1), tile(0)) : tdpbf16ps(tile(2), tile(1), tile(0));
   }
 
   void pad_to(size_t alignment) { nop((alignment - getSize() % alignment) % alignment); }
@@ -165,6 +189,10 @@ class Emitter : Xbyak::CodeGenerator {
                              : movzx(result, byte[general(i.memory.base) + i.memory.displacement]);
       case Opcode::reload: return mov(result, address(i.memory));
       case Opcode::prefetch: return i.number == 1 ? prefetcht0(address(i.memory)) : prefetcht1(address(i.memory));
+      case Opcode::load_tile:
+      case Opcode::store_tile: return emit_tile_move(i);
+      case Opcode::dot_tile_bytes:
+      case Opcode::dot_tile_bf16: return emit_tile_product(i);
       default: fail(Fault::internal, "vector opcode {} has no width", static_cast<int>(i.opcode));
     }
   }
@@ -221,6 +249,8 @@ class Emitter : Xbyak::CodeGenerator {
     const Xbyak::Address memory = address(i.memory);
     const Xbyak::Ymm half = a(2);
     const Operand& halves = i.memory.space == Memory::Space::none ? static_cast<const Operand&>(half) : memory;
+    const Xbyak::Ymm quarter = a(4);
+    const Operand& bytes = i.memory.space == Memory::Space::none ? static_cast<const Operand&>(quarter) : memory;
     constexpr std::uint8_t to_nearest = 0;
     switch (i.opcode) {
       case Opcode::from_integer: {
@@ -234,7 +264,9 @@ class Emitter : Xbyak::CodeGenerator {
         if (avx512_) return vpbroadcastd(result(1), general(i.sources[0]).cvt32());
         vmovd(result(4), general(i.sources[0]).cvt32());
         return vpbroadcastd(result(1), result(4));
-      case Opcode::bytes_to_words: return vpmovzxbd(result(1), a(4));
+      case Opcode::bytes_to_words: return vpmovzxbd(result(1), bytes);
+      case Opcode::signed_bytes_to_words: return vpmovsxbd(result(1), bytes);
+      case Opcode::signed_halves_to_words: return vpmovsxwd(result(1), halves);
       case Opcode::words_to_bytes: return vpmovdb(result(4), a(1));
       case Opcode::halves_to_words: return vpmovzxwd(result(1), halves);
       case Opcode::words_to_halves: return vpmovdw(result(2), a(1));
@@ -304,8 +336,14 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::bit_xor: return vxorps(result, a, last);
       case Opcode::subtract_integers: return vpsubq(result, a, last);
       case Opcode::add_words: return vpaddd(result, a, last);
+      case Opcode::subtract_words: return vpsubd(result, a, last);
       case Opcode::multiply_words: return vpmulld(result, a, last);
-      case Opcode::shift_words: return vpsrlvd(result, a, last);
+      case Opcode::multiply_halves: return vpmaddwd(result, a, last);
+      case Opcode::dot_halves: return vpdpwssd(result, a, last, avx512_ ? Xbyak::EvexEncoding : Xbyak::VexEncoding);
+      case Opcode::dot_bytes: return vpdpbusd(result, a, last, avx512_ ? Xbyak::EvexEncoding : Xbyak::VexEncoding);
+      case Opcode::dot_bf16: return vdpbf16ps(result, a, last);
+      case Opcode::shift_words_left: return vpsllvd(result, a, last);
+      case Opcode::shift_words_right: return vpsrlvd(result, a, last);
       case Opcode::compare:
         if (avx512_) return f64 ? vcmppd(k1, a, last, immediate) : vcmpps(k1, a, last, immediate);
         return f64 ? vcmppd(result, a, last, immediate) : vcmpps(result, a, last, immediate);
@@ -319,7 +357,7 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::shuffle_pieces:
         return avx512_ ? vshuff32x4(result, a, b, immediate) : vperm2f128(result, a, b, immediate);
       case Opcode::blend: return vblendps(result, a, b, immediate);
-      case Opcode::shuffle_bytes: return vpshufb(result, a, memory);
+      case Opcode::shuffle_bytes: return vpshufb(result, a, last);
       case Opcode::permute: return i.bytes == 16 ? vpermilps(result, a, b) : vpermps(result, b, a);
       case Opcode::permute_two: return vpermi2ps(result, a, b);
       default: emit_conversion(i);
@@ -327,9 +365,9 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   bool avx512_;
-  bool has_streamed_ = false;
+  bool has_streamed_ = false, has_tiles_ = false;
   std::vector<Xbyak::Label> labels_;
-  Xbyak::Label constants_;
+  Xbyak::Label constants_, tile_shapes_;
   std::vector<std::int64_t> masks_;
 };
 
@@ -340,7 +378,7 @@ std::string emit(const Function& function, const Target& target) {
     fail(Fault::unsupported, "the code needs {} bytes of stack, and the limit is {}", function.stack_bytes,
          most_stack_bytes);
   constexpr size_t longest_expansion = 32;
-  constexpr size_t entry_and_exit = 384;
+  constexpr size_t entry_and_exit = 512;
   std::string bytes(entry_and_exit + longest_expansion * function.code.size() + 4 * function.constants.size(), '\0');
   const Emitter emitter(function, target, bytes);
   return bytes;

@@ -37,6 +37,12 @@ enum class Opcode : std::uint8_t {
   smaller,
   larger,
 
+  // AMX's tiles, which are not allocated.
+  load_tile,  // number `label`, with rows n bytes apart
+  store_tile,
+  dot_tile_bytes,  // n has the numbers of the sums, a and b as its three octal digits
+  dot_tile_bf16,
+
   // Either bank.
   move,
   spill,   // a to the stack
@@ -59,13 +65,15 @@ enum class Opcode : std::uint8_t {
   prefetch,  // to level n
 
   // Conversions of a, as wide as their wider side. Words have 32 bits, and halves 16.
-  from_integer,  // a general register, to every lane
-  repeat_word,   // the same with its low word
-  bytes_to_words,
-  words_to_bytes,   // AVX-512 only
-  halves_to_words,  // of a/m
-  words_to_halves,  // AVX-512 only
-  from_f16,         // of a/m
+  from_integer,            // a general register, to every lane
+  repeat_word,             // the same with its low word
+  bytes_to_words,          // of a/m
+  signed_bytes_to_words,   // of a/m
+  signed_halves_to_words,  // of a/m
+  words_to_bytes,          // AVX-512 only
+  halves_to_words,         // of a/m
+  words_to_halves,         // AVX-512 only
+  from_f16,                // of a/m
   to_f16,
   from_words,
   to_words,
@@ -91,8 +99,16 @@ enum class Opcode : std::uint8_t {
   bit_xor,
   subtract_integers,  // of 64 bits
   add_words,
+  subtract_words,
   multiply_words,
-  shift_words,  // to the right
+  shift_words_left,
+  shift_words_right,
+  multiply_halves,  // vpmaddwd
+
+  // Dot products of a and b/m, added to c, which is also the result.
+  dot_halves,
+  dot_bytes,
+  dot_bf16,
 
   // A comparison by the predicate n goes to the result (AVX2), or to a mask that lasts until the next (AVX-512).
   compare,
@@ -104,7 +120,7 @@ enum class Opcode : std::uint8_t {
   shuffle_within,  // vshufps
   shuffle_pieces,  // vperm2f128, vshuff32x4
   blend,           // vblendps
-  shuffle_bytes,   // vpshufb, by the indices in memory
+  shuffle_bytes,   // vpshufb, by the indices in b/m
   permute,         // a by the indices in b
   permute_two,     // a and b by the indices in c, which is also the result
 };

@@ -110,6 +110,17 @@ class Selector {
         {.opcode = Opcode::prefetch, .memory = indexing_.memory(prefetch.address), .number = prefetch.cache_level});
   }
 
+  void select(const TileMove& move) {
+    writer_.append({.opcode = move.is_store ? Opcode::store_tile : Opcode::load_tile,
+                    .memory = indexing_.memory(move.address),
+                    .number = move.row_step * bytes_of(program_[move.address.buffer].scalar),
+                    .label = move.tile});
+  }
+  void select(const TileProduct& product) {
+    writer_.append({.opcode = product.op == Op::dot_bytes ? Opcode::dot_tile_bytes : Opcode::dot_tile_bf16,
+                    .number = product.sums << 6 | product.a << 3 | product.b});
+  }
+
   void select(const Constant& node) {
     const bool is_zero = std::bit_cast<std::uint64_t>(node.number) == 0;
     Instruction instruction = sized(is_zero ? Opcode::zero : Opcode::load, node.result);
@@ -124,21 +135,20 @@ class Selector {
     assign(number.result, instruction);
   }
 
-  Access access(const Address& address, int count, ValueId value) {
+  template <class Node>
+  Access access(const Node& node, ValueId value) {
     sized(Opcode::load, value);  // checks the width
-    return {indexing_.memory(address), program_[address.buffer].scalar, count, program_[value],
-            program_[address.buffer].is_streamed};
+    return {indexing_.memory(node.address), stored_type(program_, node), node.count, program_[value],
+            program_[node.address.buffer].is_streamed};
   }
 
   void select(const Load& load) {
-    assign(load.result,
-           select_load(writer_, is_avx512(target_), access(load.address, load.count, load.result), load.broadcast));
+    assign(load.result, select_load(writer_, is_avx512(target_), access(load, load.result), load.broadcast));
   }
 
   void select(const Store& store) {
-    if (program_[store.address.buffer].scalar == Scalar::bf16) latest_.reset();  // its rounding makes a comparison
-    select_store(writer_, is_avx512(target_), access(store.address, store.count, store.value),
-                 register_of(store.value));
+    if (stored_type(program_, store) == Scalar::bf16) latest_.reset();  // its rounding makes a comparison
+    select_store(writer_, is_avx512(target_), access(store, store.value), register_of(store.value));
   }
 
   void select(const Shuffle& shuffle) {
@@ -295,11 +305,41 @@ class Selector {
     return instruction;
   }
 
-  Instruction shift(ValueId a, ValueId bits) {
+  /// For the instructions on narrow lanes, which cannot broadcast an operand from memory.
+  Instruction without_broadcast(Opcode opcode, ValueId a, ValueId b) {
+    Instruction instruction = unary(opcode, a);
+    instruction.sources[1] = register_of(b);
+    return instruction;
+  }
+
+  Instruction shift(Opcode by_number, Opcode by_lanes, ValueId a, ValueId bits) {
     const std::optional<Constant> count = constant_;
-    if (!count || count->result != bits || !fold(bits)) return binary(Opcode::shift_words, a, bits, false);
-    Instruction instruction = unary(Opcode::shift_right, a);
+    if (!count || count->result != bits || !fold(bits)) return binary(by_lanes, a, bits, false);
+    Instruction instruction = unary(by_number, a);
     instruction.number = static_cast<int>(count->number);
+    return instruction;
+  }
+
+  Instruction dot(Opcode opcode, Extensions needed, const Compute& compute) {
+    const auto [a, b, sum, unused] = compute.operands;
+    if (includes(target_.extensions, needed)) {
+      Instruction instruction = binary(opcode, a, b, opcode != Opcode::dot_bytes);
+      instruction.sources[2] = register_of(sum);
+      return instruction;
+    }
+    if (opcode != Opcode::dot_halves) fail(Fault::internal, "the target lacks a dot product");
+    Instruction instruction = then(without_broadcast(Opcode::multiply_halves, a, b), Opcode::add_words);
+    instruction.sources[1] = register_of(sum);
+    return instruction;
+  }
+
+  /// The conversion rounds by itself.
+  Instruction to_words(ValueId a) {
+    const Instruction* const rounding = sole_producer(a);
+    Instruction instruction = unary(Opcode::to_words, a);
+    if (!rounding || rounding->opcode != Opcode::round) return instruction;
+    instruction.sources = rounding->sources;
+    writer_.drop_last();
     return instruction;
   }
 
@@ -318,11 +358,20 @@ class Selector {
     switch (compute.op) {
       case Op::copy: return assign(result, copy(a));
       case Op::add: return assign(result, binary(is_word(a) ? Opcode::add_words : Opcode::add, a, b, true));
-      case Op::subtract: return assign(result, binary(Opcode::subtract, a, b, false));
+      case Op::subtract:
+        return assign(result, binary(is_word(a) ? Opcode::subtract_words : Opcode::subtract, a, b, false));
       case Op::multiply:
         return assign(result, binary(is_word(a) ? Opcode::multiply_words : Opcode::multiply, a, b, true));
       case Op::bit_xor: return assign(result, binary(Opcode::bit_xor, a, b, true));
-      case Op::shift_right: return assign(result, shift(a, b));
+      case Op::bit_and: return assign(result, binary(Opcode::bit_and, a, b, true));
+      case Op::shift_left: return assign(result, shift(Opcode::shift_left, Opcode::shift_words_left, a, b));
+      case Op::shift_right: return assign(result, shift(Opcode::shift_right, Opcode::shift_words_right, a, b));
+      case Op::pick_bytes: return assign(result, without_broadcast(Opcode::shuffle_bytes, a, b));
+      case Op::dot_halves: return assign(result, dot(Opcode::dot_halves, Extensions::byte_dots, compute));
+      case Op::dot_bytes: return assign(result, dot(Opcode::dot_bytes, Extensions::byte_dots, compute));
+      case Op::dot_bf16: return assign(result, dot(Opcode::dot_bf16, Extensions::bf16_dots, compute));
+      case Op::dot_signed_bytes: fail(Fault::internal, "x86 has no dot product of signed bytes");
+      case Op::from_u32: return assign(result, unary(Opcode::from_words, a));
       case Op::divide: return assign(result, binary(Opcode::divide, a, b, false));
       case Op::min: return assign(result, binary(Opcode::min, a, b, false));
       case Op::max: return assign(result, binary(Opcode::max, a, b, false));
@@ -330,7 +379,7 @@ class Selector {
       case Op::round: return assign(result, unary(Opcode::round, a));
       case Op::power_of_two: return assign(result, power_of_two(a));
       case Op::exponent: return assign(result, exponent(a));
-      case Op::to_u32: return assign(result, unary(Opcode::to_words, a));
+      case Op::to_u32: return assign(result, to_words(a));
       case Op::square_root: return assign(result, unary(Opcode::square_root, a));
       case Op::select_less:
       case Op::select_words:

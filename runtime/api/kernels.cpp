@@ -166,7 +166,7 @@ cj_role cj_argument_role(const cj_kernel* kernel, int index) {
 }
 cj_type cj_argument_type(const cj_kernel* kernel, int index) {
   static constexpr std::array types{CJ_TYPE_F32, CJ_TYPE_F64, CJ_TYPE_F16, CJ_TYPE_BF16, CJ_TYPE_BYTES,
-                                    CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64, CJ_TYPE_I32};
+                                    CJ_TYPE_I64, CJ_TYPE_I32, CJ_TYPE_U64, CJ_TYPE_I32,  CJ_TYPE_I8};
   return inspect(kernel, index, CJ_TYPE_NONE, [](const Argument& a) {
     return a.is_boolean                    ? CJ_TYPE_BOOL
            : a.is_tensor() && !a.is_opaque ? types[static_cast<int>(a.scalar)]

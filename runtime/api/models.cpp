@@ -23,8 +23,8 @@ namespace {
 using graph::Element;
 using graph::Model;
 
-constexpr std::array elements{Element::u8,   Element::f32, Element::f64, Element::i64,    Element::f16,
-                              Element::bf16, Element::i32, Element::u64, Element::boolean};  // by cj_type, from 1
+constexpr std::array elements{Element::u8,  Element::f32, Element::f64,     Element::i64, Element::f16, Element::bf16,
+                              Element::i32, Element::u64, Element::boolean, Element::i8};  // by cj_type, from 1
 
 Element element_of(cj_type type) {
   if (type < 1 || type > std::ssize(elements)) fail(Fault::invalid, "there is no type {}", static_cast<int>(type));

@@ -18,6 +18,8 @@ void require_support(const Problem& problem, const Options& options) {
     fail(Fault::unsupported, "format=csr is not supported on a GPU; expand the tensor, or use a CPU back end");
   if (problem.arguments().front().has_any_rank && options.target.is_gpu())
     fail(Fault::unsupported, "map, sum, max and resample are not supported on a GPU");
+  if (!problem.arguments().front().has_any_rank && ir::is_8_bit(problem.scalar()) && options.target.is_gpu())
+    fail(Fault::unsupported, "type=u8 and type=s8 are not supported on a GPU");
   if (options.is_strict) fail(Fault::invalid, "the option 'math' is for a model; a convolution has a key of that name");
 }
 
@@ -146,8 +148,7 @@ Scheduled plan_for(const Problem& problem, const Options& options, const passes:
   if (!options.schedule.empty()) return plan(options.schedule, "option");
   for (const Record& record : records_of(problem, options)) {
     try {
-      if (record.hardware == Hardware::of(options))
-        return plan(record.tuned.schedule, "record " + record.place, &record);
+      if (record.serves(problem, options)) return plan(record.tuned.schedule, "record " + record.place, &record);
     } catch (const Error& error) {
       if (note.empty())
         note = fmt::format("{}: skipped a record that no longer builds ({})", record.place, error.what());
@@ -182,7 +183,8 @@ PlannedKernel plan_kernel(const Problem& problem, const Options& options) {
   return {kernel, std::move(program)};
 }
 
-std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options) {
+std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& given) {
+  const Options options = given.narrowed_to(problem.scalar());
   const auto start = std::chrono::steady_clock::now();
   const auto [kernel, program] = plan_kernel(problem, options);
   generate_code(*kernel, program, options);

@@ -10,6 +10,7 @@
 #include "runtime/cuda/device.h"
 #include "runtime/host/processors.h"
 #include "runtime/options/families.h"
+#include "templates/blocks/multiplier.h"
 #include "templates/problem/fields.h"
 
 namespace cj {
@@ -53,7 +54,7 @@ void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Opti
   const std::optional<Field> named = fields.find("isa"), model = fields.find("cpu");
   const bool is_automatic = fields.choice<BackendWord>("backend", backends) == BackendWord::automatic;
   const bool wants_xbyak = options.backend == Backend::x86 && !is_automatic;
-  Isa isa = named ? static_cast<Isa>(named->choice(isa_names)) : processor.best;
+  auto [isa, extensions] = named ? parse_isa(*named) : std::pair(processor.best, Extensions::none);
   if (named && wants_xbyak && !is_avx(isa)) named->reject("needs backend=llvm");
   if (isa == Isa::none || (wants_xbyak && !is_avx(isa))) isa = Isa::avx2;
   if (is_automatic && !is_avx(isa)) options.backend = Backend::llvm;
@@ -63,10 +64,22 @@ void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Opti
     fail(Fault::unsupported, "this processor ({}) lacks {}, which {} needs", processor.name,
          needs.at(static_cast<size_t>(isa)), named ? fmt::format("isa={}", named->value) : "the x86 back end");
   }
+  const Extensions offered = processor.runs(isa) ? processor.extensions.at(static_cast<size_t>(isa)) : Extensions::none;
+  if (named && will_run && options.backend != Backend::interpreter && !includes(offered, extensions))
+    fail(Fault::unsupported, "this processor ({}) has {}{}, which is less than isa={}", processor.name, name_of(isa),
+         spell(offered), named->value);
+  // Code for tiles has not been run on hardware, so it has to be asked for.
+  if (!named) extensions = without_tiles(offered);
+  if (named && includes(extensions, Extensions::tiles) && options.backend != Backend::interpreter) {
+    if (options.backend == Backend::llvm) named->reject("needs backend=x86");
+    if (will_run && &processor == &host() && !request_tiles())
+      fail(Fault::unsupported, "Linux does not let this process use AMX, which isa={} needs", named->value);
+  }
   if (model && model->value != "host") options.cpu = model->value;
   options.processor = processor.name;
-  options.isa = name_of(options.cpu_isa = isa);
+  options.isa = std::string(name_of(options.cpu_isa = isa)) + spell(extensions);
   options.target = priced_target(isa, options.cpu.empty() ? processor : cpu_named(options.cpu));
+  options.target.extensions = extensions;
   // LLVM moves loads up, and would spill a tile that takes every register.
   if (options.backend == Backend::llvm) --options.target.vector_registers;
   options.target.threads = default_threads();
@@ -116,6 +129,28 @@ Options resolve(std::string_view text, const Cpu& processor, bool will_run) try 
 }  // namespace
 
 std::string_view name_of(Backend backend) { return backends[static_cast<size_t>(backend) + 1]; }
+
+std::pair<Isa, Extensions> parse_isa(const Field& field) {
+  const std::vector<std::string_view> words = split(field.value, '+');
+  const auto isa = static_cast<Isa>(Field{field.key, words.front()}.choice(isa_names));
+  auto extensions = Extensions::none;
+  for (const std::string_view word : std::span(words).subspan(1)) {
+    const auto one =
+        static_cast<Extensions>(1U << (std::ranges::find(extension_names, word) - extension_names.begin()));
+    if (!includes(extensions_of(isa), one))
+      field.reject(fmt::format("has an unknown extension; the most is {}{}", name_of(isa), spell(extensions_of(isa))));
+    extensions = extensions | one;
+  }
+  return {isa, extensions};
+}
+
+Options Options::narrowed_to(ir::Scalar stored) const {
+  Options narrow = *this;
+  if (target.is_gpu()) return narrow;
+  narrow.target.extensions = extensions_for(stored, target.extensions);
+  narrow.isa = std::string(name_of(cpu_isa)) + spell(narrow.target.extensions);
+  return narrow;
+}
 
 std::string Options::destination() const {
   const std::string workers =

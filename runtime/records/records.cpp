@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "runtime/host/files.h"
+#include "templates/blocks/multiplier.h"
 #include "templates/operator/problem.h"
 #include "templates/operators.h"
 
@@ -75,7 +76,8 @@ bool begins_as_record(std::string_view line) {
 
 Hardware Hardware::of(const Options& options) {
   const Target& target = options.target;
-  Hardware hardware{options.processor, std::string(name_of(options.backend)), options.isa};
+  Hardware hardware{options.processor, std::string(name_of(options.backend)),
+                    options.isa.substr(0, options.isa.find('+'))};
   if (target.is_gpu()) {
     hardware.multiprocessors = target.gpu.multiprocessors;
     return hardware;
@@ -100,19 +102,28 @@ void Hardware::apply_to(Options& options) const {
   target.threads = threads;
 }
 
-Options Hardware::options() const {
-  Options options = parse_options_offline(fmt::format("backend={} isa={}", backend, isa));
-  apply_to(options);
-  return options;
-}
-
 std::string Hardware::describe() const {
   const std::string rest = multiprocessors > 0 ? fmt::format("{} multiprocessors", multiprocessors)
                                                : fmt::format("{} KiB L2, threads={}", l2_bytes >> 10, threads);
   return printable(fmt::format("{}, {} {}, {}", processor, backend, isa, rest));
 }
 
+bool Record::serves(const Problem& parsed, const Options& options) const {
+  // A schedule that needs no extension may still be the best for real numbers, and is not for integers.
+  return hardware == Hardware::of(options) &&
+         (extensions == extensions_for(parsed.scalar(), options.target.extensions) ||
+          (extensions == Extensions::none && !ir::is_8_bit(parsed.scalar())));
+}
+
+Options Record::options() const {
+  Options options =
+      parse_options_offline(fmt::format("backend={} isa={}{}", hardware.backend, hardware.isa, cj::spell(extensions)));
+  hardware.apply_to(options);
+  return options;
+}
+
 Record Record::read(const JsonFields& json, const std::string& at) {
+  const std::string isa = at + "/hardware/isa", added = at + "/hardware/extensions";
   // Parsed again, since another release may spell the problem otherwise.
   return {parse_problem(json.text(at + "/problem"))->canonical(),
           hardware_in(json, at),
@@ -122,14 +133,16 @@ Record Record::read(const JsonFields& json, const std::string& at) {
           json.integer(at + "/candidates"),
           json.text(at + "/date"),
           json.text(at + "/convjit"),
-          json.integer(at + "/round")};
+          json.integer(at + "/round"),
+          json.contains(added) ? parse_isa({"isa", json.text(isa) + json.text(added)}).second : Extensions::none};
 }
 
 std::string Record::spell() const {
-  const std::string sizes = hardware.multiprocessors > 0
-                                ? fmt::format(R"("multiprocessors":{})", hardware.multiprocessors)
-                                : fmt::format(R"("l1_bytes":{},"l1_ways":{},"l2_bytes":{})", hardware.l1_bytes,
-                                              hardware.l1_ways, hardware.l2_bytes);
+  std::string sizes = hardware.multiprocessors > 0
+                          ? fmt::format(R"("multiprocessors":{})", hardware.multiprocessors)
+                          : fmt::format(R"("l1_bytes":{},"l1_ways":{},"l2_bytes":{})", hardware.l1_bytes,
+                                        hardware.l1_ways, hardware.l2_bytes);
+  if (extensions != Extensions::none) sizes += fmt::format(R"(,"extensions":"{}")", cj::spell(extensions));
   return fmt::format(R"({}{},"problem":{},"hardware":{{"processor":{},"backend":{},"isa":{},{}}},"threads":{},)"
                      R"("tuned":{},"default":{},"runs":{},"candidates":{},"round":{},"date":{},"convjit":{}}})",
                      opening, format, spell_json(problem), spell_json(hardware.processor), spell_json(hardware.backend),

@@ -12,6 +12,8 @@
 
 namespace cj {
 
+class Problem;
+
 inline constexpr const char* sparse_is_not_tuned = "the best schedule for format=csr depends on the data";
 
 /// What a timing holds for.
@@ -24,8 +26,6 @@ struct Hardware {
   static Hardware of(const Options& options);
   /// For options of its back end and instruction set, on a host that may lack it.
   void apply_to(Options& options) const;
-  /// For code that will not run.
-  Options options() const;
   std::string describe() const;
   bool operator==(const Hardware&) const = default;
 };
@@ -43,8 +43,12 @@ struct Record {
   std::int64_t runs = 0, candidates = 0;
   std::string date, release;
   std::int64_t round = 1;  // more than that of any record that it was meant to replace, whatever the clocks say
-  std::string place;       // the file and line that it was read from
+  Extensions extensions = Extensions::none;  // of the instruction set, if the result depends on them
+  std::string place;                         // the file and line that it was read from
 
+  bool serves(const Problem& parsed, const Options& options) const;
+  /// For code that will not run.
+  Options options() const;
   bool has_gained() const { return tuned.schedule != untuned.schedule; }
   double speedup() const { return untuned.seconds / tuned.seconds; }
   /// From the object at this path.

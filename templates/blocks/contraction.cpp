@@ -32,9 +32,13 @@ void add_in_parts(const std::vector<Value>& sums, int64_t steps, int64_t terms_p
         [&](const Span& part) { add_as_one_part(sums, [&] { body(part); }, totals); });
 }
 
-RegisterTile::RegisterTile(Builder& builder, Type type, int64_t rows, int64_t vectors)
-    : builder_(builder), type_(type), vectors_(vectors), sums_(rows * vectors) {
-  for (Value& sum : sums_) sum = builder.constant(type, 0);
+RegisterTile::RegisterTile(Builder& builder, Type type, int64_t rows, int64_t vectors, const Multiplier& multiplier,
+                           const std::optional<Address>& start)
+    : builder_(builder), type_(type), multiplier_(multiplier), vectors_(vectors), sums_(rows * vectors) {
+  for (int64_t i = 0; Value & sum : sums_) {
+    const int64_t elements = i++ % vectors * type.lanes * multiplier.depth();
+    sum = start ? builder.load_raw(type.lanes, *start + elements, type.lanes) : builder.constant(type, 0);
+  }
 }
 
 std::vector<Sum> RegisterTile::results(const std::function<Lanes(int64_t, int64_t)>& lanes_of) const {
@@ -51,22 +55,31 @@ void RegisterTile::loop(int64_t steps, int64_t terms_per_step, const Builder::In
 
 void RegisterTile::reduce(int64_t steps, const std::vector<Lookahead>& lookaheads,
                           const Builder::IndexedBody& body) const {
-  add_in_parts(sums_, steps, 1, [&](const Span& part) {
+  add_in_parts(sums_, steps, multiplier_.depth(), [&](const Span& part) {
     std::vector<Lookahead> own = lookaheads;
     for (Lookahead& one : own) one.start = one.start + part.begin * one.elements_per_step;
-    cj::reduce(builder_, type_.scalar, part.size, std::ssize(sums_), own,
-               [&](const Index& step) { body(part.begin + step); });
+    cj::reduce(builder_, ir::is_dot(multiplier_.op) ? multiplier_.input : type_.scalar, part.size, std::ssize(sums_),
+               own, [&](const Index& step) { body(part.begin + step); });
   });
 }
 
-void RegisterTile::add_products(int64_t row, const Address& scalar, const std::vector<Value>& vectors) const {
-  const Value factor = builder_.broadcast(type_, scalar);
-  for (int64_t v = 0; v < vectors_; ++v) builder_.accumulate(sum(row, v), vectors[v], factor);
+void RegisterTile::add_products(int64_t row, Value factor, const std::vector<Value>& vectors) const {
+  for (int64_t v = 0; v < vectors_; ++v)
+    ir::is_dot(multiplier_.op) ? builder_.accumulate(sum(row, v), factor, vectors[v], multiplier_.op)
+                               : builder_.accumulate(sum(row, v), vectors[v], factor);
+}
+
+Value RegisterTile::broadcast(const Address& factor) const {
+  return ir::is_dot(multiplier_.op) ? builder_.broadcast_raw(type_.lanes, factor) : builder_.broadcast(type_, factor);
+}
+
+Value RegisterTile::load_vector(const Address& first, int64_t lanes) const {
+  return ir::is_dot(multiplier_.op) ? builder_.load_raw(type_.lanes, first, lanes) : builder_.load(type_, first, lanes);
 }
 
 std::vector<Value> RegisterTile::load_vectors(const Address& first) const {
   std::vector<Value> vectors(vectors_);
-  for (int64_t v = 0; v < vectors_; ++v) vectors[v] = builder_.load(type_, first + v * type_.lanes);
+  for (int64_t v = 0; v < vectors_; ++v) vectors[v] = load_vector(first + v * type_.lanes * multiplier_.depth());
   return vectors;
 }
 
@@ -112,7 +125,7 @@ Value sums_of_lanes(const Target& target, Type type, int64_t count, const std::f
 void reduce(Builder& builder, ir::Scalar scalar, int64_t steps, int64_t sums, const std::vector<Lookahead>& lookaheads,
             const Builder::IndexedBody& body) {
   constexpr int64_t large_tile = 20;
-  const int64_t unroll = steps <= 4 ? steps : sums < large_tile ? 4 : 2;
+  const int64_t unroll = steps <= 4 ? std::max<int64_t>(steps, 1) : sums < large_tile ? 4 : 2;
   const int64_t line = cache_line_bytes / ir::bytes_of(scalar);
   tiles(builder, {0, steps}, unroll, [&](const Span& trip) {
     for (int64_t i = 0; i < trip.size; ++i) {

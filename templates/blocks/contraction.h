@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/target/target.h"
+#include "templates/blocks/multiplier.h"
 #include "templates/blocks/tensor.h"
 
 namespace cj {
@@ -16,6 +17,7 @@ struct Lookahead {
 /// Each addition may round the same way, as it does when all terms are alike. After this many, the error of a running
 /// sum can reach the bound on a single output.
 constexpr int64_t most_roundings(ir::Scalar scalar) {
+  if (scalar == ir::Scalar::u32) return int64_t{1} << 56;  // it never rounds
   return scalar == ir::Scalar::f64 ? 9000 : ir::is_half(scalar) ? 100'000 : 1670;
 }
 /// The terms in one part of a longer sum. The other roundings are left for adding the parts.
@@ -31,8 +33,9 @@ void add_in_parts(const std::vector<Value>& sums, int64_t steps, int64_t terms_p
 
 class RegisterTile {
  public:
-  /// Starts at zero.
-  RegisterTile(Builder& builder, Type type, int64_t rows, int64_t vectors);
+  /// Starts at zero, or with the vectors at `start` in each row.
+  RegisterTile(Builder& builder, Type type, int64_t rows, int64_t vectors, const Multiplier& multiplier = {},
+               const std::optional<Address>& start = {});
 
   Value sum(int64_t row, int64_t vector) const { return sums_[row * vectors_ + vector]; }
 
@@ -44,14 +47,21 @@ class RegisterTile {
   /// The same for the innermost loop, by way of `cj::reduce`.
   void reduce(int64_t steps, const std::vector<Lookahead>& lookaheads, const Builder::IndexedBody& body) const;
 
-  /// Adds `scalar` times each of `vectors` to a row.
-  void add_products(int64_t row, const Address& scalar, const std::vector<Value>& vectors) const;
+  /// Adds `factor` times each of `vectors` to a row.
+  void add_products(int64_t row, Value factor, const std::vector<Value>& vectors) const;
+  void add_products(int64_t row, const Address& factor, const std::vector<Value>& vectors) const {
+    add_products(row, broadcast(factor), vectors);
+  }
+  Value broadcast(const Address& factor) const;
+  Value load_vector(const Address& first, int64_t lanes) const;
+  Value load_vector(const Address& first) const { return load_vector(first, type_.lanes); }
   /// Loads one vector for each column of the tile, from consecutive memory.
   std::vector<Value> load_vectors(const Address& first) const;
 
  private:
   Builder& builder_;
   Type type_;
+  Multiplier multiplier_;
   int64_t vectors_;
   std::vector<Value> sums_;
 };

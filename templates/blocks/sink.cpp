@@ -16,9 +16,18 @@ void add_earlier(const Tensor& buffer, const std::vector<Sum>& sums, const Index
 }  // namespace
 
 void Destination::finish(Value sum, const Lanes& lanes) const {
+  const auto load = [&](size_t operand) {
+    return Tensor{tensor.builder, operands[operand], epilogue.operands[operand]}.load(sum.type, lanes);
+  };
   for (const auto& step : epilogue.steps) {
     if (const auto* add = std::get_if<Epilogue::Add>(&step))
-      sum = sum + Tensor{tensor.builder, operands[add->operand], epilogue.operands[add->operand]}.load(sum.type, lanes);
+      sum = sum + add->quantization.dequantize(load(add->operand));
+    if (const auto* scale = std::get_if<Epilogue::Scale>(&step)) {
+      sum = sum.builder->compute(ir::Op::from_u32, sum);
+      sum = sum * load(scale->operand);
+    }
+    if (const auto* last = std::get_if<Epilogue::Quantize>(&step))
+      sum = last->result.quantize(sum, last->least, last->most);
     if (const auto* activation = std::get_if<Activation>(&step)) sum = (*activation)(sum);
     if (const auto* old = std::get_if<Epilogue::Accumulate>(&step))
       sum = multiply_add(tensor.load(sum.type, lanes), old->scale, sum);

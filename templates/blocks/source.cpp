@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "templates/blocks/narrow_copy.h"
+
 namespace cj {
 
 class Source::Stager {
@@ -12,7 +14,10 @@ class Source::Stager {
         builder_(*tensor.builder),
         scalar_(source.type_.scalar),
         tensor_(tensor),
-        copy_(task_buffer(builder_, "staged", scalar_, source.copy_layout())) {}
+        copy_{&builder_, {}, source.copy_layout()} {
+    copy_.base = builder_.task_scratch("staged", source.element(),
+                                       copy_.layout.span() + (source.narrow_ ? source.narrow_->slack : 0));
+  }
 
   Tensor operator()(const Box& box) const {
     Box read = box;
@@ -58,7 +63,10 @@ class Source::Stager {
 
   /// `columns` are those of the box that exist in the tensor.
   void stage_rows(const Tensor& from, const Box& box, ir::Range columns, const Tensor& copy) const {
-    const auto clear = [&](const Box& part) { clear_box(target_, scalar_, copy, part); };
+    const std::optional<Narrow>& narrow = source_.narrow_;
+    const auto clear = [&](const Box& part) {
+      narrow ? fill_narrow(target_, scalar_, copy, part, narrow->zero) : clear_box(target_, scalar_, copy, part);
+    };
     if (columns.empty()) return clear(box);
     const auto between = [&](const Box& part, int64_t begin, int64_t end) {
       return part.with(dim::width, {box.origin[dim::width] + begin, end - begin});
@@ -67,7 +75,9 @@ class Source::Stager {
       if (d == dim::width) {
         clear(between(part, 0, columns.min));
         clear(between(part, columns.max + 1, box.extents[d]));
-        return copy_box(target_, scalar_, from, between(part, columns.min, columns.max + 1), copy);
+        const Box present = between(part, columns.min, columns.max + 1);
+        return narrow ? copy_narrow(target_, scalar_, from, present, copy, narrow->shift)
+                      : copy_box(target_, scalar_, from, present, copy);
       }
       const ir::Range starts = builder_.range(part.origin[d]), inside = source_.window_[d].inside();
       if (inside.contains({starts.min, starts.max + part.extents[d] - 1})) return descend(part, d + 1);
@@ -122,8 +132,9 @@ Layout Source::copy_layout() const {
   Extents extents = reach();
   extents[dim::width] = phases() * phase_length();
   if (along_ == dim::width) return spread_planes(type_.scalar, extents);
-  if (extents[dim::channel] > line_elements(type_.scalar))
-    extents[dim::channel] = odd_lines(type_.scalar, extents[dim::channel]);
+  if (extents[dim::channel] > line_elements(element()))
+    extents[dim::channel] = odd_lines(element(), extents[dim::channel]);
+  if (narrow_ && joins_planes(tensor_, extents[dim::channel], element())) extents[dim::channel] = word_bytes;
   return dense_layout(extents, channels_last);
 }
 
@@ -148,7 +159,9 @@ void Source::count_staging(const Tally& tally) const {
   part[dim::width] = ceil_divide(std::min(part[dim::width], tensor_.extents[dim::width]), phases());
   const double rows = volume(part) / real(part[dim::width]) / (along_ == dim::width ? 1 : real(part[dim::channel]));
   const Tally each = tally.times(real(phases()));
-  count_copy(each.times(Price::staged_copy), type_.scalar, from, part, copy_layout());
+  const Tally copying = each.times(Price::staged_copy);
+  narrow_ ? count_narrow_copy(copying, narrow_->stored, from, part, narrow_->element, copy_layout())
+          : count_copy(copying, type_.scalar, from, part, copy_layout());
   each.add(window_[dim::width].is_padded() ? Price::padded_row : Price::staged_row, rows);
 }
 

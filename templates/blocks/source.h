@@ -20,19 +20,28 @@ class Source {
   /// vectors.
   Source(const Layout& tensor, const Window& window, Type type, int along, const Extents& largest_box, bool is_staged);
 
+  /// Makes the copy one for a dot product. It has `element`s, which are the tensor's plus `shift`, and its padding is
+  /// `zero`.
+  struct Narrow {
+    ir::Scalar stored, element;
+    int64_t shift, zero;
+    int64_t slack = 3;  // elements that may be read past its end, as for the rest of a word
+  };
+  void narrow_to(const Narrow& narrow) { narrow_ = narrow; }
+
   bool is_staged() const { return is_staged_; }
   const Layout& layout() const { return tensor_; }
   const Window& window() const { return window_; }
   /// What the largest box reads. A copy has all its padding and gaps.
   Extents reach() const { return reach_of(box_); }
-  double bytes() const { return volume(reach()) * ir::bytes_of(type_.scalar); }
+  double bytes() const { return volume(reach()) * ir::bytes_of(element()); }
   Layout copy_layout() const;
 
   const char* objection() const;
   /// The instructions that stage the largest box, and the fetching of it when `footprint` bytes lie between two uses.
   void count_staging(const Tally& tally) const;
   void count_reading(const Tally& tally, double footprint) const {
-    tally.fetch(tensor_, reach(), ir::bytes_of(type_.scalar), footprint);
+    tally.fetch(tensor_, reach(), ir::bytes_of(narrow_ ? narrow_->stored : type_.scalar), footprint);
   }
 
   /// Takes its scratch in the current task.
@@ -42,6 +51,7 @@ class Source {
 
  private:
   class Stager;
+  ir::Scalar element() const { return narrow_ ? narrow_->element : type_.scalar; }
   Extents reach_of(Extents box) const;
   /// A strided row is split by the remainder of each position, so that vectors along it are contiguous.
   int64_t phases() const { return along_ == dim::width ? window_[dim::width].stride : 1; }
@@ -52,6 +62,7 @@ class Source {
   Type type_;
   int along_ = dim::channel;
   Extents box_{};
+  std::optional<Narrow> narrow_;
   bool is_staged_ = false, has_window_ = false;
 };
 

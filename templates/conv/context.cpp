@@ -40,7 +40,10 @@ Address Context::filter_memory(int64_t elements, std::string_view arrangement, s
 
 Tensor Context::copy_of_filter(const Order& order) const {
   const Layout layout = dense_layout(conv.w.extents, order);
-  const Tensor copy{&builder, filter_memory(layout.span(), fmt::format("dense {}", fmt::join(order, ""))), layout};
+  const Tensor copy{&builder,
+                    filter_memory(layout.span(), fmt::format("dense {}", fmt::join(order, "")),
+                                  conv.is_integer() ? std::optional(ir::Scalar::s8) : std::nullopt),
+                    layout};
   if (target.is_gpu()) {
     gpu::for_each_vector(builder, "pack", filter_phase(), layout, 1, [&](const Lanes& one) {
       copy.store(filters_of(builder.divide(one.first[dim::batch], conv.filters())).load({conv.scalar, 1}, one), one);

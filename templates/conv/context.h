@@ -48,8 +48,8 @@ using Plan = cj::Plan<Memory>;
 using Plans = cj::Plans<Memory>;
 using Variant = cj::Variant<Convolution, Memory>;
 
-extern const Variant plain, fill, direct, planar, depthwise, winograd, pruned;  // for y
-extern const Variant gather, spread;                                            // for x
+extern const Variant plain, fill, direct, planar, depthwise, winograd, pruned, matrix, integer_winograd;  // for y
+extern const Variant gather, spread;                                                                      // for x
 namespace gradient {
 extern const Variant plain, direct, lanewise, winograd;  // for w
 }

@@ -47,8 +47,8 @@ bool suits_winograd(const Convolution& conv, const std::vector<Strided>& axes) {
   const auto slides = [](const Strided& s) {
     return s.axis.kernel > s.axis.stride && s.axis.stride <= 2 && s.axis.dilation == 1;
   };
-  return conv.math != Math::strict && std::min(conv.channels(), conv.filters()) >= 16 && slides(axes[1]) &&
-         slides(axes[2]) && axes[3].axis.is_pointwise();
+  return conv.math != Math::strict && !conv.is_integer() && std::min(conv.channels(), conv.filters()) >= 16 &&
+         slides(axes[1]) && slides(axes[2]) && axes[3].axis.is_pointwise();
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ Workload Convolution::workload(const Target& target) const {
   const auto is_short = [](const Axis& axis) {
     return std::max({axis.reach(1), axis.stride, axis.widest_pad()}) <= longest_window;
   };
-  return {.least_cycles = products() * element_bytes() / (2 * target.vector_bytes) + bytes() / 16,
+  return {.least_cycles = products() * result_bytes() / (2 * target.vector_bytes) + bytes() / 16,
           .stages = is_filter_constant ? 1 : 2,
           .is_ordinary = pixels() > 0 && std::ranges::all_of(window, is_short) && bytes() <= most_bytes &&
                          volume(reach(y.extents)) * real(channels()) <= 0x1p56,
@@ -87,6 +87,7 @@ double Convolution::density() const {
 }
 
 bool Convolution::is_accurate(int64_t terms, double amplification) const {
+  if (is_integer()) return true;
   // A sum's error grows with the root of its length. The two factors are measured.
   const double roundings = 0.15 * std::sqrt(real(terms) + 30) * amplification * error_gain();
   const double bound =

@@ -16,8 +16,10 @@ enum class Result { y, x, w };
 struct Convolution {
   Result result = Result::y;
   int axes = 2;                         // as the user wrote them
-  ir::Scalar stored = ir::Scalar::f32;  // in the caller's tensors
-  ir::Scalar scalar = ir::Scalar::f32;  // of the sums, and on a CPU of all scratch and packed filters
+  ir::Scalar stored = ir::Scalar::f32;  // in the caller's tensors; if it has 8 bits, only in the input
+  ir::Scalar scalar =
+      ir::Scalar::f32;  // of the sums, and on a CPU of all scratch and packed filters but a dot product's
+  int64_t zero = 0;     // of an 8-bit input
   int64_t groups = 1;
   Window window;
   Layout x, w, y;
@@ -53,6 +55,9 @@ struct Convolution {
   }
   int element_bytes() const { return ir::bytes_of(scalar); }
   int stored_bytes() const { return ir::bytes_of(stored); }
+  bool is_integer() const { return scalar == ir::Scalar::u32; }
+  /// Of an element of the result, as the cost model counts it.
+  int result_bytes() const { return is_integer() ? 1 : element_bytes(); }
   /// Whether each access to the caller's tensors takes a conversion.
   bool converts() const { return stored != scalar; }
   double products() const;

@@ -11,6 +11,13 @@ void Leaf::build(const Context& context) const {
   });
 }
 
+Source::Narrow Leaf::narrow_input(const Convolution& conv, const Multiplier& multiplier) {
+  // Halves have room for the difference from the zero point. Bytes only change their sign's convention.
+  int64_t shift = -conv.zero;
+  if (ir::is_8_bit(multiplier.input)) shift = ir::range_of(multiplier.input).min - ir::range_of(conv.stored).min;
+  return {conv.stored, multiplier.input, shift, conv.zero + shift};
+}
+
 Sink Leaf::sink_for(Type type, int along, const Extents& largest_box, int64_t chunks) const {
   return {type, along, largest_box, Sink::needs_buffer(conv_.result_layout(), conv_.epilogue, along), chunks};
 }
@@ -45,9 +52,9 @@ void Leaf::count_reading(const Tally& tally, Price factor) const {
 }
 
 void Leaf::count_writing(const Tally& tally, const Extents& box, double footprint) const {
-  tally.fetch(conv_.result_layout(), box, conv_.element_bytes(), footprint);
+  tally.fetch(conv_.result_layout(), box, conv_.result_bytes(), footprint);
   for (const Layout& operand : conv_.epilogue.operands) {
-    if (!is_per_channel(operand)) tally.fetch(operand, box, conv_.element_bytes(), footprint);
+    if (!is_per_channel(operand)) tally.fetch(operand, box, conv_.result_bytes(), footprint);
   }
 }
 

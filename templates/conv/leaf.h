@@ -2,6 +2,7 @@
 // `Leaf::build` has the driver cut the result into blocks that suit the caches, and share them among tasks.
 #pragma once
 
+#include "templates/blocks/multiplier.h"
 #include "templates/blocks/source.h"
 #include "templates/conv/boxes.h"
 
@@ -33,6 +34,8 @@ class Leaf {
   Leaf(const Leaf&) = default;
   ~Leaf() = default;
 
+  /// The input as a dot product reads it.
+  static Source::Narrow narrow_input(const Convolution& conv, const Multiplier& multiplier);
   /// Buffered if the result's layout or the epilogue calls for it.
   Sink sink_for(Type type, int along, const Extents& largest_box, int64_t chunks = 1) const;
   /// What passes through one core's caches between two runs.

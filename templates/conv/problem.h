@@ -17,9 +17,11 @@ class ConvolutionProblem final : public Problem {
   Convolution conv;
   bool has_bias = false, has_residual = false;  // in the gradient of w, the bias is a second result
   Activation activation;
+  Quantization output, residual;            // their types, and with 8 bits what their elements mean
   std::string_view x_name, w_name, y_name;  // of the arguments that play those parts
 
  private:
+  void parse_quantization(const Signature& signature);
   Memory memory_of(const Operands& operands) const;
 };
 

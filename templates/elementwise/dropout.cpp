@@ -10,8 +10,6 @@ constexpr std::array<std::string_view, 2> keys{"mask", "rescale"};
 constexpr int draw_bits = 24;  // which an f32 holds exactly
 constexpr double last_factor = 0xC2B2AE35;
 
-Value operator^(Value a, Value b) { return a.builder->compute(ir::Op::bit_xor, a, b); }
-Value operator>>(Value a, int bits) { return a.builder->compute(ir::Op::shift_right, a, like(a, bits)); }
 Value to_u32(Value a) { return a.builder->compute(ir::Op::to_u32, a); }
 
 /// The two rounds of MurmurHash3's finaliser, on numbers to which the first key has been added. The high bits are the

@@ -1,13 +1,14 @@
 // Zeros around the spatial axes.
 #include "templates/elementwise/companion.h"
+#include "templates/problem/quantization.h"
 #include "templates/problem/window.h"
 
 namespace cj::companions {
 namespace {
 
-constexpr std::array<std::string_view, 1> keys{"pad"};
+constexpr std::array<std::string_view, 2> keys{"pad", "x.zero"};
 
-void forward(const Point& corner, const Sweep& sweep, const Operands& operands) {
+void forward(double zero, const Point& corner, const Sweep& sweep, const Operands& operands) {
   const Tensor &x = operands["x"], &y = operands["y"];
   // A vector lies wholly inside x or outside, if the dimension that it runs along is cut at the edges.
   const int fastest = y.layout.fastest(y.layout.extents), d = fastest < first_axis ? dim::width : fastest;
@@ -17,11 +18,11 @@ void forward(const Point& corner, const Sweep& sweep, const Operands& operands) 
       region.each(region.box.with(d, {begin, end - begin}), [&](Type type, const Lanes& lanes) {
         Lanes source = lanes;
         for (int axis = first_axis; axis < rank; ++axis) source.first[axis].add(corner[axis], -1);
-        padded.update(x.load_or(0, type, source), lanes, operands.accumulate);
+        padded.update(x.load_or(zero, type, source), lanes, operands.accumulate);
       });
       for (const Span& edge : {Span{0, begin}, Span{end, y.layout.extents[d] - end}}) {
         region.each(region.box.with(d, edge), [&](Type type, const Lanes& lanes) {
-          padded.update(sweep.builder.constant(type, 0), lanes, operands.accumulate);
+          padded.update(sweep.builder.constant(type, zero), lanes, operands.accumulate);
         });
       }
     });
@@ -42,7 +43,8 @@ void backward(const Point& corner, const Sweep& sweep, const Operands& operands)
 }  // namespace
 
 std::unique_ptr<const Problem> pad(Words words) {
-  Signature signature(words, keys, passes);
+  Signature signature(words, keys, passes, {}, Signature::Types::also_8_bit);
+  const Quantization input = Quantization::parse(signature.fields, "x", signature.scalar);
   const Field field = signature.fields.find("pad").value_or(Field{"pad", "0"});
   if (field.is_word()) field.reject("must be numbers: there is no window to work them out from");
   std::array<Padding, rank> paddings;
@@ -58,8 +60,11 @@ std::unique_ptr<const Problem> pad(Words words) {
   signature.add_tensor(is_forward ? "x" : "dy", Role::input, is_forward ? signature.input : padded);
   signature.add_tensor(is_forward ? "y" : "dx", Role::output, is_forward ? padded : signature.input);
   return std::make_unique<Companion>(
-      signature, "pad", spell_axes("pad", "0", signature.axes, [&](int d) { return paddings[d].spelling(); }), 0,
-      std::bind_front(is_forward ? forward : backward, corner));
+      signature, "pad",
+      spell_axes("pad", "0", signature.axes, [&](int d) { return paddings[d].spelling(); }) + input.spell("x"), 0,
+      [=](const Sweep& sweep, const Operands& operands) {
+        is_forward ? forward(real(input.zero), corner, sweep, operands) : backward(corner, sweep, operands);
+      });
 }
 
 }  // namespace cj::companions

@@ -159,7 +159,7 @@ struct ReorderProblem final : Problem {
 }  // namespace
 
 std::unique_ptr<const Problem> reorder(Words words) {
-  Signature signature(words, {}, passes);
+  Signature signature(words, {}, passes, {}, Signature::Types::also_8_bit);
   signature.add_tensor(signature.pass == 0 ? "x" : "dy", Role::input, signature.input);
   signature.add_tensor(signature.pass == 0 ? "y" : "dx", Role::output, signature.input);
   return std::make_unique<ReorderProblem>(signature);

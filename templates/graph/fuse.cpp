@@ -4,40 +4,14 @@
 #include <cfloat>
 #include <cmath>
 #include <numbers>
-#include <set>
 
-#include "templates/graph/ir/term.h"
+#include "templates/graph/quantized.h"
 
 namespace cj::graph {
 namespace {
 
 using Kind = Function::Kind;
 using Act = Activation::Kind;
-
-/// The copies of the nodes that have several readers.
-using Shared = std::set<Id>;
-/// Gets a node that has just been copied.
-using Rule = std::optional<Term> (*)(Term node, const Shared& shared);
-
-/// A copy of the nodes that the outputs need, with what the rule gives in place of each.
-Graph rewritten(const Graph& graph, Rule rule) {
-  const std::vector<Ids> readers = graph.readers();
-  Graph copy{.literal_elements = graph.literal_elements};
-  Ids places(graph.nodes.size());
-  Shared shared;
-  for (Id id = 0; id < std::ssize(graph.nodes); ++id) {
-    const bool is_output = std::ranges::count(graph.outputs, id) > 0;
-    if (readers[id].empty() && !is_output) continue;
-    Node node = graph[id];
-    for (Id& input : node.inputs) input = places[input];
-    copy.origin = node.origin;
-    const Term term{&copy, static_cast<Id>(copy.nodes.size())};
-    copy.nodes.push_back(std::move(node));
-    places[id] = is_output ? copy.outputs.emplace_back(term.id) : rule(term, shared).value_or(term).id;
-    if (readers[id].size() > 1) shared.insert(places[id]);
-  }
-  return copy;
-}
 
 /// As nearly as the type can say it.
 bool is_number(Term term, double number) {
@@ -123,6 +97,7 @@ class Convolution {
   }
 
   bool fold(Kind kind, Term operand) {
+    if (layer_.has_scale()) return false;
     const int64_t filters = node_.shape[1];
     const Term vector = expand(reshape(operand, {operand->count()}), {filters});
     if (kind == Kind::add && !layer_.has_bias) {
@@ -200,6 +175,13 @@ std::optional<Term> fuse_epilogue(Term node, const Shared& shared) {
 
 }  // namespace
 
-Graph fuse_epilogues(const Graph& graph) { return rewritten(rewritten(graph, name_activation), fuse_epilogue); }
+Graph fuse_epilogues(const Graph& graph) {
+  Graph fused = rewritten(graph, name_activation);
+  const bool is_quantized =
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is(Kind::dequantize); });
+  if (is_quantized) fused = rewritten(fused, compute_on_integers);
+  fused = rewritten(fused, fuse_epilogue);
+  return is_quantized ? rewritten(fused, fuse_quantization) : fused;
+}
 
 }  // namespace cj::graph

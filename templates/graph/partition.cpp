@@ -14,6 +14,14 @@ namespace {
 
 using Tensors = std::map<std::string, Model::Input, std::less<>>;
 
+bool has_dequantized_filter(const Graph& graph, const Node& node) {
+  if (!node.as<Layer>() || !node.as<Layer>()->is_convolution()) return false;
+  const Node* source = &graph[node.inputs[1]];
+  while (source->is_constant() && !source->inputs.empty() && !source->is(Function::Kind::dequantize))
+    source = &graph[source->inputs[0]];
+  return source->is_constant() && source->is(Function::Kind::dequantize);
+}
+
 /// The whole model, with a batch of 1 and one extent for all others that are open.
 struct Trial {
   Trial(const Model& model, const Tensors& declared, int64_t extent) : verdicts(model.nodes.size()) {
@@ -66,6 +74,7 @@ class Partitioner {
     std::set<std::vector<size_t>> settled;
     for (bool has_failed = true; has_failed;) {
       has_failed = false;
+      leave_quantizers_of_left_nodes();
       for (const std::vector<size_t>& nodes : group()) {
         if (settled.contains(nodes) || try_part(nodes)) {
           settled.insert(nodes);
@@ -89,6 +98,22 @@ class Partitioner {
   }
 
   bool is_taken(size_t node) const { return verdicts_[node].part >= 0; }
+
+  /// The host computes a node on integers only if it also has the nodes that convert its inputs and its result.
+  void leave_quantizers_of_left_nodes() {
+    const auto is_left = [&](size_t node) {
+      return !is_taken(node) && !model_.nodes[node].op.ends_with("uantizeLinear");
+    };
+    for (size_t i = 0; i < verdicts_.size(); ++i) {
+      const Model::Node& node = model_.nodes[i];
+      if (!is_taken(i) || !node.op.ends_with("uantizeLinear")) continue;
+      const std::string &input = node.inputs.front(), &result = node.outputs.at(0);
+      if (node.op.ends_with("DequantizeLinear")
+              ? readers_.contains(result) && std::ranges::any_of(readers_.at(result), is_left)
+              : writers_.contains(input) && is_left(writers_.at(input)))
+        verdicts_[i] = {-1, "the node that it converts for is left"};
+    }
+  }
 
   /// A node's depth is the most times that a path to it leaves the nodes that are taken. Neighbours of one depth can be
   /// joined. It numbers the parts, and returns their nodes.
@@ -174,8 +199,12 @@ class Partitioner {
     // A call takes some microseconds, and a tensor that crosses the border is often transposed.
     constexpr double least_operations = 1e6, operations_per_element = 50;
     if (part.outputs.empty()) return "nothing reads its part's results";
-    const Steps steps = steps_of(fuse_epilogues(std::move(translator).finish()), {});
+    const Graph graph = fuse_epilogues(std::move(translator).finish());
+    const Steps steps = steps_of(graph, {});
     if (takes_all_) return "";
+    if (std::ranges::any_of(steps.steps,
+                            [&](const Step& step) { return has_dequantized_filter(graph, graph[step.node]); }))
+      return "its part has a quantized layer that would run in f32";
     double operations = 0, elements = 0;
     bool varies = false;
     for (const Step& step : steps.steps)
@@ -190,7 +219,9 @@ class Partitioner {
     if (operations < (varies ? 0 : least_operations) + operations_per_element * elements)
       return "its part has too little work to gain";
     // Matrix products gain little, and a decoder has new shapes in every call.
-    if (varies && std::ranges::none_of(part.nodes, [](const Model::Node& node) { return node.op.starts_with("Conv"); }))
+    if (varies && std::ranges::none_of(part.nodes, [](const Model::Node& node) {
+          return node.op.starts_with("Conv") || node.op == "QLinearConv";
+        }))
       return "its part has no convolution, and would compile again for each new shape";
     return "";
   } catch (const Error& error) {

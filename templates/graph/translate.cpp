@@ -13,14 +13,10 @@ constexpr int64_t first_opset = 7;
 
 /// Throws if there is none.
 Definition definition_of(const Model::Node& node) {
-  for (const auto table :
-       {elementwise_operators, layer_operators, reduction_operators, resize_operators, shape_operators}) {
-    const auto found = std::ranges::find(table(), node.op, &Operator::name);
-    if (found == table().end()) continue;
-    if (!node.objection.empty()) fail(Fault::unsupported, "{}", node.objection);
-    return found->define;
-  }
-  fail(Fault::unsupported, "the operator is not supported");
+  const Definition define = definition_named(node.op);
+  if (!define) fail(Fault::unsupported, "the operator is not supported");
+  if (!node.objection.empty()) fail(Fault::unsupported, "{}", node.objection);
+  return define;
 }
 
 /// It goes on past the nodes for which `visit` throws, and then names them all.

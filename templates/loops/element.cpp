@@ -37,6 +37,7 @@ std::optional<ir::Scalar> scalar_of(Element element) {
     case Element::bf16: return ir::Scalar::bf16;
     case Element::boolean:
     case Element::u8: return ir::Scalar::u8;
+    case Element::i8: return ir::Scalar::s8;
     case Element::i32: return ir::Scalar::i32;
     case Element::i64: return ir::Scalar::i64;
     default: return std::nullopt;

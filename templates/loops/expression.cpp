@@ -35,7 +35,9 @@ Value cast(Value x, const Apply& apply) {
   if (apply.element == Element::boolean) return select_equal(x, zero, zero, like(x, 1));
   if (!apply.wraps) return fit_to(x, scalar_of(apply.element).value_or(ir::Scalar::i64));
   x = fit_to(x, ir::Scalar::i64);
-  const auto [least, count] = apply.element == Element::u8 ? std::pair(0.0, 0x1p8) : std::pair(-0x1p31, 0x1p32);
+  const auto [least, count] = apply.element == Element::u8   ? std::pair(0.0, 0x1p8)
+                              : apply.element == Element::i8 ? std::pair(-0x1p7, 0x1p8)
+                                                             : std::pair(-0x1p31, 0x1p32);
   return multiply_add(ir::floor((x + -least) * (1 / count)), -count, x);
 }
 
@@ -83,9 +85,10 @@ class Parser {
   Apply function_named(std::string_view name) const {
     std::vector<Apply> all;
     for (const Function& function : Function::all()) all.push_back({function});
-    for (const Element element : {Element::boolean, Element::u8, Element::i32, Element::i64})
+    for (const Element element : {Element::boolean, Element::u8, Element::i8, Element::i32, Element::i64})
       all.push_back({.element = element});
-    for (const Element element : {Element::u8, Element::i32}) all.push_back({.element = element, .wraps = true});
+    for (const Element element : {Element::u8, Element::i8, Element::i32})
+      all.push_back({.element = element, .wraps = true});
     std::vector<std::string> names(all.size());
     std::ranges::transform(all, names.begin(), name_of);
     const auto found = std::ranges::find(names, name);
@@ -124,6 +127,7 @@ Value fit_to(Value x, ir::Scalar scalar) {
   if (ir::is_real(scalar)) return x;
   constexpr double most_stored = 0x1p51 - 1;
   const auto [least, most] = scalar == ir::Scalar::u8    ? std::pair(0.0, 255.0)
+                             : scalar == ir::Scalar::s8  ? std::pair(-128.0, 127.0)
                              : scalar == ir::Scalar::i32 ? std::pair(-0x1p31, 0x1p31 - 1)
                                                          : std::pair(-most_stored, most_stored);
   const Value zero = like(x, 0);
@@ -154,6 +158,12 @@ size_t Expression::operands() const {
   for (const Step& step : steps)
     count = std::max(count, holds_alternative<Operand>(step) ? get<Operand>(step).number + 1 : 0);
   return count;
+}
+
+bool Expression::fits(ir::Scalar scalar) const {
+  const auto* const last = std::get_if<Apply>(&steps.back());
+  return last && last->function.quantizes() &&
+         scalar == (last->function.kind == Function::Kind::quantize_u8 ? ir::Scalar::u8 : ir::Scalar::s8);
 }
 
 int Expression::operations() const {

@@ -30,6 +30,8 @@ struct Expression {
   std::string spell() const;
 
   size_t operands() const;
+  /// Whether its result is sure to be an integer of this type already.
+  bool fits(ir::Scalar scalar) const;
   int operations() const;
   ir::Value write(ir::Builder& builder, ir::Type type, const std::function<ir::Value(size_t operand)>& load) const;
 };

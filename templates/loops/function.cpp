@@ -16,9 +16,10 @@ struct Facts {
   int operations;
 };
 constexpr auto facts = std::to_array<Facts>(
-    {{"copy", 0}, {"", 0},     {"abs", 2},   {"sqrt", 8},  {"exp", 20},  {"log", 32}, {"erf", 56},
-     {"sin", 48}, {"cos", 48}, {"floor", 3}, {"round", 1}, {"add", 1},   {"sub", 1},  {"mul", 1},
-     {"div", 6},  {"min", 3},  {"max", 3},   {"pow", 64},  {"equal", 2}, {"less", 2}, {"where", 2}});
+    {{"copy", 0},  {"", 0},     {"abs", 2},   {"sqrt", 8},       {"exp", 20},         {"log", 32},
+     {"erf", 56},  {"sin", 48}, {"cos", 48},  {"floor", 3},      {"round", 1},        {"add", 1},
+     {"sub", 1},   {"mul", 1},  {"div", 6},   {"min", 3},        {"max", 3},          {"pow", 64},
+     {"equal", 2}, {"less", 2}, {"where", 2}, {"dequantize", 2}, {"quantize_u8", 10}, {"quantize_s8", 10}});
 
 Number activated(const Activation& activation, Number x) {
   using enum Activation::Kind;
@@ -34,6 +35,10 @@ Number activated(const Activation& activation, Number x) {
     case none: break;
   }
   return x;
+}
+
+std::pair<double, double> range_of(Kind quantize) {
+  return quantize == Kind::quantize_u8 ? std::pair(0, 255) : std::pair(-128, 127);
 }
 
 bool is_a_few_products(double exponent) {
@@ -93,6 +98,13 @@ Number Function::operator()(Number a, Number b, Number c) const {
     case Kind::equal: return a == b ? 1 : 0;
     case Kind::less: return a < b ? 1 : 0;
     case Kind::where: return a != 0 ? b : c;
+    case Kind::dequantize: return (a - c) * b;
+    case Kind::quantize_u8:
+    case Kind::quantize_s8: {
+      const auto [least, most] = range_of(kind);
+      const Number steps = std::nearbyint(static_cast<float>(a / b)) + c;
+      return std::isnan(steps) ? least : std::clamp<Number>(steps, least, most);
+    }
     case Kind::activate: return activated(activation, a);
     case Kind::copy: break;
   }
@@ -127,6 +139,13 @@ Value Function::operator()(std::span<const Value> operands, std::optional<double
     case Kind::equal: return truth(ir::select_equal);
     case Kind::less: return truth(ir::select_less);
     case Kind::where: return select_equal(a, like(a, 0), operands[2], b);
+    case Kind::dequantize: return (a - operands[2]) * b;
+    case Kind::quantize_u8:
+    case Kind::quantize_s8: {
+      const auto [least, most] = range_of(kind);
+      const Value steps = a.builder->compute(ir::Op::round, a / b) + operands[2];
+      return at_most(a.builder->compute(ir::Op::max, steps, like(a, least)), most);  // a NaN counts as the least
+    }
     case Kind::copy: break;
   }
   return a;

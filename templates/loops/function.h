@@ -32,6 +32,10 @@ struct Function {
     less,
     // Of three.
     where,
+    // Of a number, a scale and a zero point.
+    dequantize,
+    quantize_u8,
+    quantize_s8,
   };
 
   Kind kind = Kind::copy;
@@ -41,7 +45,8 @@ struct Function {
   /// But for `copy`.
   static std::vector<Function> all();
   std::string_view name() const;
-  size_t arity() const { return kind == Kind::where ? 3 : kind >= Kind::add ? 2 : 1; }
+  size_t arity() const { return kind >= Kind::where ? 3 : kind >= Kind::add ? 2 : 1; }
+  bool quantizes() const { return kind >= Kind::quantize_u8; }
   /// The arithmetic instructions that it takes, roughly.
   int operations() const;
   /// Reducing a large angle takes more digits than f32 has, and so does a power by way of a logarithm.

@@ -12,7 +12,8 @@ using ir::Scalar;
 using Kind = Loop::Kind;
 
 Scalar parse_type(const std::optional<Field>& field, Scalar fallback) {
-  constexpr std::array types{Scalar::f32, Scalar::f64, Scalar::f16, Scalar::bf16, Scalar::u8, Scalar::i32, Scalar::i64};
+  constexpr std::array types{Scalar::f32, Scalar::f64, Scalar::f16, Scalar::bf16,
+                             Scalar::u8,  Scalar::s8,  Scalar::i32, Scalar::i64};
   std::array<std::string_view, types.size()> names;
   std::ranges::transform(types, names.begin(), ir::name_of);
   return field ? types.at(field->choice(names)) : fallback;

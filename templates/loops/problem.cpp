@@ -4,6 +4,7 @@
 #include "templates/blocks/copy.h"
 #include "templates/elementwise/companion.h"
 #include "templates/loops/loop.h"
+#include "templates/loops/table.h"
 
 namespace cj::loops {
 namespace {
@@ -139,12 +140,18 @@ Code map_code(const Loop& loop) {
       expression.steps.size() == 1 && operands.size() == 2 && operands[0].scalar == operands[1].scalar;
   const auto body = [=](const Sweep& sweep, const Tensors& tensors) {
     const Tensor& y = tensors.back();
-    const auto finish = [&](Type type, const Lanes& lanes, size_t given, Value value) {
+    const auto result_of = [&](Type type, const Lanes& lanes, size_t given, Value value) {
       const Value result = expression.write(sweep.builder, type, [&](size_t i) {
         return i == given ? value : load(tensors[i], operands[i].scalar, type, lanes);
       });
-      y.store(only_copies ? result : fit_to(result, operands.back().scalar), lanes);
+      return only_copies || expression.fits(operands.back().scalar) ? result : fit_to(result, operands.back().scalar);
     };
+    const auto finish = [&](Type type, const Lanes& lanes, size_t given, Value value) {
+      y.store(result_of(type, lanes, given, value), lanes);
+    };
+    if (!only_copies && operands.size() == 2 && ir::is_8_bit(operands[0].scalar) && ir::is_8_bit(operands[1].scalar) &&
+        suits_table(sweep.target, tensors[0].layout, y.layout))
+      return map_by_table(sweep, tensors[0], y, [&](Value x) { return result_of(x.type, {}, 0, x); });
     // An input that runs another way is transposed in registers.
     const int along = y.layout.fastest(y.layout.extents);
     size_t turned = 0;

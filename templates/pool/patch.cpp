@@ -49,16 +49,23 @@ bool PatchWriter::has_varying_divisor(int d) const {
 }
 
 double PatchWriter::constant_scale() const {
-  double scale = 1 / pool_.given_divisor;
+  double divisor = pool_.given_divisor;
   for (int d = first_axis; d < rank && pool_.kind == Kind::average && pool_.divisor != Divisor::number; ++d)
-    scale /= has_varying_divisor(d) ? 1 : real(pool_.bins[d].axis.kernel);
-  return scale;
+    divisor *= has_varying_divisor(d) ? 1 : real(pool_.bins[d].axis.kernel);
+  return ir::is_8_bit(pool_.scalar) ? divisor : 1 / divisor;
 }
 
 Value PatchWriter::reciprocal(Type type, int d, const Index& window) const {
   const Index count = pool_.bins[d].divisor_of(builder_, window, pool_.divisor);
   const Value divisor = builder_.number(type, team_ ? builder_.max(count, 1) : count);
-  return like(divisor, 1) / divisor;
+  return ir::is_8_bit(pool_.scalar) ? divisor : like(divisor, 1) / divisor;
+}
+
+Value PatchWriter::rounded(Value result, const Box& windows, const Point& window) const {
+  const auto [least, most] = ir::range_of(pool_.scalar);
+  if (pool_.kind == Kind::max) return at_least(result, real(least));
+  const Value average = result / over_varying_divisors(like(result, scale_), windows, window);
+  return at_most(at_least(builder_.compute(ir::Op::round, average) + real(pool_.zero), real(least)), real(most));
 }
 
 void PatchWriter::find_divisors(const Box& windows) const {
@@ -154,12 +161,15 @@ void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, co
   const bool prefetches = !team_ && combine == marked_max && type_.lanes > 1 && x.layout.span() * bytes > far_bytes;
   const auto load = [&](const Lanes& lanes, int64_t) {
     if (prefetches) builder_.prefetch(x.at(lanes.first) + ahead_bytes / bytes, 1);
-    return read(x, lanes, combine == sum ? 0 : -INFINITY);
+    const Value value = read(x, lanes, combine == sum ? 0 : -INFINITY);
+    return pool_.zero == 0 ? value : value + real(-pool_.zero);
   };
   const Results results = pool_.kind == Kind::norm ? norms(x, patch) : fold(combine, false, patch, load);
   for (size_t i = 0; const Lanes& lanes : vectors_of(patch, along_, type_)) {
     auto [value, mark] = results[i++];
-    value = over_varying_divisors(scale_ == 1 ? value : value * scale_, windows, lanes.first);
+    value = ir::is_8_bit(pool_.scalar)
+                ? rounded(value, windows, lanes.first)
+                : over_varying_divisors(scale_ == 1 ? value : value * scale_, windows, lanes.first);
     for (int d = first_axis; d < rank && combine == marked_max; ++d) {
       if (!pool_.bins[d].may_be_empty()) continue;
       const auto [first, end] = pool_.bins[d].taps_inside(builder_, lanes.first[d]);

@@ -41,10 +41,12 @@ class PatchWriter {
   Walk share_of(Walk walk, int d) const;
   void merge_shares(const Fold& fold, const Results& results) const;
   Value read(const Tensor& tensor, const Lanes& lanes, double filler = 0) const;
+  /// Of a divisor. For integers, which must divide exactly, it is the divisor itself, as is the constant scale.
   Value reciprocal(Type type, int d, const Index& window) const;
   Results norms(const Tensor& x, const Box& patch) const;
   Results sums_at_maxima(const Sources& sources, const Box& patch) const;
   double constant_scale() const;
+  Value rounded(Value result, const Box& windows, const Point& window) const;
   bool has_varying_divisor(int d) const;
   Value over_varying_divisors(Value value, const Box& windows, const Point& window) const;
 

@@ -18,7 +18,9 @@ ir::Scalar Pooling::working_scalar(const Target& target) const {
                               ? (indices == Indices::flat && has_wide_positions) || taps() > exact_integers ||
                                     (is_backward && (overlap > longest_sum || may_pile_up))
                               : kind == Kind::norm && p > steepest_power;
-  return needs_more ? ir::Scalar::f64 : ir::arithmetic_of(scalar);
+  // In f32 a quotient of bytes could round to a tie.
+  const bool has_long_divisor = ir::is_8_bit(scalar) && kind == Kind::average && taps() >= 0x1p15;
+  return needs_more || has_long_divisor ? ir::Scalar::f64 : ir::arithmetic_of(scalar);
 }
 
 int64_t Pooling::index_step(int d) const {

@@ -14,6 +14,7 @@ struct Pooling {
   Kind kind = Kind::max;
   bool is_backward = false;
   ir::Scalar scalar = ir::Scalar::f32;
+  int64_t zero = 0;  // of an 8-bit average
   AllBins bins;
   Indices indices = Indices::none;
   Divisor divisor = Divisor::valid;

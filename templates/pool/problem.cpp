@@ -1,5 +1,6 @@
 #include "templates/pool/problem.h"
 
+#include "templates/problem/quantization.h"
 #include "templates/problem/signature.h"
 
 namespace cj::pool {
@@ -7,7 +8,7 @@ namespace {
 
 constexpr std::array<std::string_view, 3> operators{"maxpool", "avgpool", "lppool"};
 constexpr auto keys = std::to_array<std::string_view>(
-    {"kernel", "stride", "dilation", "pad", "round", "output", "indices", "divisor", "p", "eps"});
+    {"kernel", "stride", "dilation", "pad", "round", "output", "indices", "divisor", "p", "eps", "x.zero"});
 constexpr std::array<std::string_view, 2> passes{"forward", "backward"};
 constexpr std::array<std::string_view, 2> open_to_csr{"x", "dy"};
 constexpr std::array<std::string_view, 2> index_kinds{"flat", "compact"};
@@ -15,8 +16,11 @@ constexpr std::array<std::string_view, 3> divisors{"valid", "padded", "kernel"};
 
 /// Returns the canonical keys.
 std::string parse_reduction(const Fields& fields, Pooling& pool) {
-  for (const auto& [key, kind] :
-       {std::pair{"indices", Kind::max}, {"divisor", Kind::average}, {"p", Kind::norm}, {"eps", Kind::norm}}) {
+  for (const auto& [key, kind] : {std::pair{"indices", Kind::max},
+                                  {"divisor", Kind::average},
+                                  {"x.zero", Kind::average},
+                                  {"p", Kind::norm},
+                                  {"eps", Kind::norm}}) {
     if (kind != pool.kind) fields.forbid(key, fmt::format("applies only to {}", operators[static_cast<int>(kind)]));
   }
   if (const std::optional<Field> indices = fields.find("indices")) {
@@ -96,14 +100,18 @@ Argument indices_of(Signature& signature, const Pooling& pool) {
 }  // namespace
 
 PoolingProblem::PoolingProblem(Words words, Kind kind) {
-  Signature signature(words, keys, passes, open_to_csr);
+  Signature signature(words, keys, passes, open_to_csr,
+                      kind == Kind::norm ? Signature::Types::real : Signature::Types::also_8_bit);
   pool = {.kind = kind,
           .is_backward = signature.pass == 1,
           .scalar = signature.scalar,
           .accumulate = signature.accumulate,
           .inputs = signature.input,
           .outputs = signature.input};
-  const std::string reduction = parse_reduction(signature.fields, pool);
+  std::string reduction = parse_reduction(signature.fields, pool);
+  const Quantization input = Quantization::parse(signature.fields, "x", pool.scalar);
+  pool.zero = input.zero;
+  reduction += input.spell("x");
   const std::string geometry = parse_bins(signature, pool);
   for (int d = first_axis; d < rank; ++d) pool.outputs[d] = pool.bins[d].axis.output;
   if (kind == Kind::max && pool.taps() > 0x1p50)

@@ -21,6 +21,7 @@ class Runs {
       : pool_(pool), target_(target), vectors_(choice.vectors) {}
 
   const char* objection() const {
+    if (ir::is_8_bit(pool_.scalar)) return "it needs real numbers";
     const auto is_plain = [](const Bins& bins) {
       return !bins.is_uneven && !bins.axis.is_padded() && bins.axis.dilation == 1;
     };

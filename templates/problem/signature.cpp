@@ -9,7 +9,9 @@
 namespace cj {
 namespace {
 
-constexpr std::array<std::string_view, 4> types{"f32", "f64", "f16", "bf16"};
+constexpr std::array<std::string_view, 6> type_names{"f32", "f64", "f16", "bf16", "u8", "s8"};
+constexpr std::array scalars{ir::Scalar::f32,  ir::Scalar::f64, ir::Scalar::f16,
+                             ir::Scalar::bf16, ir::Scalar::u8,  ir::Scalar::s8};
 constexpr std::array<std::string_view, 2> formats{"dense", "csr"};
 constexpr std::array<std::string_view, 6> common_keys{"input",  "pass",       "type",
                                                       "layout", "accumulate", "count_nonzeros"};
@@ -52,10 +54,10 @@ Layout checked_layout(std::string_view name, const Extents& extents, int axes, i
 
 }  // namespace
 
-Signature::Signature(Words words, Words own_keys, Words passes, Words open_to_csr)
+Signature::Signature(Words words, Words own_keys, Words passes, Words open_to_csr, Types types)
     : fields(read_fields(words, own_keys)),
       pass(fields.choice<size_t>("pass", passes)),
-      scalar(fields.choice<ir::Scalar>("type", types)),
+      scalar(scalars.at(fields.choice<size_t>("type", type_names))),
       accumulate(fields.find("accumulate") ? fields.require("accumulate").finite_number(scalar) : 0),
       passes_(passes),
       open_to_csr_(open_to_csr) {
@@ -66,21 +68,28 @@ Signature::Signature(Words words, Words own_keys, Words passes, Words open_to_cs
   if (std::count(shape.begin() + 1, shape.end(), 0) > 0) field.reject("is out of range: only the batch may be 0");
   input = with_all_axes(shape, 1);
   if (pass != 0) fields.forbid("count_nonzeros", "applies only to pass=forward");
+  if (!ir::is_8_bit(scalar)) return;
+  if (types == Types::real || pass != 0)
+    fields.require("type").reject(
+        "applies only to the forward pass of conv, conv_transpose, maxpool, avgpool, pad and reorder");
+  if (accumulate != 0) fields.forbid("accumulate", "does not apply to the 8-bit types");
 }
 
-Layout Signature::add_tensor(std::string_view name, Role role, const Extents& extents) {
+Layout Signature::add_tensor(std::string_view name, Role role, const Extents& extents, ir::Scalar type) {
   if (const auto format = fields.find(fmt::format("{}.format", name)); format && format->choice(formats) != 0)
     return add_sparse(*format, name, role, extents);
   const LayoutKeys keys{name, name.ends_with('w'), role == Role::output};
-  const Layout layout = checked_layout(name, extents, axes, ir::bytes_of(scalar),
+  const Layout layout = checked_layout(name, extents, axes, ir::bytes_of(type),
                                        [&] { return parse_layout(fields, keys, extents, axes); });
+  if (ir::is_8_bit(scalar) && layout.block > 1)
+    fields.require("type").reject(fmt::format("does not take a blocked layout, as {} has", name));
   layouts_.emplace_back(keys, layout);
-  add({std::string(name), role, scalar, with_given_axes(extents, axes), layout});
+  add({std::string(name), role, type, with_given_axes(extents, axes), layout});
   return layout;
 }
 
-void Signature::add_vector(std::string_view name, Role role, int64_t channels) {
-  add({std::string(name), role, scalar, {channels}, dense_layout({1, channels, 1, 1, 1}, channels_first)});
+void Signature::add_vector(std::string_view name, Role role, int64_t channels, ir::Scalar type) {
+  add({std::string(name), role, type, {channels}, dense_layout({1, channels, 1, 1, 1}, channels_first)});
 }
 
 void Signature::add_dense(std::string_view name, Role role, const Extents& extents) {
@@ -94,7 +103,7 @@ void Signature::add_number(std::string_view name, Role role, ir::Scalar type, Co
 Layout Signature::add_sparse(const Field& format, std::string_view name, Role role, const Extents& extents) {
   if (role == Role::output || std::ranges::count(open_to_csr_, name) == 0)
     fields.forbid(format.key, "does not apply: only x, dy and w of conv, and x and dy of pooling, may be sparse");
-  if (ir::is_half(scalar)) format.reject("needs type=f32 or type=f64", Fault::unsupported);
+  if (scalar > ir::Scalar::f64) format.reject("needs type=f32 or type=f64", Fault::unsupported);
   for (const char* suffix : {"layout", "strides"})
     fields.forbid(fmt::format("{}.{}", name, suffix), fmt::format("conflicts with {}=csr", format.key));
   Extents row = extents;

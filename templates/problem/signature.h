@@ -7,8 +7,10 @@ namespace cj {
 
 class Signature {
  public:
+  enum class Types { real, also_8_bit };
+
   /// `words` follow the operator's name, and must outlive this. The tensors in `open_to_csr` may be sparse.
-  Signature(Words words, Words own_keys, Words passes, Words open_to_csr = {});
+  Signature(Words words, Words own_keys, Words passes, Words open_to_csr = {}, Types types = Types::real);
 
   const Fields fields;
   const size_t pass;
@@ -18,9 +20,12 @@ class Signature {
   Extents input{};
 
   /// The next argument, laid out as its keys say.
-  Layout add_tensor(std::string_view name, Role role, const Extents& extents);
+  Layout add_tensor(std::string_view name, Role role, const Extents& extents) {
+    return add_tensor(name, role, extents, scalar);
+  }
+  Layout add_tensor(std::string_view name, Role role, const Extents& extents, ir::Scalar type);
   /// One element for each channel.
-  void add_vector(std::string_view name, Role role, int64_t channels);
+  void add_vector(std::string_view name, Role role, int64_t channels, ir::Scalar type);
   /// Row-major, whatever the keys say.
   void add_dense(std::string_view name, Role role, const Extents& extents);
   void add_number(std::string_view name, Role role, ir::Scalar type, Content content = Content::numbers);

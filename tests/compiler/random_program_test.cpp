@@ -17,7 +17,8 @@ constexpr int64_t elements = 512;
 
 class Generator {
  public:
-  Generator(int seed, const Target& target, bool fuses) : random_(seed), fuses_(fuses) {
+  Generator(int seed, const Target& target, bool fuses)
+      : random_(seed), fuses_(fuses), picks_bytes_(target.picks_bytes) {
     type_.scalar = random_.one_in(2) ? Scalar::f32 : Scalar::f64;
     type_.lanes = std::max(target.vector_bytes / bytes_of(type_.scalar) >> random_.among<int>({0, 0, 0, 1, 2, 4}), 1);
   }
@@ -27,6 +28,7 @@ class Generator {
     output_ = builder_.argument(1, "output", type_.scalar, elements, true);
     narrow_ = builder_.scratch("narrow", random_.one_in(2) ? Scalar::u8 : Scalar::f32, elements);
     integers_ = builder_.scratch("integers", Scalar::i64, elements);
+    words_ = builder_.scratch("words", random_.among<Scalar>({Scalar::u8, Scalar::s8, Scalar::s16, Scalar::i32}), 128);
     builder_.stage("random", Phase::run, random_.between(1, 3), [&](const Index& task) {
       indices_.push_back(task);
       // Some programs keep more values alive than there are registers.
@@ -114,6 +116,20 @@ class Generator {
     return builder_.shuffle(first, value(), picks);
   }
 
+  /// Some of it goes to a buffer of narrow integers, and something else comes back.
+  Value through_memory(Value word) {
+    const int lanes = word.type.lanes;
+    const auto somewhere = [&] { return words_ + random_.between(0, 8); };
+    random_.one_in(2) ? builder_.store(word, somewhere(), random_.between(1, lanes))
+                      : builder_.store_raw(word, somewhere(), random_.between(1, lanes));
+    switch (random_.between(0, 3)) {
+      case 0: return builder_.broadcast(word.type, somewhere());
+      case 1: return builder_.broadcast_raw(lanes, somewhere());
+      case 2: return builder_.load_raw(lanes, somewhere(), random_.between(1, lanes));
+      default: return builder_.load(word.type, somewhere(), random_.between(1, lanes));
+    }
+  }
+
   Value hashed() {
     const Type words{Scalar::u32, type_.lanes};
     const Value seed = builder_.number(words, index() * 0x9E3779B9);
@@ -121,13 +137,17 @@ class Generator {
     for (int& pick : picks) pick = static_cast<int>(random_.between(0, 2 * type_.lanes - 1));
     Value word = builder_.shuffle(seed, builder_.number(words, random_.between(-9, 9)), picks);
     for (int i = 0; i < 3; ++i)
-      word = builder_.compute(random_.among<Op>({Op::add, Op::multiply, Op::bit_xor}), word,
+      word = builder_.compute(random_.among<Op>({Op::add, Op::subtract, Op::multiply, Op::bit_xor, Op::bit_and}), word,
                               random_.one_in(2) ? seed : like(word, 0xC2B2AE35));
+    if (picks_bytes_ && type_.lanes >= 4 && random_.one_in(2))
+      word = builder_.compute(Op::pick_bytes, word, word * 0x27D4EB2F);
+    if (random_.one_in(2)) builder_.accumulate(word, through_memory(seed), through_memory(word), Op::dot_halves);
     const int64_t bits = random_.between(0, 31);
     const Value shift = random_.one_in(2) ? builder_.number(words, bits) : like(word, static_cast<double>(bits));
     const Value real = builder_.compute(Op::max, value() * 1e6, builder_.constant(type_, 0));
     const Value limit = builder_.compute(Op::to_u32, builder_.compute(Op::round, at_most(real, 0x1p24))) * 0x85EBCA6B;
-    const Value shifted = builder_.compute(Op::shift_right, word, shift), other = value();
+    const Value shifted = builder_.compute(random_.one_in(2) ? Op::shift_right : Op::shift_left, word, shift),
+                other = value();
     const Value chosen = random_.one_in(2) ? value() * other : value();
     return builder_.compute(Op::select_words, shifted, limit, chosen, random_.one_in(2) ? like(other, 0) : other);
   }
@@ -135,7 +155,8 @@ class Generator {
   Value computed() {
     const auto op = static_cast<Op>(random_.between(0, static_cast<int>(Op::select_evicts)));
     if (op == Op::multiply_add && !fuses_) return loaded();
-    if (op == Op::bit_xor || op == Op::shift_right || op == Op::to_u32 || op == Op::select_words) return hashed();
+    if ((Op::bit_xor <= op && op <= Op::dot_bf16) || op == Op::to_u32 || op == Op::from_u32 || op == Op::select_words)
+      return hashed();
     std::array<Value, 4> operands;
     for (int i = 0; i < operand_count(op); ++i) operands[i] = random_.one_in(4) ? loaded() : value();
     if (op == Op::power_of_two) {
@@ -194,9 +215,10 @@ class Generator {
 
   Random random_;
   bool fuses_;  // else a multiply-add rounds twice, unlike the interpreter's
+  bool picks_bytes_;
   Builder builder_{2};
   Type type_;
-  Address input_, output_, narrow_, integers_;
+  Address input_, output_, narrow_, integers_, words_;
   std::vector<Value> values_;
   std::vector<Index> indices_;
 };

@@ -20,7 +20,9 @@ constexpr std::string_view common_changes =
     "filters=8 kernel=2x4 kernel=4x2 stride=3 stride=2x1 dilation=2 pad=2 pad=1:3 pad=3:1 pad=0x1 round=ceil "
     "output_pad=1 groups=2 bias=1 residual=1 act=relu act=gelu slope=0.5 slope=0.50000001 math=strict math=tf32 "
     "w.constant=1 output=3 output=3x4 indices=flat indices=compact divisor=kernel divisor=2 p=3 eps=0.5 "
-    "size=4 alpha=1 beta=1 k=2 slopes=1x1x1x1 axes=1 mask=2x4x1x1 rescale=0";
+    "size=4 alpha=1 beta=1 k=2 slopes=1x1x1x1 axes=1 mask=2x4x1x1 rescale=0 "
+    "type=u8 type=s8 y.type=s8 y.type=f32 x.zero=1 y.zero=1 y.scale=2 y.scale=2.000001 residual.zero=1 "
+    "residual.scale=2";
 
 /// The keys that an operator knows, as its error lists them.
 std::set<std::string> keys_of(const std::string& problem) {
@@ -39,7 +41,8 @@ TEST(Identity, ProblemsThatDifferInOneKeyNeverShareAKernel) {
         "conv filters=4 kernel=2 stride=2 pass=backward_filter", "conv_transpose filters=4 kernel=2 stride=2",
         "maxpool kernel=2 stride=2", "avgpool kernel=2 stride=2 pass=backward",
         "lppool kernel=2 stride=2 pass=backward", "maxpool output=2", "reorder", "pad", "lrn size=3", "prelu", "l2norm",
-        "dropout"}) {
+        "dropout", "conv filters=4 kernel=2 stride=2 residual=1 type=u8", "avgpool kernel=2 stride=2 type=s8",
+        "pad pad=1 type=u8"}) {
     const std::string base = own + " input=2x4x9x9";
     known.merge(keys_of(base));
     std::vector kernels{convjit::Kernel(base)};

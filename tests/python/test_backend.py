@@ -440,11 +440,13 @@ def test_batch_statistics_lose_no_accuracy_channels_last(tracks):
 
 
 def test_what_convjit_cannot_run_is_left_and_listed():
-    model, x = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Softplus()).bfloat16(), torch.randn(1, 3, 8, 8).bfloat16()
-    with torch.no_grad():
-        assert torch.equal(compiled(model)(x), model(x))
-    assert convjit.torch.report().left == {"convolution (bfloat16 on cpu)": 1, "softplus": 1}
-    assert "    1  softplus" in str(convjit.torch.report())
+    def model(x, w):
+        return nn.functional.conv2d(x, w).cumsum(1)
+
+    x, w = torch.randint(9, (1, 3, 8, 8), dtype=torch.int32), torch.randint(9, (4, 3, 3, 3), dtype=torch.int32)
+    assert torch.equal(compiled(model)(x, w), model(x, w))
+    assert convjit.torch.report().left == {"convolution (int32 on cpu)": 1, "cumsum": 1}
+    assert "    1  cumsum" in str(convjit.torch.report())
 
 
 def test_the_report_says_where_the_time_went():

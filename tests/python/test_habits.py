@@ -319,3 +319,24 @@ def test_the_functions_follow_autocast():
     assert got.dtype == expected.dtype == torch.bfloat16
     assert_close(got.float(), expected.detach().float().numpy(), 1e-2)
     assert_close(*(torch.autograd.grad(y.sum(), w)[0] for y in (got, expected)), 1e-2)
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3)])
+def test_a_compiled_model_follows_autocast(dtype, bound):
+    layers = nn.Conv2d(3, 32, 3), nn.BatchNorm2d(32), nn.SiLU(), nn.AvgPool2d(2), nn.Conv2d(32, 8, 1)
+    model, x = nn.Sequential(*layers), torch.randn(4, 3, 16, 16)
+    exact, weights = model(x), [model[0].weight, model[4].weight]
+    seed = torch.randn_like(exact)
+    gradients = torch.autograd.grad(exact, weights, seed)
+    with torch.autocast("cpu", dtype):
+        got = compiled(model)(x)
+    assert got.dtype == dtype
+    assert_close(got.float(), exact, bound)
+    for ours, theirs in zip(torch.autograd.grad(got.float(), weights, seed), gradients, strict=True):
+        assert_close(ours, theirs, bound)
+    with torch.no_grad(), torch.autocast("cpu", dtype):
+        inferred = compiled(model.eval())(x)
+    assert_close(inferred.float(), model(x), bound)
+    report = convjit.torch.report()
+    assert report.taken["convolution_backward"] == 2
+    assert not any("conv" in name or "pool" in name for name in report.left)

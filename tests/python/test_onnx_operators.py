@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 
@@ -31,6 +32,15 @@ STATIC |= {f"Reduce{kind}": [1] for kind in ("L1", "L2", "Max", "Mean", "Min", "
 def arrays_of(folder, kind):
     paths = sorted(folder.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def expected_of(folder):
+    if not (folder.name.startswith("test_qlinearmatmul") and "_int8_" in folder.name):
+        return arrays_of(folder, "output")
+    # These stored results wrap around, where the specification says to saturate.
+    model = onnx.load(folder / "model.onnx")
+    inputs = dict(zip((value.name for value in model.graph.input), arrays_of(folder, "input"), strict=True))
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
 
 
 def is_numeric(model):
@@ -63,7 +73,7 @@ def test_a_case_is_right_or_refused(folder):
         results = outcome(folder, folds)
         if isinstance(results, convjit.UnsupportedError):
             continue
-        for got, expected in zip(results, arrays_of(folder, "output"), strict=True):
+        for got, expected in zip(results, expected_of(folder), strict=True):
             assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
             # ONNX's own bounds. In f16 its references round each step, and the library only the last.
             np.testing.assert_allclose(got, expected, *((4e-3, 1e-3) if got.dtype == np.float16 else (1e-3, 1e-7)))

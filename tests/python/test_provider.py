@@ -13,12 +13,14 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.quantization import QuantFormat, QuantType
 
 import convjit
 import convjit.onnxruntime
 from onnx_graphs import RandomGraph, Writer, in_onnxruntime, inverted_residual
 from support import ROOT, assert_close, cases, normal, python
 from test_onnx_operators import FOLDERS, arrays_of
+from test_quantized import quantized, residual_network
 
 pytestmark = pytest.mark.skipif(not convjit.onnxruntime.LIBRARY.exists(), reason="the provider has not been built")
 X = normal(1, 16, 40, 40)
@@ -208,12 +210,24 @@ def test_a_session_that_saves_its_providers_code_still_runs(capfd):
     assert "ep.context_enable" in capfd.readouterr().err
 
 
-def test_a_quantized_layer_is_left():
-    write = Writer()
-    x = write("DequantizeLinear", write("QuantizeLinear", write.input("x", X.shape), 0.1), 0.1)
-    w = write("DequantizeLinear", write.constant(np.ones((16, 16, 3, 3), np.int8)), 0.1)
-    file = write.file(write("Conv", x, w))
-    assert parts_in(session(file), file, x=X) == 0
+@pytest.mark.parametrize("form", QuantFormat)
+@pytest.mark.parametrize(("weights", "parts"), [(QuantType.QInt8, 1), (QuantType.QUInt8, 0)])
+def test_a_quantized_model_is_taken_if_it_runs_on_integers(form, weights, parts):
+    x = normal(2, 3, 24, 24)
+    file = quantized(residual_network(), x, quant_format=form, activation_type=QuantType.QUInt8, weight_type=weights)
+    before = convjit.onnxruntime.calls()
+    (y,) = session(file).run(None, {"x": x})
+    assert convjit.onnxruntime.calls() - before == parts
+    assert not parts or np.array_equal(y, convjit.Model(file)(x))
+
+
+def test_a_node_that_is_left_keeps_its_quantizers(capfd):
+    write, x = Writer(), normal(1, 16, 24, 24)
+    y = layer(write, write.input("x", x.shape))
+    y = write("Conv", y, write.weights(16, 16, 1, 1), strides=[4, 4], auto_pad="SAME_UPPER")
+    session(quantized(write.file(y), x, activation_type=QuantType.QUInt8), level=0)
+    left = re.findall(r"convjit leaves (\w+) .*: the node that it converts for is left", capfd.readouterr().err)
+    assert sorted(left) == ["DequantizeLinear", "DequantizeLinear", "QuantizeLinear"]
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -63,6 +63,34 @@ TEST(Generated, AArch64MatchesTheReference) {
   library.expect_right(false);
 }
 
+TEST(Generated, EachProcessorGetsItsDotProducts) {
+  std::vector<std::string> problems{
+      "conv input=1x64x28x28 filters=72 kernel=3 pad=1 type=u8 x.zero=9 layout=nhwc w.constant=1"};
+  for (int seed = 0; seed < cases(12, 200); ++seed) problems.push_back(random_integer_problem(seed, 3e5));
+  GeneratedLibrary arm(problems, {"aarch64", "aarch64+dotprod"}, "threads=2", "");
+  arm.link("aarch64-linux-gnu-gcc", "-static");
+  for (const auto& [cpu, target] : {std::pair{"cortex-a53", "aarch64"}, {"cortex-a76", "aarch64+dotprod"}}) {
+    EXPECT_EQ(arm.run(fmt::format("qemu-aarch64 -cpu {}", cpu)).output, fmt::format("{}\nparallel\n", target));
+    arm.expect_right(false);
+  }
+  GeneratedLibrary x86(problems, {"avx2", "avx512+vnni", "avx2+vnni", "avx512"}, "threads=2", "");
+  x86.link("cc");
+  EXPECT_THAT(x86.run(emulator().empty() ? "" : "UNFENCED=1 " + emulator()).output,
+              ::testing::EndsWith(parse_options("").narrowed_to(ir::Scalar::u8).isa + "\nparallel\n"));
+  x86.expect_right(false);
+  EXPECT_THAT(x86.run("UNFENCED=1 qemu-x86_64 -cpu Haswell").output, ::testing::EndsWith("avx2\nparallel\n"));
+}
+
+TEST(Generated, TilesAreUsedOnlyWhereTheyRun) {
+  GeneratedLibrary library({"conv input=1x64x16x16 filters=64 kernel=3 type=u8 layout=nhwc w.constant=1"},
+                           {"x86-64", "avx512+amx"}, "", "");
+  library.link("cc");
+  const bool has_tiles = includes(host().extensions[static_cast<size_t>(Isa::avx512)], Extensions::tiles);
+  EXPECT_THAT(library.run(emulator().empty() ? "" : "UNFENCED=1 " + emulator()).output,
+              ::testing::StartsWith(has_tiles ? "avx512+amx\n" : "x86-64\n"));
+  library.expect_right(false);
+}
+
 class AotCommand : public ::testing::Test {
  protected:
   Outcome in_folder(const std::string& command) const {

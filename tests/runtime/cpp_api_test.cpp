@@ -42,6 +42,33 @@ TEST(CppApi, DescriptorsSpellEveryKey) {
   EXPECT_THAT(kernel.shape("y"), ElementsAre(2, 4, 5, 5));
 }
 
+TEST(CppApi, DescriptorsSpellThe8BitKeys) {
+  using convjit::Type;
+  const convjit::Conv conv{.input = {1, 4, 8},
+                           .filters = 2,
+                           .kernel = 1,
+                           .type = Type::u8,
+                           .residual = true,
+                           .y_type = Type::s8,
+                           .x_zero = 1,
+                           .y_zero = -2,
+                           .residual_zero = 3,
+                           .y_scale = 0.5,
+                           .residual_scale = 4};
+  const auto canonical = [](const std::string& text) { return std::string(Kernel(text).problem()); };
+  EXPECT_EQ(canonical(to_string(conv)),
+            canonical("conv input=1x4x8 filters=2 kernel=1 type=u8 residual=1 y.type=s8 x.zero=1 y.zero=-2 "
+                      "residual.zero=3 y.scale=0.5 residual.scale=4"));
+  EXPECT_EQ(canonical(to_string(convjit::Pool{
+                .kind = convjit::Pooling::average, .input = {1, 4, 8}, .kernel = 2, .type = Type::s8, .x_zero = -7})),
+            canonical("avgpool input=1x4x8 kernel=2 type=s8 x.zero=-7"));
+  EXPECT_EQ(canonical(to_string(convjit::Pad{.input = {1, 4, 8}, .pad = 1, .type = Type::u8, .x_zero = 7})),
+            canonical("pad input=1x4x8 pad=1 type=u8 x.zero=7"));
+  EXPECT_EQ(to_string(convjit::Options{.isa = convjit::Isa::avx512,
+                                       .extensions = {convjit::Extension::vnni, convjit::Extension::amx}}),
+            "backend=auto isa=avx512+vnni+amx");
+}
+
 TEST(CppApi, DescriptorsSpellTheOtherOperatorsAndPasses) {
   EXPECT_EQ(Kernel({.input = {1, 2, 5},
                     .filters = 3,

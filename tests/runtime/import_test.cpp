@@ -46,7 +46,7 @@ TEST(Import, BatchFilesHaveOptionsNamesAndRepeats) {
                "ic1iw4oc1kw1n\"net:conv 1\r\n"
                "ic1iw4oc2kw1_n\"3rd/layer*2\"\n"
                "--mb=7 --dir=FWD_B,\\\n  BWD_D --stag=axb mb1ic2iw4oc1kw1\n"
-               "--reset --dt=u8:s8:u8 ic1iw4oc1kw1 --batch=more\n"
+               "--reset --dt=u8:u8:u8 ic1iw4oc1kw1 --batch=more\n"
                "--pool --alg=avg_p ic1iw4kw2 --matmul ic1oc1\n"
                "--conv ic1iw9oc1ow2kw1pw0 ic1iw4oc1 g3ic4iw4oc3kw1"),
       ElementsAre(
@@ -54,8 +54,16 @@ TEST(Import, BatchFilesHaveOptionsNamesAndRepeats) {
           "_3rd_layer: conv input=2x1x4 filters=2 kernel=1", "conv input=7x2x4 filters=1 kernel=1 layout=nhwc bias=1",
           "conv input=7x2x4 filters=1 kernel=1 pass=backward_data layout=nhwc",
           "avgpool input=2x1x4 kernel=2 stride=1 divisor=kernel", "2 1x '1', which is not a shape",
-          "6 1x a primitive of the types u8, s8, u8", "6 1x the option --batch=more", "7 1x a shape for --matmul",
+          "6 1x a primitive of the types u8, u8, u8", "6 1x the option --batch=more", "7 1x a shape for --matmul",
           HasSubstr("has negative padding"), HasSubstr("lacks kw"), HasSubstr("groups=3 does not divide")));
+}
+
+TEST(Import, EightBitProblemsKeepTheirTypes) {
+  EXPECT_THAT(imported("--dir=FWD_I --dt=u8:s8:f32 --attr-scales=wei:per_oc --attr-post-ops=sum:0.5+relu ic1iw4oc1kw1\n"
+                       "--reset --pool --dir=FWD_I --dt=s8 ic1iw4kw2\n"
+                       "--reset --conv --attr-scales=wei:per_oc ic1iw4oc1kw1"),
+              ElementsAre("conv input=2x1x4 filters=1 kernel=1 type=u8 y.type=f32 residual=1 act=relu",
+                          "maxpool input=2x1x4 kernel=2 stride=1 type=s8", HasSubstr("real numbers with attr-scales")));
 }
 
 std::string log_line(const std::string& post_ops) {
@@ -106,7 +114,8 @@ TEST(Import, AttributesAreReadInTheirEarlyFormAndScalesAreSkipped) {
       imported("dnnl_verbose,exec,cpu,convolution,jit:avx2,forward_training,src_f32::blocked:abc:f0,"
                "scratchpad_mode:user;post_ops:'sum;eltwise_relu;';,alg:convolution_direct,mb2_ic4oc8_iw9ow9kw1,0.3"),
       ElementsAre("conv input=2x4x9 filters=8 kernel=1 residual=1 act=relu"));
-  EXPECT_THAT(imported("--attr-scales=src:common:2 ic1iw4oc1kw1"), ElementsAre("1 1x a shape with --attr-scales"));
+  EXPECT_THAT(imported("--attr-scales=src:common:2 ic1iw4oc1kw1"),
+              ElementsAre("1 1x a primitive of real numbers with attr-scales"));
 }
 
 TEST(Import, LogsOfAnyAgeMayHoldOtherOutput) {

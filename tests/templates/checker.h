@@ -15,8 +15,8 @@ namespace cj::test {
 /// Tries schedules of one problem on the same data.
 class Checker {
  public:
-  Checker(const std::string& text, std::string_view options)
-      : problem_(parse_problem(text)), options_(parse_options(options)) {
+  Checker(const std::string& text, std::string_view options, const Cpu& processor = host())
+      : problem_(parse_problem(text)), options_(parse_options(options, processor)) {
     options_.may_fall_back = false;
     // On a CPU, a flat index may name any position of its plane.
     tensors_ = options_.target.is_gpu() ? measure::random_tensors(*problem_, text.size())
@@ -36,6 +36,15 @@ class Checker {
     const bool is_maximum = problem_->canonical().starts_with("max");
     for (double& x : tensors_["x"])
       x = !is_maximum || (-0.3 < x && x < 1.7) ? std::round(x) : x < 0 ? -INFINITY : x < 2.1 ? NAN : INFINITY;
+  }
+
+  /// Gives 8-bit tensors only their extreme values, whose pairs of products overflow 16 bits.
+  void saturate() {
+    for (const Argument& argument : problem_->arguments()) {
+      if (!argument.is_tensor() || argument.is_opaque || !ir::is_8_bit(argument.scalar)) continue;
+      const auto [least, most] = ir::range_of(argument.scalar);
+      for (double& element : tensors_[argument.name]) element = real(std::fmod(element, 3) == 0 ? least : most);
+    }
   }
 
   void check_all() {

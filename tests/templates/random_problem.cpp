@@ -173,6 +173,31 @@ std::string random_problem(Family family, int seed, double products) {
   }
 }
 
+std::string random_integer_problem(int seed, double products) {
+  Random random(seed);
+  const auto family = random.among<Family>({Family::forward, Family::forward, Family::forward, Family::transposed,
+                                            Family::pooling, random.one_in(2) ? Family::reorder : Family::companions});
+  const auto zero = [&](const char* tensor, const std::string& type) {
+    return fmt::format(" {}.zero={}", tensor,
+                       random.among<int64_t>({0, 128, random.between(0, 255)}) - (type == "s8" ? 128 : 0));
+  };
+  const auto type = random.among<std::string>({"u8", "u8", "s8"}),
+             result = random.among<std::string>({"u8", "s8", "f32", "s32"});
+  while (true) {
+    std::string text = random_problem(family, static_cast<int>(random.between(0, 1 << 30)), products);
+    const auto has = [&](const char* part) { return text.find(part) != std::string::npos; };
+    if (has("pass=backward") || has("nchw8c") || has("nchw16c") || has("accumulate") || has("type=") || has("lppool") ||
+        (family == Family::companions && !text.starts_with("pad")))
+      continue;
+    text += " type=" + type + (has("maxpool") || has("reorder") ? "" : zero("x", type));
+    if (!has("conv") || (result == "s32" && (has("act=") || has("residual")))) return text;
+    text += " y.type=" + result;
+    if (!result.ends_with('8')) return text;
+    text += zero("y", result) + random.among<std::string>({"", " y.scale=0.047", " y.scale=2"});
+    return has("residual=1") ? text + zero("residual", result) + " residual.scale=0.3" : text;
+  }
+}
+
 std::string mutated(Random& random, const std::string& schedule) {
   std::string text;
   for (const std::string_view knob : split(schedule, ',')) {

@@ -16,6 +16,8 @@ std::string name_of(Family family);
 std::string random_geometry(Random& random, Family family);
 /// A valid problem of at most about `products` multiplications.
 std::string random_problem(Family family, int seed, double products);
+/// The same with an 8-bit type.
+std::string random_integer_problem(int seed, double products);
 /// Null if the window is too large for the input.
 std::unique_ptr<const Problem> parse_if_it_fits(const std::string& text);
 

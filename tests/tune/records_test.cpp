@@ -39,7 +39,7 @@ TEST(Records, ThoseOfFormatOneStillBuild) {
   EXPECT_THAT(records->notes(), ::testing::IsEmpty());
   for (const auto& [problem, rivals] : records->by_problem()) {
     for (const Record& record : rivals) {
-      Options options = record.hardware.options();
+      Options options = record.options();
       options.records = records;
       EXPECT_EQ(plan_for(*parse_problem(problem), options).origin, "record " + record.place);
     }
@@ -56,6 +56,23 @@ TEST(Records, ReadWhatTheyWriteAndNoPartOfIt) {
     EXPECT_EQ(plan_with(line.substr(0, length), &notes).origin, "model");
     EXPECT_THAT(notes, ElementsAre("db:1: skipped a line that is not a whole record"));
   }
+}
+
+TEST(Records, ThoseOfIntegersServeOneMultiplier) {
+  const auto serves = [](const char* type, Extensions recorded, const char* isa) {
+    const Options options = parse_options_offline(fmt::format("isa={}", isa));
+    Record record = made_up_record();
+    record.hardware = Hardware::of(options);
+    record.extensions = recorded;
+    return Record::read(JsonFields(record.spell()))
+        .serves(*parse_problem(fmt::format("conv input=1x4x4 filters=4 kernel=1 type={}", type)), options);
+  };
+  EXPECT_TRUE(serves("f32", Extensions::none, "avx512+vnni+bf16"));
+  EXPECT_TRUE(serves("bf16", Extensions::none, "avx512+vnni+bf16"));
+  EXPECT_FALSE(serves("bf16", Extensions::bf16_dots, "avx512"));
+  EXPECT_TRUE(serves("u8", Extensions::byte_dots, "avx512+vnni+bf16"));
+  EXPECT_FALSE(serves("u8", Extensions::none, "avx512+vnni"));
+  EXPECT_FALSE(serves("u8", Extensions::byte_dots, "avx512"));
 }
 
 TEST(Records, KeepTimingsOfAnySize) {
@@ -188,7 +205,8 @@ int main(void) {{
   write_file(path("layers.txt"), "reorder input=1x1x8");
   EXPECT_EQ(in_folder("CONVJIT_RECORD=layers.txt ./a.out").output, "model\n");
   EXPECT_EQ(read_file(path("layers.txt")),
-            fmt::format("reorder input=1x1x8\n{}  # {}\n", small_problem, parse_options("threads=1").destination()));
+            fmt::format("reorder input=1x1x8\n{}  # {}\n", small_problem,
+                        parse_options("threads=1").narrowed_to(ir::Scalar::f32).destination()));
 
   EXPECT_THAT(convjit("tune layers.txt --budget 6s --db db --threads 2").output, HasSubstr("line 2 was recorded with"));
   EXPECT_EQ(in_folder("CONVJIT_DB=db ./a.out").output, "model\n");

@@ -44,7 +44,8 @@ bool pads_otherwise(const Ort::ConstNode& node, bool is_transposed) {
   const auto strides = attribute_of<Integers>(node, "strides");
   auto kernel = attribute_of<Integers>(node, "kernel_shape");
   const std::vector<Ort::ConstValueInfo> inputs = node.GetInputs();
-  if (kernel.empty() && inputs.size() > 1) kernel = declared_shape(inputs[1]);
+  if (kernel.empty() && inputs.size() > 1)
+    kernel = declared_shape(inputs[inputs.size() > 3 ? 3 : 1]);  // as in QLinearConv
   // A filter's shape has two more extents at its start.
   for (size_t d = 1; d <= strides.size(); ++d) {
     const std::int64_t taps = d <= kernel.size() ? std::max<std::int64_t>(kernel[kernel.size() - d], 1) : 1;
@@ -73,21 +74,16 @@ bool resizes_otherwise(const Ort::ConstNode& node) {
 
 }  // namespace
 
-std::string Differences::objection_to(const Ort::ConstNode& node) {
+std::string objection_to(const Ort::ConstNode& node) {
   const std::string op = node.GetOperatorType(), domain = node.GetDomain();
-  // ONNX Runtime 1.23 may abort if it is asked for a tensor's producer.
-  if (op == "DequantizeLinear") dequantized_.insert(node.GetOutputs().at(0).GetName());
-  const auto is_dequantized = [&](const Ort::ConstValueInfo& input) {
-    return input && dequantized_.contains(input.GetName());
-  };
   const char* owner = nullptr;
   Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(node, &owner));
   if (owner && *owner != '\0') return std::string(owner) + " has it";
-  if (!domain.empty() && domain != "ai.onnx") return "the domain " + domain + " is not supported";
-  if (std::ranges::any_of(node.GetInputs(), is_dequantized)) return "ONNX Runtime may compute it on integers";
+  if (!domain.empty() && domain != "ai.onnx" && domain != "com.microsoft")
+    return "the domain " + domain + " is not supported";
   if (std::ranges::any_of(inputs_of(node), is_half))
     return "ONNX Runtime keeps float32 between float16 nodes, and so overflows less";
-  const bool is_pooling = op == "MaxPool" || op == "AveragePool" || op == "LpPool";
+  const bool is_pooling = op == "MaxPool" || op == "AveragePool" || op == "LpPool" || op == "QLinearAveragePool";
   if ((is_pooling && pools_otherwise(node)) || pads_otherwise(node, op == "ConvTranspose") ||
       ((op == "Resize" || op == "Upsample") && resizes_otherwise(node)))
     return "ONNX Runtime gives its attributes another meaning than ONNX does";

@@ -15,6 +15,7 @@ cj_type type_of(ONNXTensorElementDataType type) {
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16: return CJ_TYPE_F16;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16: return CJ_TYPE_BF16;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8: return CJ_TYPE_BYTES;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8: return CJ_TYPE_I8;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32: return CJ_TYPE_I32;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return CJ_TYPE_I64;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL: return CJ_TYPE_BOOL;
@@ -150,6 +151,7 @@ void Draft::declare(const Ort::ConstValueInfo& value) {
 
 std::string Draft::add_node(const Ort::ConstNode& node, std::string objection) {
   std::string op = node.GetOperatorType(), attributes;
+  if (const std::string domain = node.GetDomain(); !domain.empty() && domain != "ai.onnx") op = domain + "::" + op;
   std::vector<std::string> inputs = names_of(node.GetInputs());
   const std::vector<std::string> outputs = names_of(node.GetOutputs());
   for (const Ort::ConstOpAttr& attribute : objection.empty() ? node.GetAttributes() : std::vector<Ort::ConstOpAttr>()) {

@@ -50,7 +50,6 @@ struct Verdict {
 std::vector<Verdict> verdicts_on(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes,
                                  bool takes_all) {
   Draft draft(graph);
-  Differences differences;
   std::vector<Verdict> verdicts;
   for (const Ort::ConstNode& node : nodes) {
     for (const Ort::ConstValueInfo& input : inputs_of(node)) {
@@ -63,7 +62,7 @@ std::vector<Verdict> verdicts_on(const Ort::ConstGraph& graph, const std::vector
         draft.add_input(input, true, is_constant ? CJ_ROLE_CONSTANT : CJ_ROLE_INPUT);
       }
     }
-    verdicts.push_back({-1, draft.add_node(node, differences.objection_to(node))});
+    verdicts.push_back({-1, draft.add_node(node, objection_to(node))});
     for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
       if (output) draft.declare(output);
     }

@@ -63,7 +63,7 @@ typedef enum cj_role {
 
 typedef enum cj_type {
   CJ_TYPE_NONE = 0,
-  CJ_TYPE_BYTES = 1,
+  CJ_TYPE_BYTES = 1, /* also a tensor of u8 */
   CJ_TYPE_F32 = 2,
   CJ_TYPE_F64 = 3,
   CJ_TYPE_I64 = 4,
@@ -71,7 +71,8 @@ typedef enum cj_type {
   CJ_TYPE_BF16 = 6,
   CJ_TYPE_I32 = 7,
   CJ_TYPE_U64 = 8,
-  CJ_TYPE_BOOL = 9 /* a byte that is 0 or 1 */
+  CJ_TYPE_BOOL = 9, /* a byte that is 0 or 1 */
+  CJ_TYPE_I8 = 10
 } cj_type;
 
 /* Inputs come first, then outputs, then `packed` if there is one, and `scratch` last. */

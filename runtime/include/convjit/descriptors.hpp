@@ -13,7 +13,7 @@
 namespace convjit {
 
 enum class Pass { forward, backward, backward_data, backward_filter };  // the last two are for convolutions
-enum class Type { f32, f64, f16, bf16 };
+enum class Type { f32, f64, f16, bf16, u8, s8, s32 };                   // the last is only for `y_type`
 enum class Layout { nchw, nhwc, chwn, nchw8c, nchw16c };
 enum class FilterLayout { oihw, ohwi, hwio, ihwo };
 enum class Padding { valid, same, same_lower, causal };
@@ -40,6 +40,8 @@ enum class Isa {
   x86_64,
   aarch64
 };
+
+enum class Extension { vnni, bf16, dotprod, amx };
 
 /// One number for all spatial axes, or one for each.
 struct PerAxis {
@@ -90,6 +92,10 @@ struct Conv {
   std::variant<FilterLayout, Strides, Format> w_layout = FilterLayout::oihw;
   Placement x_layout{}, y_layout{}, residual_layout{};
   bool count_nonzeros = false;
+  // For the 8-bit types.
+  std::optional<Type> y_type{};
+  std::optional<int> x_zero{}, y_zero{}, residual_zero{};
+  std::optional<double> y_scale{}, residual_scale{};
 };
 
 /// Give `kernel`, or else `output` for adaptive bins.
@@ -109,6 +115,7 @@ struct Pool {
   double accumulate = 0;
   Placement x_layout{}, y_layout{};
   bool count_nonzeros = false;
+  std::optional<int> x_zero{};
 };
 
 struct Reorder {
@@ -130,6 +137,7 @@ struct Pad {
   double accumulate = 0;
   Placement x_layout{}, y_layout{};
   bool count_nonzeros = false;
+  std::optional<int> x_zero{};
 };
 
 struct Lrn {
@@ -187,6 +195,7 @@ struct Options {
   std::optional<int> device{};
   std::string cpu{};
   std::optional<bool> fallback{};
+  std::vector<Extension> extensions{};  // of an `isa` that is named
 };
 
 }  // namespace convjit

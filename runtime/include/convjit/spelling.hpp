@@ -27,6 +27,7 @@ inline std::string spell(const std::vector<std::int64_t>& numbers) {
   return text;
 }
 inline std::string spell(const PerAxis& axes) { return spell(axes.numbers); }
+inline std::string spell(Type type) { return word(type, {"f32", "f64", "f16", "bf16", "u8", "s8", "s32"}); }
 inline std::string spell(Layout layout) { return word(layout, {"nchw", "nhwc", "chwn", "nchw8c", "nchw16c"}); }
 inline std::string spell(FilterLayout layout) { return word(layout, {"oihw", "ohwi", "hwio", "ihwo"}); }
 inline std::string spell(Padding padding) { return word(padding, {"valid", "same", "same_lower", "causal"}); }
@@ -81,8 +82,8 @@ std::string common_keys(const Descriptor& given) {
   const bool writes_dx = given.pass == Pass::backward || given.pass == Pass::backward_data;
   return " input=" + spell(given.input) +
          " pass=" + word(given.pass, {"forward", "backward", "backward_data", "backward_filter"}) +
-         " type=" + word(given.type, {"f32", "f64", "f16", "bf16"}) + " layout=" + spell(given.layout) +
-         " accumulate=" + spell(given.accumulate) + placement(writes_dx ? "dx" : "x", given.x_layout) +
+         " type=" + spell(given.type) + " layout=" + spell(given.layout) + " accumulate=" + spell(given.accumulate) +
+         placement(writes_dx ? "dx" : "x", given.x_layout) +
          placement(given.pass == Pass::forward ? "y" : "dy", given.y_layout) +
          (given.count_nonzeros && given.pass == Pass::forward ? " count_nonzeros=1" : "");
 }
@@ -112,7 +113,9 @@ inline std::string to_string(const Conv& conv) {
          field("slope", conv.slope) + " math=" + word(conv.math, {"fast", "strict", "tf32"}) +
          (conv.constant_filter ? " w.constant=1" : "") +
          placement(conv.pass == Pass::backward_filter ? "dw" : "w", conv.w_layout) +
-         placement("residual", conv.residual_layout);
+         placement("residual", conv.residual_layout) + field("y.type", conv.y_type) + field("x.zero", conv.x_zero) +
+         field("y.zero", conv.y_zero) + field("residual.zero", conv.residual_zero) + field("y.scale", conv.y_scale) +
+         field("residual.scale", conv.residual_scale);
 }
 
 inline std::string to_string(const Pool& pool) {
@@ -122,14 +125,14 @@ inline std::string to_string(const Pool& pool) {
          field("stride", pool.stride) + field("dilation", pool.dilation) + field("pad", pool.pad) +
          rounding(pool.round) + field("output", pool.output) +
          (pool.indices == Indices::none ? "" : " indices=" + word(pool.indices, {"", "flat", "compact"})) +
-         field("divisor", pool.divisor) + field("p", pool.p) + field("eps", pool.eps) +
+         field("divisor", pool.divisor) + field("p", pool.p) + field("eps", pool.eps) + field("x.zero", pool.x_zero) +
          (reads_both ? placement("x", pool.x_layout) : "");
 }
 
 inline std::string to_string(const Reorder& reorder) { return "reorder" + detail::common_keys(reorder); }
 
 inline std::string to_string(const Pad& pad) {
-  return "pad" + detail::common_keys(pad) + " pad=" + detail::spell(pad.pad);
+  return "pad" + detail::common_keys(pad) + " pad=" + detail::spell(pad.pad) + detail::field("x.zero", pad.x_zero);
 }
 
 inline std::string to_string(const Lrn& lrn) {
@@ -153,11 +156,15 @@ inline std::string to_string(const Dropout& dropout) {
 
 inline std::string to_string(const Options& options) {
   using detail::word;
+  std::string extensions;
+  for (const Extension one : options.extensions) extensions += "+" + word(one, {"vnni", "bf16", "dotprod", "amx"});
   return "backend=" + word(options.backend, {"auto", "x86", "interpreter", "cuda", "llvm"}) +
-         (options.isa == Isa::best
+         (options.isa == Isa::best && extensions.empty()
               ? ""
-              : " isa=" + word(options.isa, {"", "avx2", "avx512", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90",
-                                             "sm_100", "sm_103", "sm_120", "x86-64", "aarch64"})) +
+              : " isa=" +
+                    word(options.isa, {"best", "avx2", "avx512", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90",
+                                       "sm_100", "sm_103", "sm_120", "x86-64", "aarch64"}) +
+                    extensions) +
          (options.cpu.empty() ? "" : " cpu=" + options.cpu) +
          (options.threads ? " threads=" + std::to_string(*options.threads) : "") +
          (options.device ? " device=" + std::to_string(*options.device) : "") +

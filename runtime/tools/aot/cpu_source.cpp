@@ -5,6 +5,7 @@
 #include "compiler/llvm/source.h"
 #include "compiler/x86/x86.h"
 #include "runtime/jit/packed.h"
+#include "runtime/tools/aot/detection.h"
 #include "runtime/tools/aot/unit.h"
 
 namespace cj::aot {
@@ -39,53 +40,16 @@ void run_stage(Writer& out, const std::string& code, int64_t tasks, const Typed&
   });
 }
 
-/// Defines @best.isa, which gives the number of an `Isa`. It asks once, since a virtual machine traps CPUID.
-void write_detection(Writer& out) {
-  const auto number = [](Isa isa) { return integer(static_cast<int>(isa), "i32"); };
-  const auto cpuid = [&](int leaf, int answer) {
-    const Typed all = out.value(
-        "{i32, i32, i32, i32}",
-        R"(call {{i32, i32, i32, i32}} asm sideeffect "cpuid", "={{ax}},={{bx}},={{cx}},={{dx}},0,2"(i32 {}, i32 0))",
-        leaf);
-    return out.value("i32", "extractvalue {}, {}", all, answer);
-  };
-  const auto stop_unless = [&](const Typed& word, std::uint32_t bits, Isa isa) {
-    const auto mask = static_cast<std::int32_t>(bits);
-    out.return_if(out.value("i1", "icmp ne {}, {}", out.value("i32", "and {}, {}", word, mask), mask), number(isa));
-  };
-  out.function("internal i32 @ask.cpu() nounwind", [&] {
-    constexpr int eax = 0, ebx = 1, ecx = 2, extended_features = 7;
-    constexpr std::uint32_t fma = 1U << 12, osxsave = 1U << 27, avx = 1U << 28, f16c = 1U << 29, avx2 = 1U << 5;
-    constexpr std::uint32_t avx512_f_dq_bw_vl = 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31;
-    constexpr std::uint32_t saves_ymm = 0x6, saves_zmm = 0xe6;  // the operating system does
-    out.return_if(out.value("i1", "icmp ult {}, {}", cpuid(0, eax), extended_features), number(Isa::x86_64));
-    stop_unless(cpuid(1, ecx), fma | osxsave | avx | f16c, Isa::x86_64);
-    const Typed saved = out.value("i32", R"(call i32 asm sideeffect "xgetbv", "={{ax}},{{cx}},~{{dx}}"(i32 0))");
-    const Typed features = cpuid(extended_features, ebx);
-    stop_unless(saved, saves_ymm, Isa::x86_64);
-    stop_unless(features, avx2, Isa::x86_64);
-    stop_unless(saved, saves_zmm, Isa::avx2);
-    stop_unless(features, avx512_f_dq_bw_vl, Isa::avx2);
-    out.line("ret {}", number(Isa::avx512));
-  });
-  out.global("@known.isa = internal global i32 -1");
-  out.function("internal i32 @best.isa() nounwind", [&] {
-    const Typed known = out.value("i32", "load atomic i32, ptr @known.isa monotonic, align 4");
-    out.return_if(out.value("i1", "icmp sge {}, 0", known), known);
-    const Typed asked = out.value("i32", "call i32 @ask.cpu()");
-    out.line("store atomic {}, ptr @known.isa monotonic, align 4", asked);
-    out.line("ret {}", asked);
-  });
-}
-
-Typed runs(Writer& out, Isa isa) {
-  if (!is_avx(isa)) return {"i1", "true"};
-  return out.value("i1", "icmp sge {}, {}", out.value("i32", "call i32 @best.isa()"), static_cast<int>(isa));
+/// A target's part of a name in the source.
+std::string label_of(const Options& target) {
+  std::string label = target.isa;
+  std::ranges::replace(label, '+', '.');
+  return label;
 }
 
 /// Profilers show this name.
 std::string stage_name(const Unit& unit, const Unit::Variant& variant, size_t program, size_t stage) {
-  return fmt::format("{}.{}.{}{}", unit.names.front(), variant.options.isa,
+  return fmt::format("{}.{}.{}{}", unit.names.front(), label_of(variant.options),
                      unit.problem ? "" : fmt::format("{}.", program),
                      llvm::function_name(variant.programs[program], stage));
 }
@@ -121,7 +85,7 @@ void write_stages(Writer& out, const Unit& unit, const Unit::Variant& variant, s
 }
 
 std::string phase_name(const Unit::Variant& variant, size_t program, ir::Phase phase) {
-  return fmt::format("@stages.{}.{}.{}", variant.options.isa, program, static_cast<int>(phase));
+  return fmt::format("@stages.{}.{}.{}", label_of(variant.options), program, static_cast<int>(phase));
 }
 
 /// Defines a function for each phase, which runs a program's stages in turn.
@@ -166,7 +130,7 @@ void run_calls(Writer& out, const Unit& unit, const Unit::Variant& variant, ir::
                                homes_type, fmt::join(homes, ", ")));
   }
   if (rows.empty()) return;
-  const std::string table = fmt::format("@calls.{}.{}", variant.options.isa, static_cast<int>(phase));
+  const std::string table = fmt::format("@calls.{}.{}", label_of(variant.options), static_cast<int>(phase));
   out.global(fmt::format("{} = private constant [{} x {}] [{}]", table, rows.size(), row_type, fmt::join(rows, ", ")));
   out.repeat(integer(0), integer(std::ssize(rows)), [&](const Typed& call) {
     const Typed row = out.value("ptr", "getelementptr {}, ptr {}, {}", row_type, table, call);
@@ -190,7 +154,7 @@ std::string cpu_source(const Unit& unit) {
   Writer out;
   const Options& first = unit.variants.front().options;
   out.protect_control_flow(first.cpu_isa);
-  if (is_avx(first.cpu_isa)) write_detection(out);
+  write_detection(out, first);
   if (first.target.threads > 1) write_task_runner(out);
   for (const Unit::Variant& variant : unit.variants) {
     for (size_t i = 0; i < variant.programs.size(); ++i) {
@@ -201,7 +165,7 @@ std::string cpu_source(const Unit& unit) {
   write_entries(out, unit, "ptr %parallel_for, ptr %context", [&](ir::Phase phase) {
     const Typed own = out.value("ptr", "alloca [{} x ptr]", most_homes(unit));
     for (const Unit::Variant& variant : unit.variants) {
-      const Typed is_chosen = runs(out, variant.options.cpu_isa);
+      const Typed is_chosen = runs(out, variant.options);
       out.when(is_chosen, [&] {
         if (variant.is_stamped) pass_stamp(out, unit, variant, phase);
         unit.problem
@@ -218,11 +182,12 @@ std::string cpu_source(const Unit& unit) {
 std::string target_query_source(const std::string& function, const std::vector<Options>& targets) {
   Writer out;
   out.protect_control_flow(targets.front().cpu_isa);
-  if (is_avx(targets.front().cpu_isa)) write_detection(out);
+  write_detection(out, targets.front());
   out.function(fmt::format("ptr @{}() nounwind", function), [&] {
     for (const Options& target : targets) {
-      out.global(fmt::format("@name.{} = private constant {}", target.isa, llvm::bytes_constant(target.isa + '\0')));
-      out.return_if(runs(out, target.cpu_isa), {"ptr", "@name." + target.isa});
+      out.global(
+          fmt::format("@name.{} = private constant {}", label_of(target), llvm::bytes_constant(target.isa + '\0')));
+      out.return_if(runs(out, target), {"ptr", "@name." + label_of(target)});
     }
     out.line("ret ptr null");
   });

@@ -73,7 +73,7 @@ std::string description(const Unit& unit, const Argument& argument) {
 
 std::string parameter(const Unit& unit, const Argument& argument, ir::Phase phase) {
   constexpr std::array types{"float",   "double",  "uint16_t", "uint16_t", "uint8_t",
-                             "int64_t", "int32_t", "uint64_t", "int32_t"};
+                             "int64_t", "int32_t", "uint64_t", "int32_t",  "int8_t"};
   // A model's names may be keywords, or macros of the program's.
   const bool may_clash = !unit.problem && argument.is_tensor() && (argument.name.size() > 1 || argument.name < "a");
   const bool is_written = argument.role == Role::packed ? phase == ir::Phase::prepare : argument.role > Role::constant;

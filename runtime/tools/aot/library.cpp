@@ -133,21 +133,30 @@ Targets parse_targets(const std::vector<std::string>& names, std::string_view op
   const Fields checked(split_words(options), keys);
   const std::string given = with_keys("cpu=generic threads=1", options);
   // In the order of preference.
-  std::vector<std::string> known(isa_names.rbegin(), isa_names.rend());
+  std::vector<std::string> known;
+  for (size_t isa = isa_names.size(); isa-- > 0;) {
+    for (unsigned set = 1U << extension_names.size(); set-- > 0;) {
+      if (includes(extensions_of(static_cast<Isa>(isa)), static_cast<Extensions>(set)))
+        known.push_back(std::string(isa_names.at(isa)) + spell(static_cast<Extensions>(set)));
+    }
+  }
   const auto cpus = std::ssize(known);
   for (const int generation : cuda::known_generations()) known.insert(known.begin() + cpus, cuda::isa_of(generation));
   std::set<size_t> chosen;
   for (const std::string& name : names)
     chosen.insert(Field{"target", name}.choice(std::vector<std::string_view>(known.begin(), known.end())));
 
-  const auto family = [](const std::string& name) { return name.starts_with("sm_") ? 0 : name == "aarch64" ? 1 : 2; };
+  const auto family = [](const std::string& name) {
+    return name.starts_with("sm_") ? 0 : name.starts_with("aarch64") ? 1 : 2;
+  };
   const std::string &first = known[*chosen.begin()], &last = known[*chosen.rbegin()];
   if (family(first) != family(last))
     fail(Fault::invalid, "the targets {} and {} cannot share a library; generate one for each", first, last);
 
   const Options plain = parse_options_offline(given);
   const Isa model = cpu_named(plain.cpu.empty() ? "host" : plain.cpu).best;
-  const bool is_for_gpu = first.starts_with("sm_"), is_arm = is_for_gpu ? model == Isa::aarch64 : first == "aarch64";
+  const bool is_for_gpu = first.starts_with("sm_"),
+             is_arm = is_for_gpu ? model == Isa::aarch64 : first.starts_with("aarch64");
   if (model != Isa::none && (model == Isa::aarch64) != is_arm)
     fail(Fault::invalid, "cpu={} is of another architecture than the target {}", plain.cpu.empty() ? "host" : plain.cpu,
          first);

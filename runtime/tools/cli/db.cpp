@@ -16,7 +16,7 @@ void print_notes(const std::vector<std::string>& notes) {
 
 /// Whether it builds for the hardware that it names, which need not be here.
 bool builds(const Record& record) try {
-  Options options = record.hardware.options();
+  Options options = record.options();
   options.schedule = record.tuned.schedule;
   plan_for(*parse_problem(record.problem), options);
   return true;
@@ -61,12 +61,13 @@ int list_records(const Request& request) {
   Json listed = Json::array();
   std::map<std::string, std::string> tables;  // by hardware
   for (const auto& [problem, rivals] : records.by_problem()) {
-    std::vector<Hardware> served;
+    std::vector<std::pair<Hardware, Extensions>> served;
     for (const Record& record : rivals) {
-      const std::string_view state = std::ranges::count(served, record.hardware) > 0 ? "replaced"
-                                     : builds(record)                                ? "current"
-                                                                                     : "stale";
-      if (state == "current") served.push_back(record.hardware);
+      const std::string_view state = std::ranges::count(served, std::pair(record.hardware, record.extensions)) > 0
+                                         ? "replaced"
+                                     : builds(record) ? "current"
+                                                      : "stale";
+      if (state == "current") served.emplace_back(record.hardware, record.extensions);
       listed.push_back({{"place", record.place}, {"state", state}, {"record", Json::parse(record.spell())}});
       tables[record.hardware.describe()] +=
           fmt::format("{:10} {:8} {:10.1f} {:10.1f} {:8.2f}  {}\n", printable(record.date.substr(0, 10)), state,

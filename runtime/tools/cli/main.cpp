@@ -152,8 +152,9 @@ class CommandLine {
         ->required()
         ->check([](const std::string& name) { return aot::objection_to_library_name(name); });
     parser
-        .add_option("--target", request_.targets,
-                    "Any of avx512, avx2 and x86-64; or aarch64; or any of sm_75 to sm_120")
+        .add_option(
+            "--target", request_.targets,
+            "Any of avx512, avx2 and x86-64, or aarch64, with extensions as in avx512+vnni; or any of sm_75 to sm_120")
         ->required()
         ->delimiter(',')
         ->allow_extra_args(false);

@@ -142,8 +142,9 @@ Npy parse_npy(std::string_view bytes) {
 std::string spell_npy(const Npy& array, ir::Scalar scalar) {
   if (scalar == ir::Scalar::bf16) scalar = ir::Scalar::f32;  // NumPy has no such type
   const int size = ir::bytes_of(scalar);
-  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
-                                   ir::name_of(scalar)[0], size, fmt::join(array.shape, ", "));
+  std::string header =
+      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
+                  ir::is_signed_integer(scalar) ? 'i' : ir::name_of(scalar)[0], size, fmt::join(array.shape, ", "));
   constexpr int64_t preamble = 10, alignment = 64;
   header.resize(round_up(preamble + std::ssize(header) + 1, alignment) - preamble - 1, ' ');
   header += '\n';

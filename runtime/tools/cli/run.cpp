@@ -45,6 +45,7 @@ std::vector<Binding> bindings_of(const Kernel& kernel, std::string_view flag, co
 std::pair<double, double> range_of(const Argument& argument) {
   switch (argument.scalar) {
     case ir::Scalar::u8: return {0, argument.is_boolean ? 1 : 255};
+    case ir::Scalar::s8: return {-128, 127};
     case ir::Scalar::i32: return {-0x1p31, 0x1p31 - 1};
     case ir::Scalar::u32: return {0, 0x1p31 - 1};
     case ir::Scalar::u64: return {0, 0x1p53 - 1};

@@ -16,11 +16,12 @@ using tune::Job;
 void compare_options(const std::vector<ListedProblem>& list, const Options& options, Progress& progress) {
   for (const ListedProblem& listed : list) {
     for (const std::string& comment : listed.comments) {
-      if (!comment.starts_with("backend=") || comment == options.destination()) continue;
+      if (!comment.starts_with("backend=") || comment == options.narrowed_to(listed.problem->scalar()).destination())
+        continue;
       return progress.note(
           fmt::format("the problem of line {} was recorded with '{}', but these records will serve '{}'; "
                       "pass the former as flags",
-                      listed.line, printable(comment), options.destination()));
+                      listed.line, printable(comment), options.narrowed_to(listed.problem->scalar()).destination()));
     }
   }
 }

@@ -33,7 +33,8 @@ void apply(std::string_view option, std::string_view value, Primitive& primitive
   if (option == "dtag") primitive.destination_tag = value;
   if (option == "alg") primitive.algorithm = in_lower_case(value);
   if (option == "attr-post-ops") primitive.post_ops = value;
-  if (option.starts_with("attr-") && option != "attr-post-ops" && !is_harmless(option))
+  if (is_quantization(option) && !value.empty()) primitive.quantization = option;
+  if (option.starts_with("attr-") && option != "attr-post-ops" && !is_quantization(option) && !is_harmless(option))
     fail(Fault::invalid, "a shape with --{}", printable(option));
   if (option == "mb" && value != "0") primitive.shape += fmt::format("mb{}", value);  // the last entry counts
 }

@@ -36,7 +36,8 @@ std::string in_later_form(std::string attributes) {
 
 void read_attribute(std::string_view text, Primitive& primitive) {
   const std::string_view name = text.substr(0, text.find(':'));
-  if (is_harmless(name)) return;
+  if (is_quantization(name)) primitive.quantization = name;
+  if (is_harmless(name) || is_quantization(name)) return;
   if (name != "attr-post-ops" || name == text) fail(Fault::invalid, "a primitive with {}", printable(name));
   primitive.post_ops = text.substr(name.size() + 1);
 }

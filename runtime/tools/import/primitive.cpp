@@ -37,10 +37,23 @@ std::string_view layout_of(const std::string& tag) {
   return layout;
 }
 
-std::string type_key(const std::vector<std::string>& types) {
+bool is_8_bit(const Primitive& primitive) {
+  return !primitive.types.empty() && (primitive.types[0] == "u8" || primitive.types[0] == "s8");
+}
+
+std::string type_key(const Primitive& primitive) {
+  const std::vector<std::string>& types = primitive.types;
+  if (!primitive.quantization.empty() && !is_8_bit(primitive))
+    fail(Fault::invalid, "a primitive of real numbers with {}", printable(primitive.quantization));
   if (types.empty()) return "";
-  constexpr std::array<std::string_view, 4> known{"f32", "f64", "f16", "bf16"};
-  if (std::ranges::count(types, types[0]) != std::ssize(types) || std::ranges::count(known, types[0]) == 0)
+  const bool is_convolution = primitive.kind != Kind::pooling;
+  constexpr std::array<std::string_view, 4> results{"u8", "s8", "f32", "s32"};
+  if (is_8_bit(primitive) && is_convolution && types.size() == 3 && types[1] == "s8" &&
+      std::ranges::count(results, types[2]) > 0)
+    return fmt::format(" type={} y.type={}", types[0], types[2]);
+  constexpr std::array<std::string_view, 6> known{"f32", "f64", "f16", "bf16", "s8", "u8"};
+  if (std::ranges::count(types, types[0]) != std::ssize(types) || std::ranges::count(known, types[0]) == 0 ||
+      (is_convolution && types[0] == "u8"))
     fail(Fault::invalid, "a primitive of the types {}", printable(fmt::to_string(fmt::join(types, ", "))));
   return " type=" + types[0];
 }
@@ -87,9 +100,9 @@ std::string post_op_keys(const Primitive& primitive, const std::string& problem)
     std::string_view name = words[0];
     if (name.starts_with("eltwise_") || name.starts_with("binary_")) name.remove_prefix(name.find('_') + 1);
     const std::string_view scale = words.size() > 1 ? words[1] : "1";
-    const bool adds =
-        (name == "sum" && is_near(scale, 1)) || (name == "add" && words.size() > 2 && is_whole(words[2], problem));
-    const auto [next, key] = name == "sum" && number + 1 == steps.size()
+    const bool adds = (name == "sum" && (is_near(scale, 1) || is_8_bit(primitive))) ||
+                      (name == "add" && words.size() > 2 && is_whole(words[2], problem));
+    const auto [next, key] = name == "sum" && number + 1 == steps.size() && !is_8_bit(primitive)
                                  ? std::pair<size_t, std::string>{3, fmt::format(" accumulate={}", scale)}
                              : adds ? std::pair<size_t, std::string>{1, " residual=1"}
                                     : std::pair<size_t, std::string>{2, activation_keys(name, words)};
@@ -129,7 +142,7 @@ std::string problem_text(const Primitive& primitive) {
   const std::string_view other = has_own_tag ? layout_of(primitive.destination_tag) : layout;
   const std::string text = fmt::format(
       "{} {}{} layout={}{}", primitive.kind == Kind::pooling ? pooling_text(primitive) : convolution_text(primitive),
-      shape, type_key(primitive.types), layout,
+      shape, type_key(primitive), layout,
       other == layout ? "" : fmt::format(" {}.layout={}", is_forward ? "y" : "dy", other));
   return is_forward ? text + post_op_keys(primitive, text) : text;
 }

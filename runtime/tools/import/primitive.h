@@ -15,6 +15,7 @@ struct Primitive {
   std::string shape;      // as in mb1ic64ih56oc64kh3ph1
   std::string algorithm;  // of a pooling
   std::vector<std::string> types;
+  std::string quantization;  // the name of an attribute for scales or zero points, if it has one
   std::string source_tag, weights_tag, destination_tag;
   bool has_bias = false;
   std::string post_ops;

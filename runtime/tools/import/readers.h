@@ -13,6 +13,10 @@ inline bool is_harmless(std::string_view attribute) {
          attribute == "attr-acc-mode";
 }
 
+inline bool is_quantization(std::string_view attribute) {
+  return attribute == "attr-scales" || attribute == "attr-oscale" || attribute == "attr-zero-points";
+}
+
 // What these throw names something to skip.
 
 /// Nothing for a line of a log that is not an execution.

@@ -11,7 +11,9 @@ double relative_error(const Array& actual, const Expected& expected) {
   double difference = 0, size = 0;
   for (size_t i = 0; i < actual.size(); ++i) {
     const double wanted = expected.values[i];
-    if (actual[i] != wanted && !(std::isnan(actual[i]) && std::isnan(wanted)))
+    const double slack = expected.slack < 1 ? expected.slack * (1 + std::abs(wanted)) : expected.slack;
+    if (actual[i] != wanted && !(std::isfinite(wanted) && std::abs(actual[i] - wanted) <= slack) &&
+        !(std::isnan(actual[i]) && std::isnan(wanted)))
       difference += std::pow(actual[i] - wanted, 2);
     size += std::isfinite(wanted) ? wanted * wanted : 0;
   }

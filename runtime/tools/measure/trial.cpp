@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -12,6 +13,17 @@
 #include "templates/loops/view.h"
 
 namespace cj::measure {
+
+namespace {
+
+/// One that brings the sums of an 8-bit convolution on random data to the range of a byte.
+double usual_scale(const std::vector<Argument>& arguments) {
+  const auto w = std::ranges::find(arguments, "w", &Argument::name),
+             scale = std::ranges::find(arguments, "scale", &Argument::name);
+  return 0.005 / std::sqrt(static_cast<double>(element_count(w->shape)) / static_cast<double>(scale->shape.front()));
+}
+
+}  // namespace
 
 void GuardedMemory::Unmap::operator()(std::byte* pages) const { munmap(pages, bytes); }
 
@@ -79,6 +91,10 @@ Arrays random_tensors(const std::vector<Argument>& arguments, std::uint64_t seed
       if (argument.is_sparse() && generator() % 10 != 0) return 0.0;
       if (argument.index_bound > 0) return static_cast<double>(generator() % argument.index_bound);
       if (argument.scalar == ir::Scalar::u8) return static_cast<double>(generator() % (argument.is_boolean ? 2 : 256));
+      if (argument.scalar == ir::Scalar::s8) return static_cast<double>(static_cast<std::int8_t>(generator()));
+      if (argument.scalar == ir::Scalar::i32 && !argument.has_any_rank) return std::round(3000 * normal(generator));
+      if (argument.name == "scale" && !argument.has_any_rank)
+        return rounded_to(argument.scalar, usual_scale(arguments) * std::exp2(normal(generator)));
       if (argument.scalar == ir::Scalar::i32) return static_cast<double>(static_cast<std::int32_t>(generator()));
       return ir::is_real(argument.scalar) ? rounded_to(argument.scalar, normal(generator))
                                           : static_cast<double>(generator() >> (argument.has_any_rank ? 24 : 11));

@@ -171,6 +171,9 @@ class Session {
     worker_.allow(std::max(start + share, now() + least), latest_);
 
     const Finding finding = search(worker_, ranking, holder ? holder->tuned.schedule : "");
+    const bool needs_extensions = ir::is_8_bit(problem.scalar()) ||
+                                  finding.tuned.schedule.find("dot=1") != std::string::npos ||
+                                  finding.tuned.schedule.find("matrix") != std::string::npos;
     return {problem.canonical(),
             Hardware::of(settings_.options),
             finding.tuned,
@@ -179,7 +182,8 @@ class Session {
             finding.candidates,
             Record::current_date(),
             CONVJIT_VERSION,
-            std::max(round_, holder ? holder->round + 1 : 1)};
+            std::max(round_, holder ? holder->round + 1 : 1),
+            needs_extensions ? settings_.options.narrowed_to(problem.scalar()).target.extensions : Extensions::none};
   }
 
   const Settings& settings_;

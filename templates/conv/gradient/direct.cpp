@@ -8,9 +8,20 @@ Direct::Direct(const Convolution& conv, const Target& target, const Choice& choi
                    choice.parts}),
       choice_(choice),
       along_(choice.swapped ? dim::channel : dim::batch),
-      type_(vector_for(target, conv.scalar, choice.swapped ? conv.channels() : conv.filters())) {
+      type_(vector_for(target, conv.scalar, choice.swapped ? conv.channels() : conv.filters())),
+      multiplier_(
+          Multiplier::extended(conv.stored, choice.dot ? target.extensions : Extensions::none).value_or(Multiplier{})) {
   x_ = {conv.x, conv.window, type_, dim::channel, inputs_, choice.x_staged != 0};
   y_ = {conv.y, pointwise_window(conv.y.extents), type_, dim::channel, outputs_, choice.y_staged != 0};
+  if (!choice.dot) return;
+  for (Source* source : {&x_, &y_}) source->narrow_to({conv.stored, conv.stored, 0, 0});
+}
+
+std::function<void(const Leaf::Visit&)> Direct::open(const Context& context, const Source::Read& x,
+                                                     const Source::Read& y) const {
+  if (!choice_.dot) return ProductLeaf::open(context, x, y);
+  const Source::Read pairs_of_x = pairs_of(x_).open(context.builder, target_, x);
+  return ProductLeaf::open(context, pairs_of_x, pairs_of(y_).open(context.builder, target_, y));
 }
 
 std::function<void(const Leaf::Block&)> Direct::open_finish(const Context& context) const {
@@ -51,7 +62,7 @@ std::vector<Lookahead> Direct::next_planes(const Pass& pass, const Box& tile, co
   const Layout& layout = (choice_.swapped ? pass.y : pass.x).layout;
   const bool has_planes =
       !layout.is_contiguous(dim::channel) && layout.strides[dim::width] <= line_elements(conv_.scalar);
-  if (conv_.taps() > 1 || !has_planes || target_.vector_registers > 16) return {};
+  if (choice_.dot || conv_.taps() > 1 || !has_planes || target_.vector_registers > 16) return {};
   const int64_t rows = tile.extents[1 - along_];
   std::vector<Lookahead> planes;
   for (int64_t row = rows; row < 2 * rows; ++row)
@@ -59,9 +70,9 @@ std::vector<Lookahead> Direct::next_planes(const Pass& pass, const Box& tile, co
   return planes;
 }
 
-/// Calls `body` with each pixel of the box for which the tile's first tap reads the input.
+/// Calls `body` with each pixel of the box for which the tile's first tap reads the input, or with each pair.
 void Direct::for_each_pixel(const Pass& pass, const Box& tile, int64_t sums,
-                            const std::function<void(const Point&)>& body) const {
+                            const std::function<void(const Point&, bool)>& body) const {
   Builder& builder = *pass.x.builder;
   const Box& box = pass.visit.pixels;
   const auto inside = [&](int d, const Builder::IndexedBody& next) {
@@ -71,11 +82,12 @@ void Direct::for_each_pixel(const Pass& pass, const Box& tile, int64_t sums,
   inside(dim::depth, [&](const Index& plane) {
     inside(dim::height, [&](const Index& row) {
       const auto pixel_at = [&](const Index& column) { return Point{box.origin[dim::batch], 0, plane, row, column}; };
-      const auto visit = [&](const Index& column) { body(pixel_at(column)); };
+      const auto visit = [&](const Index& column) { body(pixel_at(column), false); };
       if (skips_columns()) return inside(dim::width, visit);
-      reduce(builder, conv_.scalar, box.extents[dim::width], sums,
-             next_planes(pass, tile, pixel_at(box.origin[dim::width])),
-             [&](const Index& step) { visit(box.origin[dim::width] + step); });
+      const int64_t columns = box.extents[dim::width], together = multiplier_.depth();
+      reduce(builder, conv_.scalar, columns / together, sums, next_planes(pass, tile, pixel_at(box.origin[dim::width])),
+             [&](const Index& step) { visit(box.origin[dim::width] + step * together); });
+      if (columns % together != 0) body(pixel_at(box.origin[dim::width] + (columns - 1)), true);
     });
   });
 }
@@ -87,16 +99,19 @@ void Direct::compute_tile(const Pass& pass, const Box& tile) const {
   const int64_t vectors = ceil_divide(tile.extents[along_], type_.lanes);
   // The taps go with x.
   const int64_t vector_taps = choice_.swapped ? taps : 1, row_taps = taps / vector_taps;
-  const RegisterTile sums(builder, type_, rows * row_taps, vectors * vector_taps);
-  for_each_pixel(pass, tile, rows * vectors * taps, [&](const Point& pixel) {
+  const RegisterTile sums(builder, type_, rows * row_taps, vectors * vector_taps, multiplier_);
+  for_each_pixel(pass, tile, rows * vectors * taps, [&](const Point& pixel, bool is_unpaired) {
+    // The partner of the last input would be multiplied by 0, and may be a NaN.
+    const auto used = [&](Value value) { return is_unpaired ? value & 0xffff : value; };
     std::vector<Value> loaded(vectors * vector_taps);
     for (int64_t i = 0; i < std::ssize(loaded); ++i) {
       const int64_t first = i % vectors * type_.lanes;
-      loaded[i] = builder.load(type_, operand(pass, tile, pixel, choice_.swapped != 0, i / vectors, first),
-                               std::min<int64_t>(type_.lanes, tile.extents[along_] - first));
+      loaded[i] = used(sums.load_vector(operand(pass, tile, pixel, choice_.swapped != 0, i / vectors, first),
+                                        std::min<int64_t>(type_.lanes, tile.extents[along_] - first)));
     }
     for (int64_t i = 0; i < rows * row_taps; ++i)
-      sums.add_products(i, operand(pass, tile, pixel, choice_.swapped == 0, i / rows, i % rows), loaded);
+      sums.add_products(i, used(sums.broadcast(operand(pass, tile, pixel, choice_.swapped == 0, i / rows, i % rows))),
+                        loaded);
   });
 
   const auto lanes_of = [&](int64_t i, int64_t j) -> Lanes {

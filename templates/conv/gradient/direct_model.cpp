@@ -58,6 +58,14 @@ class Model : Direct {
     const Tally waiting = visit.step("source"), computing = visit.step("tiles");
     waiting.times(Price::gradient_overflow).overflow(all_bytes_);
     for (const Source* source : {&x_, &y_}) {
+      if (choice_.dot) {
+        const Tally pairing = visit.step("source");
+        pairs_of(*source).count(pairing);
+        pairing.times(Price::gradient_staged_write).fetch(read_bytes(*source), all_bytes_);
+        if (!source->is_staged())
+          source->count_reading(pairing.meanwhile().times(Price::gradient_staged_read), footprint());
+        if (!source->is_staged()) continue;
+      }
       if (!source->is_staged()) {
         const bool is_unforeseen = (source == &x_) != (choice_.swapped != 0) && outruns_prefetcher(source->layout());
         source->count_reading(computing.meanwhile().times(Price::gradient_read), footprint());
@@ -80,6 +88,9 @@ class Model : Direct {
   }
 
  private:
+  /// Of what the tiles read.
+  double read_bytes(const Source& source) const { return choice_.dot ? pairs_of(source).bytes() : source.bytes(); }
+
   void count_tiles(const Tally& tally) const {
     const Axis& across = conv_.window[dim::width];
     const Tally steps = tally.times(pixels_ * conv_.density() * real(conv_.taps() / across.kernel));
@@ -88,12 +99,12 @@ class Model : Direct {
     const Tally tile = tally.times(tiles_ * panels_);
     tile.add(Price::gradient_tile);
     if (choice_.vectors == 1) tile.add(Price::lone_broadcast, pixels_ * real(choice_.tile * choice_.taps));
-    tile.add(Price::gradient_row, pixels_ / real(inputs_[dim::width]));
+    tile.add(Price::gradient_row, rows_of_box_);
     tally.add(Price::gradient_sum, real(rows_ * vectors_ * conv_.taps()));
     // Each tile widens again what it reads in place.
     const int64_t of_x = choice_.taps * (choice_.swapped ? choice_.vectors : choice_.tile),
                   of_y = choice_.swapped ? choice_.tile : choice_.vectors;
-    if (conv_.converts())
+    if (conv_.converts() && !choice_.dot)
       tile.add(Price::conversion, pixels_ * real((choice_.x_staged ? 0 : of_x) + (choice_.y_staged ? 0 : of_y)));
   }
 
@@ -107,7 +118,7 @@ class Model : Direct {
 
   /// The share of L1's sets that an operand can use, from pixel to pixel.
   double sets(bool is_x) const {
-    if ((is_x ? choice_.x_staged : choice_.y_staged) != 0) return 1;
+    if (choice_.dot || (is_x ? choice_.x_staged : choice_.y_staged) != 0) return 1;
     const Layout& layout = is_x ? conv_.x : conv_.y;
     if (!layout.is_contiguous(dim::channel)) {  // a tile reads a few planes, each in order
       const double lines = usable_lines(target_, layout.strides[dim::channel] * bytes_);
@@ -138,20 +149,27 @@ class Model : Direct {
 
   const int bytes_ = conv_.element_bytes();
   // Of a visit.
-  const double pixels_ = volume(inputs_) / real(inputs_[dim::channel]);
+  const double rows_of_box_ = real(inputs_[dim::depth] * inputs_[dim::height]);
+  const double pixels_ = rows_of_box_ * real(ceil_divide(inputs_[dim::width], multiplier_.depth()));  // or pairs
   const int64_t rows_ = (choice_.swapped ? outputs_ : inputs_)[dim::channel];
   const int64_t vectors_ = ceil_divide((choice_.swapped ? inputs_ : outputs_)[dim::channel], type_.lanes);
   const double panels_ = real(ceil_divide(vectors_, choice_.vectors));
   const double tiles_ = real(ceil_divide(rows_, choice_.tile) * conv_.taps()) / real(choice_.taps);  // for a panel
   const double sums_bytes_ = real(rows_ * vectors_ * type_.lanes) * real(conv_.taps()) * bytes_;
   // In place, a strided x takes up the lines of its gaps too.
-  const double x_gaps_ = choice_.x_staged || conv_.x.is_contiguous(dim::channel)
+  const double x_gaps_ = choice_.x_staged || choice_.dot || conv_.x.is_contiguous(dim::channel)
                              ? 1
                              : real(std::clamp<int64_t>(conv_.x.step(dim::width), 1, 4));
-  const double all_bytes_ = sums_bytes_ + x_gaps_ * x_.bytes() + y_.bytes();
+  const double all_bytes_ = sums_bytes_ + x_gaps_ * read_bytes(x_) + read_bytes(y_);
 };
 
 bool has_vectors(const Layout& layout) { return layout.block == 1 && layout.is_contiguous(dim::channel); }
+
+/// Whether pairs can be made of the tensor in place.
+bool has_words(const Layout& layout, const Window& window, int64_t channels, int64_t in_block) {
+  return has_vectors(layout) && channels % 2 == 0 && in_block % 2 == 0 &&
+         std::ranges::none_of(window, &Axis::is_padded);
+}
 
 }  // namespace
 
@@ -181,6 +199,11 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
             choice.y_staged = staged % 2;
             choices.push_back(choice);
           }
+          if (!Multiplier::extended(conv.stored, target.extensions)) continue;
+          choices.push_back(choice);
+          choices.back().x_staged = !has_words(conv.x, conv.window, conv.channels(), choice.channels);
+          choices.back().y_staged = !has_words(conv.y, {}, conv.filters(), choice.filters);
+          choices.back().dot = 1;
         }
       }
     }
@@ -190,6 +213,14 @@ std::vector<Choice> Direct::propose(const Convolution& conv, const Target& targe
 
 const char* Direct::objection() const {
   if (!fits(target_, choice_)) return "the tile does not fit the registers";
+  if (choice_.dot) {
+    if (!ir::is_dot(multiplier_.op)) return "the instruction set has no dot product for this type";
+    if (!choice_.x_staged && !has_words(conv_.x, conv_.window, conv_.channels(), inputs_[dim::channel]))
+      return "x has to be staged";
+    if (!choice_.y_staged && !has_words(conv_.y, {}, conv_.filters(), outputs_[dim::channel]))
+      return "y has to be staged";
+    if (pairs_of(x_).bytes() > most_box_elements) return "a box is too large";
+  }
   const auto is_readable = [&](const Layout& layout, bool as_vectors) {
     return as_vectors ? has_vectors(layout) : layout.block == 1;
   };

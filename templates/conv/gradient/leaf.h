@@ -74,7 +74,7 @@ class Leaf {
 class ProductLeaf : public Leaf {
  public:
   std::function<void(const Visit&)> open(const Context& context, const Source::Read& x,
-                                         const Source::Read& y) const final;
+                                         const Source::Read& y) const override;
   /// The last element may be a whole vector.
   int64_t sums_elements() const final { return sums_layout().span() + ir::max_lanes; }
 

@@ -4,13 +4,15 @@ namespace cj::conv {
 namespace {
 
 std::vector<const Variant*> variants_for(const Convolution& conv, const Target& target) {
+  if (conv.is_integer() && conv.result == Result::x) return {&gather};
+  if (conv.is_integer() && conv.channels() > 0) return {&plain, &direct, &depthwise, &integer_winograd, &matrix};
   if (conv.result == Result::x) return {&gather, target.is_gpu() ? &threaded::spread : &spread};
   if (conv.result == Result::w && target.is_gpu()) return {&gradient::plain, &threaded::lanewise, &threaded::gemm};
   if (conv.result == Result::w) return {&gradient::plain, &gradient::direct, &gradient::lanewise, &gradient::winograd};
   if (conv.channels() == 0) return {&fill};
   if (target.is_gpu()) return {&plain, &threaded::direct, &threaded::gemm};
   if (conv.filter_density < 1) return {&plain, &pruned};
-  return {&plain, &direct, &planar, &depthwise, &winograd};
+  return {&plain, &direct, &planar, &depthwise, &winograd, &matrix};
 }
 
 /// The schedules of phases have no name in front, so only their variants tell them from those that take x whole.
@@ -49,7 +51,7 @@ Plans solve(const Convolution& conv, const Target& target, const Query& query) {
   Plans best = query.schedule ? Plans() : solve_unnamed(conv, target, query);
   for (const Solver& solver : solvers) {
     const auto own = [&](const Query& rest) { return solver.solve(conv, target, rest); };
-    if (solver.result == conv.result) merge(best, ask<Memory>(solver.prefix, query, own), query);
+    if (solver.result == conv.result && !conv.is_integer()) merge(best, ask<Memory>(solver.prefix, query, own), query);
   }
   // Other names may be those of the phases' solvers.
   return best.empty() ? solve_unnamed(conv, target, query) : std::move(best);

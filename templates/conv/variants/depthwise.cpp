@@ -1,4 +1,5 @@
-// One filter for each channel: vectors of channels, for a patch of outputs that share their inputs.
+// One filter for each channel: vectors of channels, for a patch of outputs that share their inputs. An integer
+// takes a whole lane, and the dot product of halves multiplies it, since the upper half of each weight is 0.
 #include "templates/blocks/contraction.h"
 #include "templates/conv/leaf.h"
 #include "templates/conv/panels.h"
@@ -24,10 +25,11 @@ class Depthwise final : public Leaf {
       : Leaf("depthwise", conv, target),
         choice_(choice),
         type_(vector_for(target, conv.scalar, conv.groups)),
-        panels_{1, conv.groups, type_.lanes, 1},
+        panels_{1, conv.groups, type_.lanes, 1, Multiplier::basic(conv.stored)},
         box_(box_extents(conv, std::min(choice.vectors * type_.lanes, conv.groups), choice.box)) {
     grid_ = block_grid(conv, target, box_[dim::channel], 1, choice.box, Outer(choice.order));
     source_ = {conv.x, conv.window, type_, dim::channel, box_, choice.staged != 0};
+    if (conv.is_integer()) source_.narrow_to(narrow_input(conv, panels_.multiplier));
     sink_ = sink_for(type_, dim::channel, box_);
   }
 
@@ -69,7 +71,7 @@ class Depthwise final : public Leaf {
   }
 
   void count(const Tally& tally) const {
-    const int bytes = conv_.element_bytes();
+    const int bytes = conv_.result_bytes();
     const Axis &down = conv_.window[dim::height], &across = conv_.window[dim::width];
     const double in_strip = real(ceil_divide(box_[dim::width], choice_.tile));
     const double strips = real(ceil_divide(box_[dim::height], choice_.lines));
@@ -129,7 +131,7 @@ class Depthwise final : public Leaf {
 
   static int64_t registers(const Convolution& conv, const Choice& choice) {
     const int64_t held = std::min(choice.lines, conv.window[dim::height].kernel) * choice.taps;
-    return choice.lines * choice.tile + held + 2;  // an input, and a mask for it
+    return choice.lines * choice.tile + held + 2;  // an input, and a mask or a product
   }
 
   /// With as many taps in registers as is usual, and with fewer if that makes room for more columns.
@@ -175,7 +177,7 @@ class Depthwise final : public Leaf {
   std::vector<Sum> compute_patch(const Tensor& x, const Tensor& w, const Box& patch) const {
     Builder& builder = *x.builder;
     const int64_t lines = patch.extents[dim::height], columns = patch.extents[dim::width];
-    const RegisterTile sums(builder, type_, lines, columns);
+    const RegisterTile sums(builder, type_, lines, columns, panels_.multiplier);
     const Axis& down = conv_.window[dim::height];
     const int64_t unrolled_rows = lines > 1 ? down.kernel : 1;
     const int64_t row_taps = conv_.window[dim::width].kernel;
@@ -209,16 +211,17 @@ class Depthwise final : public Leaf {
       std::vector<Value> weights;
       for (const auto& [line, kh] : lines) {
         for (int64_t i = 0; i < taps.size; ++i)
-          weights.push_back(builder.load(type_, w.at({0, 0, 0, kh, taps.begin + i})));
+          weights.push_back(sums.load_vector(w.at({0, 0, 0, kh, taps.begin + i})));
       }
       for (const SharedInput& input : shared_inputs(across, patch.extents[dim::width], taps.size)) {
         const Index column = across.position(patch.origin[dim::width], taps.begin) + input.offset;
         if_inside(builder, dim::width, column, [&] {
-          const Value value =
-              x.load(type_, {moved(row, dim::width, column), dim::channel, patch.extents[dim::channel]});
+          Value value = x.load(type_, {moved(row, dim::width, column), dim::channel, patch.extents[dim::channel]});
+          if (conv_.zero != 0 && !choice_.staged) value = value + real(-conv_.zero);
           for (int64_t i = 0; i < std::ssize(lines); ++i) {
             for (const auto& [output, kw] : input.uses)
-              builder.accumulate(sums.sum(lines[i].output, output), weights[i * taps.size + kw], value);
+              builder.accumulate(sums.sum(lines[i].output, output), weights[i * taps.size + kw], value,
+                                 panels_.multiplier.op);
           }
         });
       }

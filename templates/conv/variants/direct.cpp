@@ -6,14 +6,29 @@ Direct::Direct(const Convolution& conv, const Target& target, const Choice& choi
     : Leaf("direct", conv, target),
       choice_(choice),
       type_(vector_for(target, conv.scalar, conv.filters())),
-      panels_{conv.groups, conv.filters(), choice.vectors * type_.lanes, std::min(choice.chunk, conv.channels())},
+      multiplier_(Multiplier::extended(conv.stored, choice.dot ? target.extensions : Extensions::none)
+                      .value_or(Multiplier::basic(conv.stored))),
+      panels_{conv.groups,
+              conv.filters(),
+              choice.vectors * type_.lanes,
+              std::min(choice.chunk, conv.channels()),
+              multiplier_,
+              narrow_input(conv, multiplier_).zero},
       chunks_(ceil_divide(conv.channels(), panels_.chunk)),
       filters_(std::min(choice.panels * panels_.width, conv.filters())),
       inputs_(box_extents(conv, conv.channels(), choice.box)),
       outputs_(box_extents(conv, std::min(panels_.width, filters_), choice.box)) {
   grid_ = block_grid(conv, target, 1, filters_, choice.box, Outer(choice.order));
   source_ = {conv.x, conv.window, type_, dim::channel, inputs_, choice.staged != 0};
+  if (ir::is_dot(multiplier_.op)) source_.narrow_to(narrow_input(conv, multiplier_));
   sink_ = sink_for(type_, dim::channel, outputs_, chunks_);
+}
+
+bool Direct::can_read_in_place() const {
+  if (!ir::is_dot(multiplier_.op)) return conv_.x.block == 1;
+  return conv_.x.block == 1 && conv_.stored == multiplier_.input && conv_.x.step(dim::channel) == 1 &&
+         conv_.channels() % multiplier_.depth() == 0 &&
+         (!needs_padding() || std::ranges::none_of(conv_.window, &Axis::is_padded));
 }
 
 void Direct::compute(const Task& task, const Index& group, const Box& box, const IfWanted& if_wanted) const {
@@ -22,20 +37,16 @@ void Direct::compute(const Task& task, const Index& group, const Box& box, const
   const Index first_channel = group * conv_.channels();
   const Tensor x =
       task.read(box.with(dim::channel, {first_channel, conv_.channels()})).placed_at({0, Index() - first_channel});
-  const int64_t part_elements = panels_.part_layout(conv_).span();
   tiles(builder, box[dim::channel], panels_.width, [&](const Span& filters) {
     const Box written = box.with(dim::channel, {group * conv_.filters() + filters.begin, filters.size});
     tiles(builder, {0, conv_.channels()}, panels_.chunk, [&](const Span& channels) {
       const Address start = task.packed.empty()
-                                ? builder.task_scratch("part", conv_.scalar, part_elements)
+                                ? builder.task_scratch("part", panels_.element(conv_), panels_.part_elements(conv_))
                                 : panels_.start(context, task.packed[0], group, filters.begin, channels.begin);
       if (task.packed.empty()) panels_.pack_part(context, start, group, filters, channels);
-      const Pass pass{x,
-                      panels_.part(context, start, channels.begin),
-                      start + part_elements,
-                      builder.divide(filters.begin - box.origin[dim::channel], panels_.width),
-                      channels,
-                      written};
+      const Pass pass{x,        panels_.part(context, start, channels.begin),
+                      start,    builder.divide(filters.begin - box.origin[dim::channel], panels_.width),
+                      channels, written};
       tiles(builder, box[dim::depth], 1, [&](const Span& plane) {
         tiles(builder, box[dim::height], 1, [&](const Span& row) {
           const auto visit = [&](const Span& columns) {
@@ -59,17 +70,19 @@ std::vector<Sum> Direct::compute_tile(const Pass& pass, const Box& tile) const {
   const int64_t columns = tile.extents[dim::width];
   const int64_t filters = tile.extents[dim::channel];
   const int64_t vectors = ceil_divide(filters, type_.lanes);
-  const RegisterTile sums(builder, type_, columns, vectors);
+  const RegisterTile sums(builder, type_, columns, vectors, multiplier_, panels_.first_sums(conv_, pass.part));
   const Axis& across = conv_.window[dim::width];
   const auto if_inside = [&](int d, const Index& position, const Builder::Body& body) {
-    builder.guard(position, d != dim::width || skips_columns() ? conv_.window[d].inside() : ir::Range{}, body);
+    const bool skips = d == dim::width ? skips_columns() : !needs_padding();
+    builder.guard(position, skips ? conv_.window[d].inside() : ir::Range{}, body);
   };
   const int64_t row_terms = across.kernel * pass.channels.size;
   const auto for_each_tap = [&](int d, const std::function<void(const Index&, const Index&)>& body) {
     const Axis& axis = conv_.window[d];
     const int64_t rows = d == dim::depth ? steps_along(conv_.window[dim::height]) : 1;
-    sums.loop(steps_along(axis), rows * row_terms, [&](const Index& step) {
-      const Index tap = steps_along(axis) < axis.kernel ? step - axis.position(tile.origin[d], 0) : step;
+    const int64_t steps = needs_padding() ? axis.kernel : steps_along(axis);
+    sums.loop(steps, rows * row_terms, [&](const Index& step) {
+      const Index tap = steps < axis.kernel ? step - axis.position(tile.origin[d], 0) : step;
       const Index position = axis.position(tile.origin[d], tap);
       builder.guard(tap, {0, axis.kernel - 1}, [&] { if_inside(d, position, [&] { body(tap, position); }); });
     });
@@ -80,16 +93,18 @@ std::vector<Sum> Direct::compute_tile(const Pass& pass, const Box& tile) const {
           across.kernel, pass.channels.size,
           [&](const Index& kw) {
             const Index tap = (kd * conv_.window[dim::height].kernel + kh) * across.kernel + kw;
-            sums.reduce(pass.channels.size, lookaheads(pass, tile, tap), [&](const Index& step) {
-              const Index channel = pass.channels.begin + step;
-              const std::vector<Value> weights = sums.load_vectors(pass.w.at({0, channel, kd, kh, kw}));
-              for (int64_t i = 0; i < columns; ++i) {
-                const Index column = across.position(tile.origin[dim::width] + i, kw);
-                if_inside(dim::width, column, [&] {
-                  sums.add_products(i, pass.x.at({tile.origin[dim::batch], channel, plane, row, column}), weights);
-                });
-              }
-            });
+            sums.reduce(ceil_divide(pass.channels.size, multiplier_.depth()), lookaheads(pass, tile, tap),
+                        [&](const Index& step) {
+                          const Index channel = pass.channels.begin + step * multiplier_.depth();
+                          const std::vector<Value> weights = sums.load_vectors(pass.w.at({0, channel, kd, kh, kw}));
+                          for (int64_t i = 0; i < columns; ++i) {
+                            const Index column = across.position(tile.origin[dim::width] + i, kw);
+                            if_inside(dim::width, column, [&] {
+                              sums.add_products(i, pass.x.at({tile.origin[dim::batch], channel, plane, row, column}),
+                                                weights);
+                            });
+                          }
+                        });
           },
           true);
     });
@@ -114,21 +129,23 @@ std::vector<Lookahead> Direct::lookaheads(const Pass& pass, const Box& tile, con
   }
   const int64_t part = panels_.width * panels_.chunk * conv_.taps();
   const int64_t per_step = ceil_divide(panels_.width * tile.extents[dim::width], pixels);
-  all.push_back({pass.next_part + pixel * (part / pixels) + tap * (panels_.chunk * per_step), per_step});
+  all.push_back({pass.part + panels_.part_elements(conv_) + pixel * (part / pixels) + tap * (panels_.chunk * per_step),
+                 per_step * multiplier_.depth()});
   return all;
 }
 
 /// Each tile fetches its share of the next box of x, or of what lies just ahead if it is read only once.
 Lookahead Direct::next_inputs(const Pass& pass, const Box& tile) const {
   const int64_t columns = pass.box.extents[dim::width], panels = ceil_divide(filters_, panels_.width);
-  const int64_t distance =
-      panels * chunks_ == 1 ? ceil_divide(8 << 10, conv_.channels() * conv_.element_bytes()) + choice_.tile : columns;
+  const int64_t distance = panels * chunks_ == 1
+                               ? ceil_divide(8 << 10, conv_.channels() * ir::bytes_of(multiplier_.input)) + choice_.tile
+                               : columns;
   const Index first = pass.box.origin[dim::width];
   const Index done = pass.panel * (columns * conv_.channels() / panels) +
                      pass.x.builder->divide(pass.channels.begin, panels_.chunk) * (columns * panels_.chunk / panels) +
                      (tile.origin[dim::width] - first) * ceil_divide(pass.channels.size, panels);
   return {pass.x.at(tile.with(dim::channel, {0}).with(dim::width, {first + distance}).origin) + done,
-          ceil_divide(tile.extents[dim::width], panels)};
+          ceil_divide(tile.extents[dim::width], panels) * multiplier_.depth()};
 }
 
 constinit const Variant direct = Variant::of<Direct>("direct");

@@ -10,9 +10,9 @@ namespace cj::conv {
 class Direct : public Leaf {
  public:
   static constexpr std::array knobs{
-      Knob{"tile", 1, 32}, Knob{"vectors", 1, 8}, Knob{"chunk"},        Knob{"panels", 1, 1 << 30},
-      Knob{"depth"},       Knob{"rows"},          Knob{"columns"},      Knob{"staged", 0, 1},
-      Knob{"order", 0, 1}, Knob{"fetch_x", 0, 1}, Knob{"fetch_w", 0, 1}};
+      Knob{"tile", 1, 32}, Knob{"vectors", 1, 8}, Knob{"chunk"},         Knob{"panels", 1, 1 << 30},
+      Knob{"depth"},       Knob{"rows"},          Knob{"columns"},       Knob{"staged", 0, 1},
+      Knob{"order", 0, 1}, Knob{"fetch_x", 0, 1}, Knob{"fetch_w", 0, 1}, Knob{"dot", 0, 1}};
   struct Choice {
     int64_t tile, vectors;  // columns and vectors of filters in a register tile
     int64_t chunk;          // channels in one pass over a box
@@ -21,6 +21,7 @@ class Direct : public Leaf {
     int64_t staged;
     int64_t order;             // an Outer
     int64_t fetch_x, fetch_w;  // whether tiles prefetch them
+    int64_t dot;               // whether they use the multiplier of one of the target's extensions
   };
 
   Direct(const Convolution& conv, const Target& target, const Choice& choice);
@@ -38,10 +39,6 @@ class Direct : public Leaf {
   /// If the task has no packed filter, each part of it is packed when it is needed.
   void compute(const Task& task, const Index& group, const Box& box, const IfWanted& if_wanted = {}) const;
 
- protected:
-  /// A staged box has its padding, but it still pays to skip it where no test is left for run time.
-  bool skips_columns() const { return !choice_.staged || inputs_[dim::width] == conv_.y.extents[dim::width]; }
-
   /// Where the input is shorter than the kernel, as in the gradient of a kernel that spans an axis, a tile loops over
   /// it and not over the taps.
   static int64_t steps_along(const Axis& axis) {
@@ -53,6 +50,15 @@ class Direct : public Leaf {
            conv.window[dim::width].kernel;
   }
 
+ protected:
+  /// A staged box has its padding, but it still pays to skip it where no test is left for run time.
+  bool skips_columns() const {
+    return !needs_padding() && (!choice_.staged || inputs_[dim::width] == conv_.y.extents[dim::width]);
+  }
+  /// The sums start with what cancels the zero point for all taps, so none may be skipped.
+  bool needs_padding() const { return panels_.zero != 0; }
+  bool can_read_in_place() const;
+
   /// Whether the next box of x is the next bytes.
   bool can_fetch_inputs() const {
     return conv_.taps() == 1 && conv_.groups == 1 && !choice_.staged && conv_.x.strides[dim::channel] == 1 &&
@@ -63,7 +69,7 @@ class Direct : public Leaf {
   /// One chunk of one panel, over one box.
   struct Pass {
     Tensor x, w;
-    Address next_part;
+    Address part;
     Index panel;  // within the box
     Span channels;
     Box box;
@@ -74,6 +80,7 @@ class Direct : public Leaf {
 
   Choice choice_;
   Type type_;
+  Multiplier multiplier_;
   Panels panels_;
   int64_t chunks_;
   int64_t filters_;           // in a box

@@ -8,13 +8,14 @@ using Choice = Direct::Choice;
 
 /// Columns and vectors.
 std::vector<std::pair<int64_t, int64_t>> register_tiles(const Convolution& conv, const Target& target,
-                                                        int64_t all_vectors) {
+                                                        const Multiplier& multiplier, int64_t all_vectors) {
   const int64_t width = conv.y.extents[dim::width];
   std::vector<std::pair<int64_t, int64_t>> shapes;
   for (int64_t vectors = std::min<int64_t>(all_vectors, 2);
        vectors <= std::min<int64_t>(all_vectors, target.vector_registers / 8 + 1); ++vectors) {
     if (balanced_size(all_vectors, vectors) == vectors)
-      shapes.emplace_back(balanced_size(width, std::min<int64_t>(max_tile_rows(target, vectors), 14)), vectors);
+      shapes.emplace_back(
+          balanced_size(width, std::min<int64_t>(max_tile_rows(multiplier.leaves(target), vectors), 14)), vectors);
   }
   if (all_vectors > 1 && width > light_tile_sums && is_shallow(target, conv.channels() * conv.taps()))
     shapes.emplace_back(light_tile_sums / 2, 2);
@@ -29,16 +30,48 @@ std::vector<int64_t> panel_counts(const Target& target, int64_t all, int64_t pan
   return counts;
 }
 
-std::vector<int64_t> chunk_sizes(const Convolution& conv, const Target& target, int64_t channel_bytes, bool is_reused) {
-  const int64_t line = line_elements(conv.scalar);
+std::vector<int64_t> chunk_sizes(const Convolution& conv, const Target& target, const Multiplier& multiplier,
+                                 int64_t channel_bytes, bool is_reused) {
+  const int64_t line = line_elements(multiplier.input);
   const auto chunk_of = [&](int64_t bytes) {
     const int64_t channels = std::clamp<int64_t>(bytes / channel_bytes, 1, conv.channels());
-    return std::min(balanced_size(conv.channels(), channels, channels < line ? 1 : line), conv.channels());
+    return std::min(balanced_size(conv.channels(), channels, channels < line ? multiplier.depth() : line),
+                    conv.channels());
   };
   std::vector sizes{chunk_of(target.l2_bytes / 4)};
   const int64_t small = chunk_of(target.l1_bytes / 2);
   if (is_reused && small >= line && small < sizes[0]) sizes.push_back(small);
   return sizes;
+}
+
+void add_choices(const Convolution& conv, const Target& target, const Multiplier& multiplier,
+                 std::vector<Choice>& choices) {
+  const int64_t lanes = vector_for(target, conv.scalar, conv.filters()).lanes;
+  const int64_t all_vectors = ceil_divide(conv.filters(), lanes);
+  const int64_t width = conv.y.extents[dim::width];
+  const bool is_native = conv.x.block == 1 && conv.x.is_contiguous(dim::channel) && conv.stored == multiplier.input &&
+                         conv.channels() % multiplier.depth() == 0 && (conv.zero == 0 || conv.density() == 1);
+  for (const auto& [tile, vectors] : register_tiles(conv, target, multiplier, all_vectors)) {
+    const int64_t all_panels = ceil_divide(all_vectors, vectors);
+    const int64_t channel_bytes =
+        Direct::visited_taps(conv) * vectors * lanes * ir::bytes_of(multiplier.weight);  // in a panel
+    for (const int64_t panels : panel_counts(target, all_panels, channel_bytes * conv.channels())) {
+      const int64_t blocks = ceil_divide(all_panels, panels) * conv.groups;
+      for (const Pixels& box : pixel_boxes(conv, {1, 1, tile}, 4, 1024, target.threads, blocks)) {
+        for (const int64_t chunk : chunk_sizes(conv, target, multiplier, channel_bytes, box != Pixels{1, 1, tile})) {
+          Choice choice{.tile = tile,
+                        .vectors = vectors,
+                        .chunk = chunk,
+                        .panels = panels,
+                        .box = box,
+                        .dot = multiplier.needs != Extensions::none};
+          choices.push_back(choice);
+          choice.staged = 1;
+          if (!is_native || (conv.window[dim::width].is_padded() && box.columns < width)) choices.push_back(choice);
+        }
+      }
+    }
+  }
 }
 
 class Model : Direct {
@@ -81,14 +114,17 @@ class Model : Direct {
                           is_shallow(target_, panels_.chunk * conv_.taps());
     const auto count_steps = [&](const Tally& step) {
       step.times(runs_).contraction(inputs_[dim::width], choice_.tile, vectors_, choice_.vectors, is_light);
+      if (multiplier_.adds_apart(target_))
+        step.add(Price::separate_addition, runs_ * real(inputs_[dim::width] * vectors_));
       if (choice_.staged) return;
-      if (conv_.converts()) step.add(Price::conversion, runs_ * real(inputs_[dim::width]) * all_panels_);
+      if (conv_.converts() && !ir::is_dot(multiplier_.op))
+        step.add(Price::conversion, runs_ * real(inputs_[dim::width]) * all_panels_);
       if (conv_.x.is_contiguous(dim::channel)) return;
       step.add(Price::direct_plane, tiles_ * all_panels_);
       step.times(tiles_ * all_panels_).translate(panels_.chunk, conv_.x.strides[dim::channel] * bytes_);
     };
-    const Tally steps =
-        tally.times(real(conv_.channels() * conv_.taps()) * conv_.density() / (skips_columns() ? 1 : across.density()));
+    const Tally steps = tally.times(real(ceil_divide(conv_.channels(), multiplier_.depth()) * conv_.taps()) *
+                                    (needs_padding() ? 1 : conv_.density() / (skips_columns() ? 1 : across.density())));
     count_steps(steps);
     if (!choice_.staged && across.is_padded() && inputs_[dim::width] < across.output)
       count_steps(steps.times(Price::direct_edge).times(std::min(2 * runs_ / tiles_, 1.0)));
@@ -127,12 +163,13 @@ class Model : Direct {
     tally.fetch(2 * y_bytes_ * all_panels_ * (chunks - 1), part_bytes + x_bytes_ / chunks + y_bytes_);
   }
 
-  const int bytes_ = conv_.element_bytes();
+  const int bytes_ = ir::bytes_of(multiplier_.input);
   // Of a box.
   const double runs_ = real(inputs_[dim::depth] * inputs_[dim::height]);
   const double tiles_ = runs_ * real(ceil_divide(inputs_[dim::width], choice_.tile));
   const double x_bytes_ = source_.bytes();
-  const double y_bytes_ = volume(outputs_) * bytes_;  // for one panel
+  const double y_bytes_ =
+      volume(outputs_) * (chunks_ > 1 ? conv_.element_bytes() : conv_.result_bytes());  // for one panel
   // Of a group's filters.
   const int64_t vectors_ = ceil_divide(conv_.filters(), type_.lanes);
   const double all_panels_ = real(ceil_divide(conv_.filters(), panels_.width));
@@ -146,45 +183,38 @@ class Model : Direct {
 // Prefetching costs time too, so it is kept for what is mostly read from afar.
 Choice Direct::with_usual_prefetches() const {
   Choice choice = choice_;
-  const double bytes = real(filters_ * conv_.channels() * conv_.taps()) * conv_.element_bytes();
+  const int weight_bytes = ir::bytes_of(multiplier_.weight);
+  const double bytes = real(filters_ * conv_.channels() * conv_.taps()) * weight_bytes;
   const bool is_reused = real(conv_.pixels()) * real(conv_.channels()) > 4 * volume(inputs_);
   choice.fetch_w = target_.has_cold_filter ||
-                   (is_reused ? bytes : volume(conv_.w.extents) * conv_.element_bytes()) > 0.5 * real(target_.l2_bytes);
+                   (is_reused ? bytes : volume(conv_.w.extents) * weight_bytes) > 0.5 * real(target_.l2_bytes);
   // A tile reads several pixels of a pointwise layer at once, which the hardware does not see as one stream.
   choice.fetch_x = can_fetch_inputs() && conv_.bytes() > 8 * real(target_.l2_bytes);
   return choice;
 }
 
 std::vector<Choice> Direct::propose(const Convolution& conv, const Target& target) {
-  const int64_t lanes = vector_for(target, conv.scalar, conv.filters()).lanes;
-  const int64_t all_vectors = ceil_divide(conv.filters(), lanes);
-  const int64_t width = conv.y.extents[dim::width];
-  const bool is_native = conv.x.block == 1 && conv.x.is_contiguous(dim::channel) && !conv.converts();
+  const std::optional<Multiplier> extended = Multiplier::extended(conv.stored, target.extensions);
   std::vector<Choice> choices;
-  for (const auto& [tile, vectors] : register_tiles(conv, target, all_vectors)) {
-    const int64_t all_panels = ceil_divide(all_vectors, vectors);
-    const int64_t channel_bytes = visited_taps(conv) * vectors * lanes * conv.element_bytes();  // in a panel
-    for (const int64_t panels : panel_counts(target, all_panels, channel_bytes * conv.channels())) {
-      const int64_t blocks = ceil_divide(all_panels, panels) * conv.groups;
-      for (const Pixels& box : pixel_boxes(conv, {1, 1, tile}, 4, 1024, target.threads, blocks)) {
-        for (const int64_t chunk : chunk_sizes(conv, target, channel_bytes, box != Pixels{1, 1, tile})) {
-          choices.push_back({tile, vectors, chunk, panels, box, 0});
-          if (!is_native || (conv.window[dim::width].is_padded() && box.columns < width))
-            choices.push_back({tile, vectors, chunk, panels, box, 1});
-        }
-      }
-    }
-  }
+  // On integers an extension is always faster.
+  if (!extended || !conv.is_integer()) add_choices(conv, target, Multiplier::basic(conv.stored), choices);
+  if (extended) add_choices(conv, target, *extended, choices);
   for (Choice& choice : choices) choice = Direct(conv, target, choice).with_usual_prefetches();
   return choices;
 }
 
 const char* Direct::objection() const {
-  if (choice_.tile > max_tile_rows(target_, choice_.vectors)) return "the tile does not fit the registers";
+  if (choice_.dot && multiplier_.needs == Extensions::none)
+    return "the instruction set has no dot product for this type";
+  if (chunks_ > 1 && panels_.chunk % multiplier_.depth() != 0) return "a chunk has to be whole words";
+  // What follows the last channel is multiplied by 0, and may be a NaN.
+  if (!conv_.is_integer() && conv_.channels() % multiplier_.depth() != 0) return "the channels have to be whole words";
+  if (choice_.tile > max_tile_rows(multiplier_.leaves(target_), choice_.vectors))
+    return "the tile does not fit the registers";
   const int64_t terms = panels_.chunk * visited_taps(conv_);
   const bool drifts = std::min(terms, most_terms_in_part(conv_.scalar)) + chunks_ > most_roundings(conv_.scalar);
   if (drifts || !conv_.is_accurate(terms + chunks_)) return "a sum is too long to be accurate";
-  if (!choice_.staged && conv_.x.block > 1) return "a blocked input has to be staged";
+  if (!choice_.staged && !can_read_in_place()) return "this input has to be staged";
   if (choice_.fetch_x && !can_fetch_inputs()) return "only a row of dense pixels can be prefetched";
   return source_.objection();
 }

@@ -86,7 +86,8 @@ class Plain {
     const Result result = conv_.result;
     if (d == rank) {
       const Tensor w = conv_.is_filter_constant ? context.w : context.filters_of(term.group);
-      const Value first = builder.load(sum.type, result == Result::x ? context.y.at(term.y) : context.x.at(term.x));
+      Value first = builder.load(sum.type, result == Result::x ? context.y.at(term.y) : context.x.at(term.x));
+      if (conv_.zero != 0) first = first + real(-conv_.zero);
       return builder.accumulate(sum, first,
                                 builder.load(sum.type, result == Result::w ? context.y.at(term.y) : w.at(term.w)));
     }

@@ -160,7 +160,7 @@ Plans screened(const Convolution& conv, const Target& target, Plans plans) {
     rest(memory);
   };
   for (Plan& plan : plans) {
-    if (conv.result != Result::w && plan.schedule.find(winograd.name) != std::string::npos)
+    if (conv.result != Result::w && !conv.is_integer() && plan.schedule.find(winograd.name) != std::string::npos)
       plan = wrap<Memory>("screen", {}, Plans{plan}, write).front();
   }
   return plans;

@@ -87,6 +87,8 @@ class Folder {
 
 /// Larger ones are left to the prepare stages, which are many times faster.
 bool is_folded(const Graph& graph, const Node& node) {
+  // The integers of a quantized constant stay as they are, for the layer that reads them.
+  if (node.is(Function::Kind::dequantize)) return false;
   constexpr int64_t small = 1 << 12;
   bool is_small = node.count() <= small, has_integers = !is_real(node.element);
   for (const Id input : node.inputs) {
@@ -94,6 +96,8 @@ bool is_folded(const Graph& graph, const Node& node) {
     is_small &= graph[input].count() <= small;
     has_integers |= !is_real(graph[input].element) && !node.as<Resample>();
   }
+  // Views of large filters are left too.
+  if (node.element == Element::i8 && !node.as<Map>() && !node.as<Reduce>()) has_integers = false;
   return !node.inputs.empty() && !node.as<Layer>() && (is_small || has_integers);
 }
 

@@ -7,6 +7,7 @@
 #include "templates/graph/array.h"
 #include "templates/loops/function.h"
 #include "templates/loops/view.h"
+#include "templates/problem/quantization.h"
 
 namespace cj::graph {
 
@@ -33,8 +34,8 @@ struct Reduce {
 struct Resample {
   int axis;
 };
-/// A convolution, a pooling or `lrn`. A convolution's inputs are x, w, and then those that it has of bias and residual.
-/// Without spatial axes it is a product of matrices.
+/// A convolution, a pooling or `lrn`. A convolution's inputs are x, w, and then those that it has of bias, scale and
+/// residual. Without spatial axes it is a product of matrices.
 struct Layer {
   std::string name;
   std::string keys;       // but for the input, the type, the layouts and those below; each after a space
@@ -42,7 +43,10 @@ struct Layer {
   int64_t groups = 1;
   bool has_bias = false, has_residual = false;
   Activation activation{};
+  // Of a layer on 8-bit integers. Such a convolution has a scale.
+  Quantization input{}, output{}, residual{};
 
+  bool has_scale() const { return is_convolution() && ir::is_8_bit(input.scalar); }
   bool is_convolution() const { return name.starts_with("conv"); }
 };
 

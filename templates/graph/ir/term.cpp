@@ -15,7 +15,8 @@ Ids ids_of(const Terms& terms) {
 
 /// A node that is worked out when the model runs takes its integers as real numbers, which cannot wrap or truncate.
 void require_reals(const Function& function, const Terms& operands, Element element) {
-  constexpr std::array exact{Kind::copy, Kind::min, Kind::max, Kind::equal, Kind::less, Kind::where};
+  constexpr std::array exact{Kind::copy, Kind::min,   Kind::max,         Kind::equal,
+                             Kind::less, Kind::where, Kind::quantize_u8, Kind::quantize_s8};
   if (!is_real(element) && std::ranges::count(exact, function.kind) == 0 &&
       !std::ranges::all_of(operands, [](Term operand) { return operand->as<Literal>() != nullptr; }))
     fail(Fault::unsupported, "arithmetic on {} is supported only among constants", name_of(element));

@@ -38,6 +38,15 @@ inline Term operator*(Term a, Term b) { return map(Function::Kind::multiply, {a,
 inline Term operator/(Term a, Term b) { return map(Function::Kind::divide, {a, b}); }
 inline Term operator+(Term a, Number b) { return b == 0 ? a : a + a.like(b); }
 inline Term operator*(Term a, Number b) { return b == 1 ? a : a * a.like(b); }
+/// The scale and the zero point are broadcast.
+inline Term dequantize(Term q, Term scale, Term zero) {
+  return map({Function::Kind::dequantize}, {q, scale, zero}, Element::f32);
+}
+/// To the zero point's type.
+inline Term quantize(Term x, Term scale, Term zero) {
+  return map({zero->element == Element::u8 ? Function::Kind::quantize_u8 : Function::Kind::quantize_s8},
+             {x, scale, zero}, zero->element);
+}
 inline Term less(Term a, Term b) { return map({Function::Kind::less}, {a, b}, Element::boolean); }
 inline Term equal(Term a, Term b) { return map({Function::Kind::equal}, {a, b}, Element::boolean); }
 inline Term where(Term test, Term a, Term b) { return map({Function::Kind::where}, {test, a, b}, a->element); }

@@ -29,6 +29,11 @@ bool is_cheap(const Graph& graph, const Node& node) {
          std::ranges::count(node.inputs, node.shape, [&](Id input) { return graph[input].shape; }) <= 1;
 }
 
+/// That may each work the node out. Bytes are always cheaper to read than what they stand for.
+size_t most_loops(const Graph& graph, const Node& node) {
+  return node.is(Function::Kind::dequantize) ? SIZE_MAX : is_cheap(graph, node) ? 2 : 1;
+}
+
 }  // namespace
 
 std::vector<bool> inlined_nodes(const Graph& graph, const std::vector<Ids>& readers) {
@@ -45,7 +50,7 @@ std::vector<bool> inlined_nodes(const Graph& graph, const std::vector<Ids>& read
              (loop.as<Map>() ? loop : graph[loop.inputs[0]]).shape == node.shape;
     };
     is_inlined[id] =
-        node.as<Map>() && !roots[id].empty() && roots[id].size() <= (is_cheap(graph, node) ? 2 : 1) &&
+        node.as<Map>() && !roots[id].empty() && roots[id].size() <= most_loops(graph, node) &&
         std::ranges::all_of(roots[id], takes_it) &&
         std::ranges::all_of(readers[id], [&](Id reader) { return keeps_its_value(graph, node, graph[reader]); });
     if (!is_inlined[id]) roots[id] = {id};
@@ -68,8 +73,8 @@ std::pair<Expression, Ids> expression_of(const Graph& graph, const std::vector<b
       expression.steps.emplace_back(Expression::Operand{operands.size()});
       operands.push_back(id);
     } else {
-      const bool wraps =
-          !is_real(graph[node.inputs[0]].element) && (node.element == Element::u8 || node.element == Element::i32);
+      const bool wraps = !is_real(graph[node.inputs[0]].element) &&
+                         (node.element == Element::u8 || node.element == Element::i8 || node.element == Element::i32);
       Expression::Apply apply{node.as<Map>()->function, {}, node.element, wraps};
       for (const Id input : node.inputs) apply.arguments.push_back(step_of(input));
       expression.needs_f64 |= is_wide(graph, node);

@@ -119,10 +119,10 @@ class StepWriter {
     std::vector<Place> places{readable(place_of_input(0))};
     if (layer.is_convolution())
       places.push_back(graph_[node_->inputs[1]].is_constant() ? place_of_input(1) : readable(place_of_input(1)));
-    if (layer.has_bias) {
-      const Place bias = place_of_input(2);
-      places.push_back(bias.view.strides == View::dense(bias.view.shape).strides ? readable(bias)
-                                                                                 : copy_of(bias, {0}, true));
+    for (int vectors = (layer.has_bias ? 1 : 0) + (layer.has_scale() ? 1 : 0); vectors > 0; --vectors) {
+      const Place vector = place_of_input(places.size());
+      places.push_back(vector.view.strides == View::dense(vector.view.shape).strides ? readable(vector)
+                                                                                     : copy_of(vector, {0}, true));
     }
     if (layer.has_residual) places.push_back(readable(place_of(node_->inputs.back())));
     places.push_back(result);
@@ -140,7 +140,12 @@ class StepWriter {
   }
 
   Layer with_keys(Layer layer, bool is_strict) const {
-    layer.keys += fmt::format(" type={}", name_of(node_->element));
+    const ir::Scalar result = inner_scalar(node_->element);
+    layer.keys +=
+        fmt::format(" type={}{}", ir::name_of(layer.has_scale() ? layer.input.scalar : result), layer.input.spell("x"));
+    if (layer.has_scale())
+      layer.keys +=
+          fmt::format(" y.type={}{}{}", ir::name_of(result), layer.output.spell("y"), layer.residual.spell("residual"));
     if (layer.is_convolution() && graph_[node_->inputs[1]].is_constant()) layer.keys += " w.constant=1";
     if (layer.is_convolution() && is_strict) layer.keys += " math=strict";
     return layer;

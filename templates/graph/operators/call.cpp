@@ -105,6 +105,15 @@ Shape Call::for_each_axis(std::string_view name, size_t count, int64_t least, st
   return given;
 }
 
+Definition definition_named(std::string_view name) {
+  for (const auto table : {elementwise_operators, layer_operators, quantized_operators, reduction_operators,
+                           resize_operators, shape_operators}) {
+    if (const auto found = std::ranges::find(table(), name, &Operator::name); found != table().end())
+      return found->define;
+  }
+  return nullptr;
+}
+
 int axis_of(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) fail(Fault::invalid, "there is no axis {} among {} dimensions", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);

@@ -15,6 +15,9 @@ class Call {
   Graph& graph;
   const int64_t opset;
 
+  /// The same attributes with other inputs.
+  Call with(std::vector<std::optional<Term>> inputs) const { return {graph, node_, opset, std::move(inputs)}; }
+
   size_t size() const { return inputs_.size(); }
   const std::vector<std::string>& outputs() const { return node_.outputs; }
   bool has(size_t input) const { return input < size() && inputs_[input]; }
@@ -55,8 +58,12 @@ struct Operator {
   Definition define;
 };
 
+/// Null if there is none.
+Definition definition_named(std::string_view name);
+
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> layer_operators();
+std::span<const Operator> quantized_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> shape_operators();

@@ -133,14 +133,13 @@ Terms convolution(const Call& call) {
 }
 
 Terms pool(const Call& call, const char* name, const std::string& keys) {
-  const Term x =
-      call[0]->element == Element::u8 && call[0]->rank() >= 3 ? cast(call[0], Element::f32) : call.real(0, 3);
+  const bool has_bytes = call[0]->element == Element::u8 || call[0]->element == Element::i8;
+  const Term x = has_bytes && call[0]->rank() >= 3 && name == std::string_view("maxpool") ? call[0] : call.real(0, 3);
   Window window(call, call.for_each_axis("kernel_shape", x->rank() - 2, 1, {}));
   window.pad_for(x->shape);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && window.mode == 0;
   if (!rounds_up) window.clip_to(x->shape);
-  return {cast(layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys, window.padding()}, {x}),
-               call[0]->element)};
+  return {layer_of({name, window.keys() + (rounds_up ? " round=ceil" : "") + keys, window.padding()}, {x})};
 }
 
 Terms lrn(const Call& call) {

@@ -17,8 +17,8 @@ using Stream = std::optional<Address>;
 using Pointers = std::array<void*, 128>;  // a map has up to 120 inputs
 
 /// By cj_type.
-inline constexpr std::array dtype_names{"",        "uint8",    "float32", "float64", "int64",
-                                        "float16", "bfloat16", "int32",   "uint64",  "bool"};
+inline constexpr std::array dtype_names{"",         "uint8", "float32", "float64", "int64", "float16",
+                                        "bfloat16", "int32", "uint64",  "bool",    "int8"};
 
 template <auto Phase>
 void execute(const convjit::Kernel& kernel, const Pointers& pointers, Stream stream) {

@@ -62,7 +62,8 @@ Outputs pad(const Operation& op) {
   const Layout large = dense_layout(padded, channels_first);
   const int64_t start = std::inner_product(corner.begin(), corner.end(), large.strides.begin(), int64_t{0});
   const std::vector<int64_t> places = op.places_in(padded);
-  Array result(op.is_forward ? large.span() : places.size());
+  const auto zero = static_cast<double>(op.find("x.zero").value_or(Field{"x.zero", "0"}).integer(-128));
+  Array result(op.is_forward ? large.span() : places.size(), zero);
   for (size_t i = 0; i < places.size(); ++i)
     op.is_forward ? result[start + places[i]] = op.source[i] : result[i] = op.source[start + places[i]];
   return {{op.result_name, {result}}};

@@ -67,6 +67,7 @@ Expected products(const conv::ConvolutionProblem& problem, const Arrays& tensors
   const Result result = problem.conv.result;
   Array x = tensors.find(problem.x_name)->second, w = tensors.find(problem.w_name)->second,
         y = tensors.find(problem.y_name)->second;
+  for (double& input : result == Result::y ? x : y) input -= real(conv.zero);
   Array& sums = result == Result::y ? y : result == Result::x ? x : w;
   std::ranges::fill(sums, 1);
   // A few outputs may all be small by chance, while their errors are those of a typical sum.
@@ -92,6 +93,22 @@ Expected products(const conv::ConvolutionProblem& problem, const Arrays& tensors
   return {std::move(sums), typical};
 }
 
+/// Each operation is one of f32.
+double requantized(const conv::ConvolutionProblem& problem, double sum, double scale, double residual) {
+  const auto wrapped = static_cast<std::int32_t>(static_cast<int64_t>(sum));
+  const Quantization& output = problem.output;
+  if (output.scalar == ir::Scalar::i32) return wrapped;
+  float value = static_cast<float>(wrapped) * static_cast<float>(scale);
+  if (problem.has_residual)
+    value += static_cast<float>(residual - real(problem.residual.zero)) * problem.residual.scale;
+  value = static_cast<float>(activated({problem.activation.kind, static_cast<float>(problem.activation.slope)}, value));
+  if (output.scalar == ir::Scalar::f32) return value;
+  const auto [least, most] = ir::range_of(output.scalar);
+  return std::isnan(value)
+             ? real(least)
+             : std::clamp(std::nearbyint(value * (1 / output.scale)) + real(output.zero), real(least), real(most));
+}
+
 }  // namespace
 
 Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors) {
@@ -112,9 +129,17 @@ Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors)
   }
   const Array* bias = problem.has_bias ? &tensors.at("bias") : nullptr;
   const Array* residual = problem.has_residual ? &tensors.at("residual") : nullptr;
+  const Array* scale = tensors.contains("scale") ? &tensors.at("scale") : nullptr;
   for (int64_t i = 0; double& sum : outputs[name].values) {
-    sum = activated(problem.activation, sum + (bias ? (*bias)[channel_of(i)] : 0) + (residual ? (*residual)[i] : 0));
+    const double total = sum + (bias ? (*bias)[channel_of(i)] : 0), added = residual ? (*residual)[i] : 0;
+    sum = conv.is_integer() ? requantized(problem, total, scale ? (*scale)[channel_of(i)] : 1, added)
+                            : activated(problem.activation, total + added);
     ++i;
+  }
+  if (conv.is_integer()) {
+    outputs[name].typical_norm = 0;
+    if (problem.activation.kind > Activation::Kind::leaky_relu)
+      outputs[name].slack = ir::is_8_bit(problem.output.scalar) ? 1 : 1e-5;
   }
   return outputs;
 }

@@ -13,6 +13,7 @@ Number as_integer(Number number, Element element, bool wraps) {
   if (element == Element::boolean) return number != 0 ? 1 : 0;
   if (!wraps) return std::trunc(std::clamp<Number>(nearest_in(element, number), 1 - 0x1p51, 0x1p51 - 1));
   const auto whole = static_cast<int64_t>(as_integer(number, Element::i64, false));
+  if (element == Element::i8) return static_cast<std::int8_t>(whole);
   return element == Element::u8 ? static_cast<std::uint8_t>(whole) : static_cast<std::int32_t>(whole);
 }
 
@@ -81,6 +82,7 @@ Outputs evaluate_loop(const Problem& problem, const Arrays& tensors) {
 
   const ir::Scalar scalar = loop.operands.back().scalar;
   const Element integer = scalar == ir::Scalar::u8    ? Element::u8
+                          : scalar == ir::Scalar::s8  ? Element::i8
                           : scalar == ir::Scalar::i32 ? Element::i32
                                                       : Element::i64;
   Expected y{.typical_norm =

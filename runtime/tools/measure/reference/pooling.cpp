@@ -58,6 +58,13 @@ double norm(const Region& region, const double* x, double p) {
   return scale * std::pow(sum, 1 / p);
 }
 
+double rounded_average(const Pooling& pool, const Region& region, const double* x) {
+  const auto zero = static_cast<double>(pool.zero);
+  double sum = 0;
+  for (const Region::Element& element : region.elements) sum += x[element.position] - zero;
+  return region.elements.empty() ? zero : zero + std::nearbyint(sum / (region.divisor * pool.given_divisor));
+}
+
 void forward(const Pooling& pool, const Region& region, const double* x, double& y, double& index) {
   if (region.elements.empty()) {
     y = pool.kind == Kind::max ? -INFINITY : 0;
@@ -72,6 +79,9 @@ void forward(const Pooling& pool, const Region& region, const double* x, double&
   } else {
     y = norm(region, x, pool.p);
   }
+  if (!ir::is_8_bit(pool.scalar)) return;
+  const auto [least, most] = ir::range_of(pool.scalar);
+  y = std::clamp(pool.kind == Kind::max ? y : rounded_average(pool, region, x), real(least), real(most));
 }
 
 void backward(const Pooling& pool, const Region& region, const double* x, double dy, double index,

@@ -10,6 +10,7 @@ namespace cj::measure {
 struct Expected {
   Array values;
   double typical_norm = 0;  // of one sum; it stands in for a norm that is smaller by chance
+  double slack = 0;  // in an 8-bit problem: how far an element may be off; for a large real one, relative to its size
 };
 using Outputs = std::map<std::string, Expected, std::less<>>;
 

@@ -78,7 +78,7 @@ def used_items(node: Node) -> dict[Any, Node] | None:
 def _check_tensor(tensor: torch.Tensor) -> None:
     if tensor.device.type not in ("cpu", "cuda") or tensor.layout != torch.strided:
         raise UnsupportedError(f"{tensor.layout} on {tensor.device.type}")
-    if name_of(tensor.dtype) not in TYPES or (tensor.is_cpu and tensor.element_size() < 4):
+    if name_of(tensor.dtype) not in TYPES:
         raise UnsupportedError(f"{name_of(tensor.dtype)} on {tensor.device.type}")
     if any(isinstance(extent, int) and extent == 0 for extent in tensor.shape[1:]):
         raise UnsupportedError("an empty dimension")
