@@ -6,7 +6,7 @@ function(add_cuda_benchmark name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endfunction()
 
-add_cuda_benchmark(convjit_cuda_counters counters.cpp)
+add_cuda_benchmark(convjit_cuda_counters counters.cpp machine_code.cpp)
 target_link_libraries(convjit_cuda_counters PRIVATE benchmark::benchmark)
 add_dependencies(convjit_cuda_counters convjit_command convjit_simulated_cuda)
 

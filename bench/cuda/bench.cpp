@@ -65,7 +65,7 @@ Bench::Bench(std::string path, int seconds)
 }
 
 bool Bench::add_row(const Problem& problem, const std::function<void(Json&)>& time) const {
-  Json row{{"gpu", device.name}, {"problem", problem.canonical()}};
+  Json row{{"gpu", device.name}, {"isa", parse_options(gpu_options).isa}, {"problem", problem.canonical()}};
   try {
     time(row);
   } catch (const Error& error) {

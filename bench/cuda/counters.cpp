@@ -1,6 +1,8 @@
-// How well the default GPU schedules use memory and issue slots, by the simulator's counters. It times no kernel.
+// How well the default GPU schedules use memory and issue slots, by the simulator's counters and by their machine
+// code. It times no kernel.
 #include <benchmark/benchmark.h>
 
+#include "bench/cuda/machine_code.h"
 #include "bench/layer.h"
 #include "tests/scratch_folder.h"
 #include "tests/shell.h"
@@ -60,6 +62,25 @@ void count(benchmark::State& state, const Survey& survey) {
   state.SetLabel(label);
 }
 
+/// Over ResNet-50's forward layers at batch 32, weighted by their work.
+void count_machine_code(benchmark::State& state, const char* keys, const char* multiplier) {
+  const Options options = parse_options_offline("backend=cuda isa=sm_80");
+  double weighted = 0, work = 0, worst = 0;
+  for ([[maybe_unused]] const auto once : state) {
+    for (const ListedProblem& listed : workload("resnet50", fmt::format("layout=nhwc w.constant=1 {}", keys), 32)) {
+      const std::optional<double> ratio = instructions_per_product(*listed.problem, options, multiplier);
+      if (!ratio) continue;
+      const double own = static_cast<double>(listed.count) * listed.problem->operations();
+      weighted += own * *ratio;
+      work += own;
+      if (*ratio > worst) state.SetLabel("worst: " + listed.name);
+      worst = std::max(worst, *ratio);
+    }
+  }
+  state.counters["per_product"] = weighted / work;
+  state.counters["per_product_worst"] = worst;
+}
+
 /// From the parsed problem to a loaded kernel, in a process that finds it on disk. The driver has started.
 void second_process(benchmark::State& state) {
   const test::ScratchFolder folder;
@@ -91,6 +112,14 @@ int main(int count, char** words) try {
                                {"resnet50", "layout=nhwc math=tf32", 1, "gemm", {conflicts}}}) {
     benchmark::RegisterBenchmark(fmt::format("simulated/{}/{}", survey.list, survey.keys).c_str(), cj::bench::count,
                                  survey)
+        ->Iterations(1)
+        ->Unit(benchmark::kSecond);
+  }
+  for (const auto& [keys, multiplier] : {std::pair{"type=f32", "FFMA"},
+                                         {"math=tf32", "HMMA.1688"},
+                                         {"type=f16", "HMMA.16816"},
+                                         {"type=u8", "IMMA.16832"}}) {
+    benchmark::RegisterBenchmark(fmt::format("machine/resnet50/{}", keys).c_str(), count_machine_code, keys, multiplier)
         ->Iterations(1)
         ->Unit(benchmark::kSecond);
   }

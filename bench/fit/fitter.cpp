@@ -199,8 +199,8 @@ Machine fitted(std::span<const Timed> problems, const Target& target, int sweeps
   return fitter.machine;
 }
 
-std::string spell_row(const Timings& timings, const Machine& machine) {
-  std::string text, line = fmt::format("Family{{\"{}\", {}, {{", timings.cpu.family, timings.target().vector_bytes);
+std::string spell_row(std::string_view family, const Target& target, const Machine& machine) {
+  std::string text, line = fmt::format("Family{{\"{}\", {}, {{", family, target.vector_bytes);
   for (size_t i = 0; i < names.size(); ++i) {
     if (std::abs(machine.prices[i] / general_machine.prices[i] - 1) < 1e-3) continue;
     const std::string entry = fmt::format("{{{}, {:.4g}}},", names[i], machine.prices[i]);

@@ -24,6 +24,6 @@ struct Regret {
 Machine fitted(std::span<const Timed> problems, const Target& target, int sweeps);
 
 /// A row of fitted.def.
-std::string spell_row(const Timings& timings, const Machine& machine);
+std::string spell_row(std::string_view family, const Target& target, const Machine& machine);
 
 }  // namespace cj::fit

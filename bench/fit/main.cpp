@@ -1,6 +1,7 @@
 // `./dev fit`: times plans on this processor, fits the cost model's prices, and judges them on other problems.
 #include <CLI/CLI.hpp>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "bench/benchmarks.h"
 #include "bench/fit/fitter.h"
@@ -9,11 +10,13 @@
 #include "runtime/host/files.h"
 #include "runtime/tools/measure/timing.h"
 #include "templates/operators.h"
+#include "templates/problem/fields.h"
 
 namespace cj::fit {
 namespace {
 
 const std::filesystem::path folder = SOURCE_DIR "/bench/timings";
+constexpr int sweeps = 3;
 
 void print(std::string_view label, const Regret& regret) {
   fmt::print("{}: mean regret {:.3f}, worst {:.2f} {}\n", label, regret.mean, regret.worst, regret.worst_problem);
@@ -56,20 +59,55 @@ void add_timings(Options options, int problems, const std::string& changed) {
 
 /// Rewrites fitted.def, and returns the prices for these options.
 Machine fit_all(const Options& options) {
-  constexpr int sweeps = 3;
   std::string rows = "// Written by `./dev fit` from the timings in bench/timings.\n";
   Machine own;
   for (const std::filesystem::path& path :
        std::set<std::filesystem::path>(std::filesystem::directory_iterator(folder), {})) {
     const Timings timings = Timings::parse(read_file(path));
     const Machine machine = fitted(timings.problems, timings.target(), sweeps);
-    rows += spell_row(timings, machine);
+    rows += spell_row(timings.cpu.family, timings.target(), machine);
     print(path.stem().string() + ", general prices", Regret::of(timings.problems, timings.target(), general_machine));
     print(path.stem().string() + ", fitted prices", Regret::of(timings.problems, timings.target(), machine));
     if (timings.cpu.family == host().family && timings.isa == options.cpu_isa) own = machine;
   }
   write_file(SOURCE_DIR "/runtime/options/fitted.def", rows);
   return own;
+}
+
+/// The rows that `./dev gpu` left, by instruction set.
+std::map<std::string, std::vector<Timed>> read_surveys() {
+  std::map<std::string, std::vector<Timed>> surveys;
+  for (const std::filesystem::path& path :
+       std::set<std::filesystem::path>(std::filesystem::directory_iterator(SOURCE_DIR "/bench/cuda/timings"), {})) {
+    if (!path.string().ends_with("survey.jsonl")) continue;
+    const std::string text = read_file(path);
+    for (const std::string_view line : split(text, '\n')) {
+      if (line.empty()) continue;
+      const auto row = nlohmann::json::parse(line);
+      if (row.contains("error") || row.at("seconds").size() < 2) continue;
+      Timed& timed = surveys[row.at("isa")].emplace_back(row.at("problem"));
+      for (const auto& [schedule, seconds] : row.at("seconds").items()) timed.runs.push_back({schedule, seconds});
+    }
+  }
+  return surveys;
+}
+
+/// Rewrites fitted_gpus.def. It needs no GPU, so it judges each half of a survey by the prices of the other half.
+void fit_gpus() {
+  std::string rows = "// Written by `./dev fit --gpus` from the surveys in bench/cuda/timings.\n";
+  for (const auto& [isa, problems] : read_surveys()) {
+    const Target target = parse_options_offline("backend=cuda isa=" + isa).target;
+    const std::array halves{std::span(problems).first(problems.size() / 2),
+                            std::span(problems).subspan(problems.size() / 2)};
+    for (const size_t half : {0, 1}) {
+      const std::string label = fmt::format("{}, {} problems that were not fitted", isa, halves.at(half).size());
+      print(label + ", general prices", Regret::of(halves.at(half), target, general_machine));
+      print(label + ", fitted prices",
+            Regret::of(halves.at(half), target, fitted(halves.at(1 - half), target, sweeps)));
+    }
+    rows += spell_row(isa, target, fitted(problems, target, sweeps));
+  }
+  write_file(SOURCE_DIR "/runtime/options/fitted_gpus.def", rows);
 }
 
 void judge(const std::string& list, const Options& options) {
@@ -104,7 +142,13 @@ int main(int argc, char** argv) try {
                     "A variant or solver whose code has changed, and whose problems are timed again");
   parser.add_option("--isa", isa, "The instruction set, if not the best");
   parser.add_option("lists", lists, "The problem lists on which to measure the regret")->capture_default_str();
+  bool fits_gpus = false;
+  parser.add_flag("--gpus", fits_gpus, "Only fit the GPUs' prices, to the surveys in bench/cuda/timings");
   CLI11_PARSE(parser, argc, argv);
+  if (fits_gpus) {
+    cj::fit::fit_gpus();
+    return 0;
+  }
 
   cj::Options options = cj::parse_options(isa.empty() ? "threads=1" : "threads=1 isa=" + isa);
   if (problems > 0 || !changed.empty()) cj::fit::add_timings(options, problems, changed);

@@ -43,6 +43,7 @@ Target target_for(int generation) {
   const bool is_ampere_or_later = generation >= 80;
   const int64_t shared_bytes = known.shared_kib << 10;
   return {.vector_bytes = 16,
+          .picks_bytes = false,
           .gpu = {.generation = known.generation,
                   .multiprocessors = known.multiprocessors,
                   .threads = known.threads,

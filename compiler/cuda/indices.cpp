@@ -1,10 +1,11 @@
 #include "compiler/cuda/indices.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 namespace cj::cuda {
 namespace {
@@ -17,7 +18,25 @@ bool fits_short(Range range) { return Range{-most_short, most_short}.contains(ra
 const char* signed_type(bool is_short) { return is_short ? "int" : "long long"; }
 const char* unsigned_type(bool is_short) { return is_short ? "unsigned" : "unsigned long long"; }
 
+/// A quotient as a product and a shift within 32 bits, if the dividend is so small. The compiler would go through
+/// 16-bit registers, which a GPU has to emulate.
+std::optional<std::string> small_quotient(const std::string& dividend, int64_t most, int64_t divisor) {
+  for (int shift = 0; shift < 32; ++shift) {
+    const int64_t unit = int64_t{1} << shift, factor = ceil_divide(unit, divisor);
+    if (most * factor > most_short) break;
+    if (most * (factor * divisor - unit) < unit) return fmt::format("(({}) * {} >> {})", dividend, factor, shift);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::pair<Index, Index> split(const Index& index, Variable first_inner) {
+  Index outer, inner;
+  for (const auto& [variable, coefficient] : index.terms())
+    (variable < first_inner ? outer : inner).add_term(variable, coefficient);
+  return {outer, inner};
+}
 
 std::string IndexWriter::declaration(Variable variable) const {
   return fmt::format("const {} {}", signed_type(fits_short(program_[variable])), name(variable));
@@ -61,12 +80,43 @@ std::string IndexWriter::text(const Condition& condition) const {
   return fmt::format("({})({}) <= {}", unsigned_type(is_short(shifted)), text(shifted), wanted.max - wanted.min);
 }
 
+// Each condition has a bit for each value of its inner part, which is set if it then fails. That mask is worked out
+// before the loop, and one instruction tests all the conditions.
+std::string IndexWriter::text(std::span<const Condition> conditions, Variable first_inner, const Hoist& hoist) const {
+  std::vector<std::string> tests, masks, probes;
+  int64_t bits = 0;
+  for (const Condition& condition : conditions) {
+    const auto [outer, inner] = split(condition.index, first_inner);
+    const Range values = range_of(inner, program_.ranges),
+                wanted = intersect(condition.range, range_of(condition.index, program_.ranges));
+    const Index first = Index(wanted.empty() ? 0 : wanted.min - values.min - condition.index.constant()) - outer;
+    if (outer.is_constant() || inner.is_constant() || wanted.empty() || !is_short(condition.index) ||
+        bits + values.max - values.min >= 32 || !is_short(first + (wanted.max - wanted.min))) {
+      tests.push_back(text(condition));
+      continue;
+    }
+    const int64_t count = values.max - values.min + 1;
+    masks.push_back(fmt::format("bits_outside<{}>({}, {}) << {}", count, text(first),
+                                text(first + (wanted.max - wanted.min)), bits));
+    probes.push_back(fmt::format("1u << ({})", text(inner + (bits - values.min))));
+    bits += count;
+  }
+  if (bits > 0)
+    tests.push_back(
+        fmt::format("({} & ({})) == 0", hoist(fmt::to_string(fmt::join(masks, " | "))), fmt::join(probes, " | ")));
+  return tests.empty() ? "true" : fmt::to_string(fmt::join(tests, " && "));
+}
+
 std::string IndexWriter::quotient_or_remainder(const Let& let) const {
   const int64_t divisor = let.b.constant();
   const auto [excess, lifted] = LiftedDividend(let.a, divisor, program_.ranges);
   const bool is_small = is_short(lifted) && divisor <= most_short;
   std::string result = fmt::format("({})({}) {} {}", unsigned_type(is_small), text(lifted),
                                    let.op == IndexOp::divide ? '/' : '%', divisor);
+  const bool may_multiply = is_small && !is_power_of_two(divisor);
+  if (const auto quotient =
+          may_multiply ? small_quotient(text(lifted), range_of(lifted, program_.ranges).max, divisor) : std::nullopt)
+    result = let.op == IndexOp::divide ? *quotient : fmt::format("{} - {} * {}", text(lifted), *quotient, divisor);
   if (let.op == IndexOp::modulo || excess == 0) return result;
   return fmt::format("({})({}) - {}", signed_type(is_small), result, excess);
 }

@@ -1,11 +1,15 @@
 // Indices as C++ expressions, in 32 bits wherever their ranges prove that enough.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "compiler/ir/ir.h"
 
 namespace cj::cuda {
+
+/// The terms of the variables before `first_inner`, and those of the rest. Neither has the constant.
+std::pair<ir::Index, ir::Index> split(const ir::Index& index, ir::Variable first_inner);
 
 class IndexWriter {
  public:
@@ -19,6 +23,10 @@ class IndexWriter {
 
   std::string text(const ir::Index& index) const;
   std::string text(const ir::Condition& condition) const;
+  /// Has an expression evaluated before a loop, and returns its name.
+  using Hoist = std::function<std::string(const std::string&)>;
+  /// Whether all hold, for a copy in the loop over `first_inner`.
+  std::string text(std::span<const ir::Condition> conditions, ir::Variable first_inner, const Hoist& hoist) const;
   /// The value of the let's variable.
   std::string bind(const ir::Let& let);
 

@@ -1,5 +1,9 @@
 #include "compiler/cuda/prelude.h"
 
+#include <fmt/format.h>
+
+#include "compiler/ir/ir.h"
+
 namespace cj::cuda {
 namespace {
 
@@ -72,69 +76,113 @@ template <int count, int width, class Lane, class T> INLINE void store(T* memory
 }
 )";
 
+constexpr const char* places = R"(
+// The compiler cannot see through these, and so keeps a loop's invariants apart from the rest.
+INLINE unsigned opaque(unsigned word) { asm("" : "+r"(word)); return word; }
+INLINE size_t opaque(size_t word) { asm("" : "+l"(word)); return word; }
+
+// An address in a register, and some elements more.
+template <class T, int offset> struct Shared { unsigned address; };
+template <class T, int offset> struct Global { size_t address; };
+INLINE unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+INLINE size_t global_address(const void* pointer) { return __cvta_generic_to_global(pointer); }
+template <class T, int offset> INLINE Shared<T, offset> in_shared(unsigned start, int step) {
+  return {start + step * (unsigned)sizeof(T)};
+}
+template <class T, int offset, class Index> INLINE Global<T, offset> in_global(size_t start, Index step) {
+  return {start + (long long)step * (long long)sizeof(T)};
+}
+template <class T, int offset> INLINE T* pointer_to(Shared<T, offset> place) {
+  return (T*)__cvta_shared_to_generic(place.address + offset * (unsigned)sizeof(T));
+}
+)";
+
 constexpr const char* copies = R"(
-template <int count, int width, class T> INLINE void copy(T* to, const T* from, bool reads) {
-  constexpr int bytes = sizeof(T) * width;
+template <int count> INLINE unsigned bits_outside(int first, int last) {
+  const auto below = [](int end) { return (unsigned)((1ull << min(max(end, 0), count)) - 1); };
+  return below(first) | (below(count) ^ below(last + 1));
+}
+
+template <int count, int width, class T, int to_offset, int from_offset>
+INLINE void copy(Shared<T, to_offset> to, Global<T, from_offset> from, bool reads) {
+  constexpr int size = sizeof(T), bytes = size * width;
 #pragma unroll
   for (int first = 0; first < count; first += width) {
     if constexpr (bytes < 4) {
-      to[first] = reads ? from[first] : T{};
+      const T* const source = (const T*)__cvta_global_to_generic(from.address) + from_offset;
+#pragma unroll
+      for (int i = first; i < first + width; ++i) pointer_to(to)[i] = reads ? source[i] : T{};
     } else {
-      asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::
-                   "r"((unsigned)__cvta_generic_to_shared(to + first)), "l"(__cvta_generic_to_global(from + first)),
-                   "n"(bytes), "r"(reads ? bytes : 0) : "memory");
+      // The assembler takes a predicate as it is, and would spend instructions on a size that varies.
+      asm volatile("{\n.reg .pred ignores;\nsetp.eq.u32 ignores, %5, 0;\n"
+                   "cp.async.ca.shared.global [%0+%1], [%2+%3], %4, ignores;\n}" ::
+                   "r"(to.address + first * size), "n"(to_offset * size), "l"(from.address + first * size),
+                   "n"(from_offset * size), "n"(bytes), "r"((unsigned)reads) : "memory");
     }
   }
 }
-INLINE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+template <int spared> INLINE void wait_for_copies() {
+  asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" :: "n"(spared) : "memory");
+}
 )";
 
 constexpr const char* matrices = R"(
-// Sixteen rows in four quarters: the upper and the lower rows, of the first and then the second 16 bytes.
-template <int row_step, int depth_step, class T> INLINE void load_quarters(unsigned (&q)[4], const T* first) {
-  constexpr int half_depth = 16 / sizeof(T);
-  const int t = threadIdx.x % 32;
-  if constexpr (depth_step == 1) {
+template <int rows_, int row_step_, int depth_step_, bool is_nudged_> struct Matrix {
+  static constexpr int rows = rows_, row_step = row_step_, depth_step = depth_step_;
+  static constexpr bool is_nudged = is_nudged_;
+};
+
+// Sixteen rows in four quarters, each of 8 rows by 16 bytes, in the registers in which mma takes them: those of a go
+// down first, and those of b go deep first.
+template <class M, bool is_b, class T, int offset> INLINE void load_quarters(unsigned (&q)[4], Shared<T, offset> first, int row) {
+  const auto corner = [](int quarter) {
+    return (is_b ? quarter / 2 : quarter % 2) * 8 * M::row_step +
+           (is_b ? quarter % 2 : quarter / 2) * (int)(16 / sizeof(T)) * M::depth_step;
+  };
+  const unsigned t = threadIdx.x % 32, size = sizeof(T);
+  const auto address = [&](unsigned own) { return opaque(first.address + opaque(own * size)) + (offset + row * M::row_step) * size; };
+  if constexpr (M::depth_step == 1) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3])
-                 : "r"((unsigned)__cvta_generic_to_shared(first + t % 16 * row_step + t / 16 * half_depth)) : "memory");
+                 : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(address(corner(t / 8) + t % 8 * M::row_step)) : "memory");
   } else if constexpr (sizeof(T) == 2) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3])
-                 : "r"((unsigned)__cvta_generic_to_shared(first + (t / 16 * 8 + t % 8) * depth_step + (t & 8))) : "memory");
+                 : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(address(corner(t / 8) + t % 8 * M::depth_step)) : "memory");
   } else {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) q[i] = __float_as_uint(first[i % 2 * 8 + t / 4 + (i / 2 * 4 + t % 4) * depth_step]);
+    for (int i = 0; i < 4; ++i)
+      asm volatile("ld.shared.b32 %0, [%1];" : "=r"(q[i]) : "r"(address(t / 4 + t % 4 * M::depth_step) + corner(i) * size) : "memory");
   }
-  if constexpr (sizeof(T) == 4) {
+  if constexpr (sizeof(T) == 4 && !M::is_nudged) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(q[i]) : "f"(__uint_as_float(q[i])));
+    for (int i = 0; i < 4; ++i) q[i] = __float_as_uint(__uint_as_float(q[i]) * tf32_nudge);
   }
 }
 
-#define DEFINE_MMA(T, shape, types)                                                                            \
-  INLINE void mma(const T*, float* upper, float* lower, const unsigned (&a)[4], unsigned b0, unsigned b1) {    \
-    asm volatile("mma.sync.aligned." shape ".row.col.f32." types ".f32 "                                       \
-                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                             \
-                 : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])                              \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                              \
+#define DEFINE_MMA(A, B, Sum, kind, modifiers)                                                                 \
+  INLINE void mma(A, B, Sum* upper, Sum* lower, const unsigned (&a)[4], const unsigned* b) {     \
+    asm volatile("mma.sync.aligned." modifiers " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                 : kind(upper[0]), kind(upper[1]), kind(lower[0]), kind(lower[1])                              \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                          \
   }
-DEFINE_MMA(f16, "m16n8k16", "f16.f16")
-DEFINE_MMA(bf16, "m16n8k16", "bf16.bf16")
-DEFINE_MMA(float, "m16n8k8", "tf32.tf32")
+DEFINE_MMA(f16, f16, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
+DEFINE_MMA(bf16, bf16, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
+DEFINE_MMA(float, float, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
+DEFINE_MMA(unsigned char, signed char, unsigned, "+r", "m16n8k32.row.col.s32.u8.s8.s32")
+DEFINE_MMA(signed char, unsigned char, unsigned, "+r", "m16n8k32.row.col.s32.s8.u8.s32")
+DEFINE_MMA(signed char, signed char, unsigned, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
 
-template <int a_rows, int a_row_step, int a_depth_step, int b_rows, int b_row_step, int b_depth_step, class T>
-INLINE void add_product(float* sums, const T* a, const T* b) {
-  unsigned columns[b_rows / 16][4], rows[4];
+template <class A, class B, class Sum, class T, int a_offset, class U, int b_offset>
+INLINE void add_product(Sum* sums, Shared<T, a_offset> a, Shared<U, b_offset> b) {
+  unsigned columns[B::rows / 16][4], rows[4];
 #pragma unroll
-  for (int j = 0; j < b_rows; j += 16) load_quarters<b_row_step, b_depth_step>(columns[j / 16], b + j * b_row_step);
+  for (int j = 0; j < B::rows; j += 16) load_quarters<B, true>(columns[j / 16], b, j);
 #pragma unroll
-  for (int i = 0; i < a_rows; i += 16) {
-    load_quarters<a_row_step, a_depth_step>(rows, a + i * a_row_step);
+  for (int i = 0; i < A::rows; i += 16) {
+    load_quarters<A, false>(rows, a, i);
 #pragma unroll
-    for (int j = 0; j < b_rows / 8; ++j) {
-      float* upper = sums + i / 8 * (b_rows / 4) + 2 * j;
-      mma(a, upper, upper + b_rows / 4, rows, columns[j / 2][j % 2], columns[j / 2][j % 2 + 2]);
+    for (int j = 0; j < B::rows / 8; ++j) {
+      Sum* upper = sums + i / 8 * (B::rows / 4) + 2 * j;
+      mma(T{}, U{}, upper, upper + B::rows / 4, rows, columns[j / 2] + j % 2 * 2);
     }
   }
 }
@@ -146,8 +194,9 @@ std::string prelude(const Needs& needs) {
   std::string text = conversions;
   if (needs.halves || needs.matrices) text += halves;
   text += accesses;
+  if (needs.copies || needs.matrices) text += places;
   if (needs.copies) text += copies;
-  if (needs.matrices) text += matrices;
+  if (needs.matrices) text += fmt::format("\nconstexpr float tf32_nudge = {:a}f;\n", ir::tf32_nudge) + matrices;
   return text;
 }
 

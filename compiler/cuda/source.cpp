@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "compiler/cuda/indices.h"
 #include "compiler/cuda/prelude.h"
@@ -20,8 +21,9 @@ using namespace ir;
 constexpr int widest_access_bytes = 16;
 
 const char* type_name(Scalar scalar) {
-  return std::array{"float", "double", "f16", "bf16", "unsigned char", "long long", "unsigned", "unsigned long long",
-                    "int"}[static_cast<int>(scalar)];
+  return std::array{"float",         "double",     "f16",      "bf16",
+                    "unsigned char", "long long",  "unsigned", "unsigned long long",
+                    "int",           "signed char"}[static_cast<int>(scalar)];
 }
 
 std::string literal(Scalar scalar, double number) {
@@ -45,15 +47,15 @@ const char* formula(Op op, Scalar scalar) {
     case Op::multiply: return "{0} * {1}";
     case Op::bit_xor: return "{0} ^ {1}";
     case Op::shift_right: return "{0} >> {1}";
-    case Op::to_u32: return "(unsigned){0}";
-    case Op::bit_and:
-    case Op::shift_left:
+    case Op::bit_and: return "{0} & {1}";
+    case Op::shift_left: return "{0} << {1}";
+    case Op::to_u32: return "(unsigned)(int){0}";
+    case Op::from_u32: return "(float)(int){0}";
     case Op::pick_bytes:
     case Op::dot_halves:
     case Op::dot_bytes:
     case Op::dot_signed_bytes:
-    case Op::dot_bf16:
-    case Op::from_u32: fail(Fault::internal, "threads have no arithmetic on narrow integers");
+    case Op::dot_bf16: fail(Fault::internal, "threads keep one element in a lane");
     case Op::divide: return "{0} / {1}";
     case Op::min: return "{0} < {1} ? {0} : {1}";
     case Op::max: return "{0} > {1} ? {0} : {1}";
@@ -126,6 +128,12 @@ class StageWriter {
     int alignment;
   };
 
+  struct OpenLoop {
+    Variable variable{INT32_MAX};
+    size_t start = 0, indentation = 0;                // of its text
+    std::map<std::string, std::string> invariants{};  // their names
+  };
+
   template <class... Arguments>
   void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
     body_.append(2 * depth_, ' ');
@@ -149,6 +157,29 @@ class StageWriter {
   std::string pointer(const Address& address) const {
     const std::string& base = pointers_.at(address.buffer).name;
     return address.offset == 0 ? base : fmt::format("&{}[{}]", base, indices_.text(address.offset));
+  }
+
+  /// The compiler would move no such expression out of a condition, or would take it apart again.
+  std::string hoisted(const std::string& expression) {
+    if (!loop_.indentation) return expression;
+    const auto [entry, is_new] = loop_.invariants.try_emplace(expression, fmt::format("h{}", hoisted_count_));
+    if (!is_new) return entry->second;
+    ++hoisted_count_;
+    body_.insert(loop_.start,
+                 fmt::format("{:{}}const auto {} = opaque({});\n", "", loop_.indentation, entry->second, expression));
+    return entry->second;
+  }
+
+  /// For the asynchronous copies and the matrix units. It leaves the innermost loop one addition, and an offset that
+  /// the instruction holds.
+  std::string place(const Address& address) {
+    const auto [outer, inner] = split(address.offset, loop_.variable);
+    const int64_t constant = address.offset.constant(), held = std::abs(constant) < 1 << 20 ? constant : 0;
+    const Buffer& buffer = program_[address.buffer];
+    const char* const space = buffer.argument == shared_memory ? "shared" : "global";
+    const std::string start = hoisted(fmt::format("{}_address({} + ({}))", space, pointers_.at(address.buffer).name,
+                                                  indices_.text(outer + (constant - held))));
+    return fmt::format("in_{}<{}, {}>({}, {})", space, type_name(buffer.scalar), held, start, indices_.text(inner));
   }
 
   /// The elements that one instruction moves. A caller's tensor may turn out to be less aligned.
@@ -196,10 +227,14 @@ class StageWriter {
   void write(const Loop& loop) {
     // Unrolling a short body lets its loads overlap. A long one would only take registers and time to compile.
     constexpr int64_t short_body = 16;
-    if (statement_count(loop.body) > short_body) line("#pragma unroll 1");
+    bool is_long = statement_count(loop.body) > short_body;
+    walk(loop.body, [&](const Statement& inner) { is_long |= std::holds_alternative<MatrixProduct>(inner.node); });
+    OpenLoop outer = std::exchange(loop_, {loop.variable, body_.size(), 2 * depth_});
+    if (is_long) line("#pragma unroll 1");
     line("for ({0} = {1}; {2} < {3}; ++{2}) {{", indices_.counter(loop), indices_.text(loop.begin),
          IndexWriter::name(loop.variable), indices_.text(loop.end));
     write_nested(loop.body);
+    loop_ = std::move(outer);
     line("}}");
   }
   void write(const Guard& first) {
@@ -268,20 +303,23 @@ class StageWriter {
   void write(const Node&) {
     fail(Fault::internal, "threads have no tiles");
   }
-  void write(const Barrier&) { line("{}__syncthreads();", has_copies_ ? "wait_for_copies(); " : ""); }
+  void write(const Barrier& barrier) {
+    line("{}__syncthreads();", has_copies_ ? fmt::format("wait_for_copies<{}>(); ", barrier.spared) : "");
+  }
   void write(const Copy& copy) {
-    std::vector<std::string> conditions(copy.conditions.size());
-    std::ranges::transform(copy.conditions, conditions.begin(),
-                           [&](const Condition& one) { return indices_.text(one); });
-    if (conditions.empty()) conditions = {"true"};
-    line("copy<{}, {}>({}, {}, {});", copy.count, width({&copy.to, &copy.from}, copy.count), pointer(copy.to),
-         pointer(copy.from), fmt::join(conditions, " && "));
+    const std::string to = place(copy.to), from = place(copy.from);
+    const std::string reads =
+        indices_.text(copy.conditions, loop_.variable, std::bind_front(&StageWriter::hoisted, this));
+    line("copy<{}, {}>({}, {}, {});", copy.count, width({&copy.to, &copy.from}, copy.count), to, from, reads);
   }
   void write(const MatrixProduct& product) {
     const auto& [sums, a, b] = product;
     needs_.matrices = true;
-    line("add_product<{}, {}, {}, {}, {}, {}>({}, {}, {});", a.rows, a.row_step, a.depth_step, b.rows, b.row_step,
-         b.depth_step, name(sums), pointer(a.first), pointer(b.first));
+    const auto shape = [](const Matrix& matrix) {
+      return fmt::format("Matrix<{}, {}, {}, {}>", matrix.rows, matrix.row_step, matrix.depth_step, matrix.is_nudged);
+    };
+    const std::string rows = place(a.first), columns = place(b.first);
+    line("add_product<{}, {}>({}, {}, {});", shape(a), shape(b), name(sums), rows, columns);
   }
 
   const Program& program_;
@@ -293,6 +331,8 @@ class StageWriter {
   bool has_copies_ = false, relies_on_alignment_ = false;
   std::string body_;
   size_t depth_ = 1;
+  OpenLoop loop_;  // the innermost
+  int hoisted_count_ = 0;
 };
 
 }  // namespace
@@ -302,12 +342,14 @@ std::string with_all_registers(std::string text, std::string_view function) {
   return text.compare(end - 3, 3, ", 1") == 0 ? text : text.insert(end, ", 1");
 }
 
-Source write_source(const Program& program) {
+Source write_source(std::span<const Program> programs) {
   Source source;
   Needs needs;
-  for (const Stage& stage : program.stages) {
-    const std::string name = fmt::format("{}_{}", stage.name, source.launches.size());
-    source.launches.push_back(StageWriter(program, stage, needs).write(name, source.text));
+  for (const Program& program : programs) {
+    for (const Stage& stage : program.stages) {
+      const std::string name = fmt::format("{}_{}", stage.name, source.launches.size());
+      source.launches.push_back(StageWriter(program, stage, needs).write(name, source.text));
+    }
   }
   source.text = prelude(needs) + source.text;
   return source;

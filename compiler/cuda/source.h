@@ -30,7 +30,9 @@ struct Source {
   std::vector<Launch> launches;  // by stage
 };
 
-Source write_source(const ir::Program& program);
+/// The launches of each program follow those of the one before.
+Source write_source(std::span<const ir::Program> programs);
+inline Source write_source(const ir::Program& program) { return write_source({&program, 1}); }
 /// Lets one of its functions take as many registers as it likes, however few blocks then fit.
 std::string with_all_registers(std::string text, std::string_view function);
 

@@ -102,7 +102,7 @@ class Builder {
   }
   void add_tile_product(Op op, int sums, int a, int b) { append({TileProduct{op, sums, a, b}}); }
 
-  void barrier() { block_.push_back({Barrier{}}); }
+  void barrier(int spared = 0) { block_.push_back({Barrier{spared}}); }
   void copy(Address to, Address from, int64_t count, std::vector<Condition> conditions);
   void add_product(Value sums, Matrix a, Matrix b) {
     block_.push_back({MatrixProduct{sums.id, std::move(a), std::move(b)}});

@@ -40,10 +40,9 @@ struct Half {
 using Float16 = Half<10>;
 using BrainFloat16 = Half<7>;
 
-/// Keeps ten bits of the fraction, with ties away from zero.
-inline float to_tf32(float number) {
-  return std::isnan(number) ? number
-                            : std::bit_cast<float>((std::bit_cast<std::uint32_t>(number) + 0x1000U) & ~0x1fffU);
+/// Keeps ten bits of the fraction.
+inline float cut_to_tf32(float number) {
+  return std::isnan(number) ? number : std::bit_cast<float>(std::bit_cast<std::uint32_t>(number) & ~0x1fffU);
 }
 
 }  // namespace cj::ir

@@ -262,7 +262,8 @@ class Thread {
     for (int64_t lane = 0; double& sum : lanes_of(product.result)) {
       const std::vector<float> a = row_of(product.a, lane / 2 / across * 8 + place / 4, depth);
       const std::vector<float> b = row_of(product.b, lane / 2 % across * 8 + place % 4 * 2 + lane % 2, depth);
-      sum = static_cast<float>(std::inner_product(a.begin(), a.end(), b.begin(), sum));
+      const double total = std::inner_product(a.begin(), a.end(), b.begin(), sum);
+      sum = is_word(product.result) ? constant_of(Scalar::u32, static_cast<int64_t>(total)) : static_cast<float>(total);
       ++lane;
     }
   }
@@ -283,9 +284,11 @@ class Thread {
     const void* first =
         locate(matrix.first, (matrix.rows - 1) * matrix.row_step + static_cast<int>(depth - 1) * matrix.depth_step + 1);
     std::vector<float> elements(depth);
-    for (int64_t i = 0; i < depth; ++i)
-      elements[i] =
-          to_tf32(static_cast<float>(read_element(scalar, first, row * matrix.row_step + i * matrix.depth_step)));
+    const float factor = scalar == Scalar::f32 && !matrix.is_nudged ? tf32_nudge : 1;
+    for (int64_t i = 0; i < depth; ++i) {
+      const double element = read_element(scalar, first, row * matrix.row_step + i * matrix.depth_step);
+      elements[i] = cut_to_tf32(static_cast<float>(element) * factor);
+    }
     return elements;
   }
 

@@ -34,7 +34,7 @@ constexpr double constant_of(Scalar scalar, int64_t integer) {
   return static_cast<double>(scalar == Scalar::u32 ? static_cast<std::uint32_t>(integer) : integer);
 }
 
-inline constexpr int max_lanes = 64;
+inline constexpr int max_lanes = 128;
 inline constexpr int64_t most_tasks = (int64_t{1} << 31) - 1;  // in a stage with threads
 
 struct Type {
@@ -188,13 +188,15 @@ struct TileProduct {
 // The next three are only for stages with threads.
 
 /// Waits for all the task's threads, and for their copies.
-struct Barrier {};
+struct Barrier {
+  int spared = 0;  // but not for the copies of so many of the latest stretches between barriers
+};
 struct Condition {
   Index index;
   Range range;
 };
-/// Starts to copy elements to shared memory, where they arrive by the next barrier. If a condition fails it
-/// reads nothing and writes zeros.
+/// Starts to copy elements to shared memory, where they arrive by the barrier that waits for them. If a condition fails
+/// it reads nothing and writes zeros.
 struct Copy {
   Address to, from;
   int count;
@@ -205,9 +207,13 @@ struct Matrix {
   Address first;
   int rows;  // a multiple of 16
   int row_step, depth_step;
+  bool is_nudged = false;  // already
 };
+/// The matrix units cut an f32 short to TF32. A nudge by this factor makes that a rounding, to within 0.72 of the last
+/// place and with no bias. Unlike an addition to the bits it keeps a NaN, in one instruction.
+inline constexpr float tf32_nudge = 1 + 0x1.7p-12F;
 inline constexpr int matrix_depth_bytes = 32;
-/// A whole warp adds a times the transpose of b to its sums, with f32 elements rounded to TF32. Of each 8 by 8
+/// A whole warp adds a times the transpose of b to its sums, which are u32 for bytes and else f32. Of each 8 by 8
 /// tile of the product in row-major order, thread t has two lanes: in row t / 4, from column t % 4 * 2.
 struct MatrixProduct {
   ValueId result;

@@ -64,8 +64,8 @@ class Printer {
            (range.max == Range().max ? "" : fmt::format(" <= {}", range.max));
   }
   std::string text(const Matrix& matrix) const {
-    return fmt::format("{} rows at {} by {} and {}", matrix.rows, text(matrix.first), matrix.row_step,
-                       matrix.depth_step);
+    return fmt::format("{} {}rows at {} by {} and {}", matrix.rows, matrix.is_nudged ? "nudged " : "",
+                       text(matrix.first), matrix.row_step, matrix.depth_step);
   }
   std::string typed(ValueId value) const {
     return fmt::format("{}: {}x{}", name_of(value), ir::name_of(program_[value].scalar), program_[value].lanes);
@@ -129,7 +129,9 @@ class Printer {
   void print(const TileProduct& product) {
     line("tile{} += {}(tile{}, tile{})", product.sums, op_names[static_cast<int>(product.op)], product.a, product.b);
   }
-  void print(const Barrier&) { line("barrier"); }
+  void print(const Barrier& barrier) {
+    line("barrier{}", barrier.spared == 0 ? "" : fmt::format(" sparing {}", barrier.spared));
+  }
   void print(const Copy& copy) {
     std::string conditions;
     for (const Condition& condition : copy.conditions) conditions += " if " + text(condition);

@@ -71,7 +71,7 @@ class Verifier {
       if (result != ValueId::none && scope_of(result) != Scope::open) {
         require(scope_of(result) == Scope::unseen, "a value is declared once");
         const int lanes = program_[result].lanes;
-        require(is_power_of_two(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 64");
+        require(is_power_of_two(lanes) && lanes <= max_lanes, "lanes are a power of two, at most 128");
         require(program_[result].scalar <= Scalar::f64 || program_[result].scalar == Scalar::u32,
                 "values are f32, f64 or u32");
         scope_of(result) = Scope::open;
@@ -102,8 +102,7 @@ class Verifier {
             "a value is at least as wide as the elements that it meets");
     require(is_word ? !is_real(element) : element != Scalar::u32,
             "u32 meets only integers, and real values meet no u32");
-    require(!has_threads() || (!access.is_raw && is_word == (element == Scalar::u32) && element < Scalar::s8),
-            "with threads, u32 meets only u32, and nothing meets s8 or s16");
+    require(!has_threads() || (!access.is_raw && element != Scalar::s16), "threads have no raw access, and no s16");
     require(bytes_of(program_[access.address.buffer].scalar) <= bytes_of(element), "a word holds whole elements");
     require(1 <= access.count && access.count <= program_[value].lanes, "an access covers from one lane to all");
   }
@@ -147,9 +146,8 @@ class Verifier {
                 (is_word(a) && program_[compute.result].scalar == Scalar::f32),
             "words become f32");
     require(!is_dot(compute.op) || (is_word(b) && c == compute.result), "a dot product of words adds to its result");
-    require(!has_threads() || !(is_dot(compute.op) || compute.op == Op::from_u32 || compute.op == Op::bit_and ||
-                                compute.op == Op::shift_left || compute.op == Op::pick_bytes),
-            "threads have no arithmetic on narrow integers");
+    require(!has_threads() || !(is_dot(compute.op) || compute.op == Op::pick_bytes),
+            "threads keep one element in a lane");
     require(compute.op != Op::pick_bytes || program_[a].lanes >= 4, "bytes are picked among sixteen");
     require(compute.op != Op::select_words ||
                 (is_word(a) && is_word(b) && program_[c] == program_[compute.result] && program_[d] == program_[c]),
@@ -202,13 +200,15 @@ class Verifier {
     for (const Matrix* matrix : {&product.a, &product.b}) {
       check(matrix->first);
       const Scalar scalar = program_[matrix->first.buffer].scalar;
+      const Scalar other = program_[product.a.first.buffer].scalar;
       require(is_shared(matrix->first) && arithmetic_of(scalar) == Scalar::f32 &&
-                  scalar == program_[product.a.first.buffer].scalar,
-              "matrices lie in shared memory, and are both f32, f16 or bf16");
+                  (is_8_bit(scalar) ? is_8_bit(other) && matrix->depth_step == 1 : scalar == other),
+              "matrices lie in shared memory, and are both f32, f16 or bf16, or else rows of bytes");
       require(matrix->rows % 16 == 0 && (matrix->row_step == 1 || matrix->depth_step == 1),
               "a matrix has 16 rows at a time, and a step of 1");
     }
-    require(program_[product.result] == Type{Scalar::f32, product.a.rows * product.b.rows / warp_threads},
+    const Scalar sums = is_8_bit(program_[product.a.first.buffer].scalar) ? Scalar::u32 : Scalar::f32;
+    require(program_[product.result] == Type{sums, product.a.rows * product.b.rows / warp_threads},
             "a warp's sums hold the product");
   }
 

@@ -4,10 +4,10 @@
 #include <convjit/convjit.h>
 #include <pthread.h>
 
-#include <cfenv>
 #include <new>
 
 #include "compiler/support/error.h"
+#include "runtime/host/arithmetic.h"
 
 namespace cj {
 
@@ -48,21 +48,6 @@ Object& non_null(Object* pointer, const char* what) {
   if (!pointer) fail(Fault::invalid, "{} is null", what);
   return *pointer;
 }
-
-/// The host's rounding mode would change a kernel's constants, and its traps would stop the cost model.
-class DefaultArithmetic {
- public:
-  DefaultArithmetic() {
-    std::fegetenv(&hosts_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultArithmetic() { std::fesetenv(&hosts_); }
-  DefaultArithmetic(const DefaultArithmetic&) = delete;
-  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
-
- private:
-  std::fenv_t hosts_{};
-};
 
 /// Throws if it is too small, or sets fields of a later release.
 void check_execution(const cj_execution* how);

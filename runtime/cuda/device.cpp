@@ -87,6 +87,20 @@ Entered::~Entered() {
   driver().context_pop(&left);
 }
 
+void aside_from_streams(const Device& device, const std::function<void()>& calls) {
+  if (driver().context_push(device.context) != 0) return;
+  constexpr int relaxed = 2;
+  int mode = relaxed;
+  driver().exchange_capture_mode(&mode);
+  const auto leave = [](int* earlier) {
+    Driver::Handle left = nullptr;
+    driver().exchange_capture_mode(earlier);
+    driver().context_pop(&left);
+  };
+  const std::unique_ptr<int, decltype(leave)> scope(&mode, leave);
+  calls();
+}
+
 void* allocate(const Device& device, size_t bytes) {
   if (bytes == 0) return nullptr;
   const Entered entered(device);
@@ -105,6 +119,12 @@ void release(const Device& device, void* memory) noexcept {
 
 std::shared_ptr<void> owned_memory(const Device& device, size_t bytes) {
   return {allocate(device, bytes), [&device](void* memory) { release(device, memory); }};
+}
+
+std::shared_ptr<void> unguarded_memory(const Device& device, size_t bytes) {
+  return {allocate(device, bytes), [&device](void* memory) {
+            if (memory) aside_from_streams(device, [&] { driver().free(std::bit_cast<Driver::Pointer>(memory)); });
+          }};
 }
 
 void upload(const Device& device, void* memory, const void* host, size_t bytes) {
@@ -128,6 +148,18 @@ void enqueue_copy(const Device& device, void* to, const void* from, size_t bytes
       driver().copy_on_stream(std::bit_cast<Driver::Pointer>(to), std::bit_cast<Driver::Pointer>(from), bytes, stream),
       "copy on the device");
   if (waits) driver().check(driver().stream_synchronize(stream), "copy on the device");
+}
+
+std::uint64_t id_of(Driver::Handle stream) {
+  unsigned long long id = 0;
+  driver().check(driver().stream_id(stream, &id), "use the stream");
+  return id;
+}
+
+bool is_capturing(Driver::Handle stream) {
+  int status = 0;
+  driver().check(driver().stream_is_capturing(stream, &status), "use the stream");
+  return status != 0;
 }
 
 double seconds_on_device(const Device& device, const std::function<void()>& enqueue, Driver::Handle stream) {

@@ -58,6 +58,18 @@ Driver load() {
   bind(api.event_destroy, "cuEventDestroy", 4000);
   bind(api.event_record, "cuEventRecord", 2000);
   bind(api.event_milliseconds, "cuEventElapsedTime", 2000);
+  bind(api.event_query, "cuEventQuery", 2000);
+  bind(api.module_unload, "cuModuleUnload", 2000);
+  bind(api.stream_id, "cuStreamGetId", 12000);
+  bind(api.stream_is_capturing, "cuStreamIsCapturing", 10000);
+  bind(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", 10010);
+  bind(api.graph_create, "cuGraphCreate", 10000);
+  bind(api.graph_destroy, "cuGraphDestroy", 10000);
+  bind(api.graph_add_kernel, "cuGraphAddKernelNode", 12000);
+  bind(api.graph_instantiate, "cuGraphInstantiateWithFlags", 11040);
+  bind(api.executable_destroy, "cuGraphExecDestroy", 10000);
+  bind(api.executable_set_kernel, "cuGraphExecKernelNodeSetParams", 12000);
+  bind(api.executable_launch, "cuGraphLaunch", 10000);
 
   Driver::Result result = initialize(0);
   if (result == 0) result = count_devices(&api.devices);

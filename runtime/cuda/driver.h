@@ -9,13 +9,21 @@ namespace cj::cuda {
 
 struct Driver {
   using Result = int;
-  using Handle = void*;  // a context, module, function, pool, stream or event
+  using Handle = void*;  // a context, module, function, pool, stream, event, graph or node
   using Pointer = std::uint64_t;
   static constexpr Result no_binary_for_gpu = 209;
 
   struct PoolProperties {
     int pinned = 1, handle_types = 0, on_device = 1, device;
     std::array<std::uint64_t, 9> unused{};
+  };
+
+  struct KernelNode {
+    Handle function;
+    std::array<unsigned, 3> blocks, threads;
+    unsigned shared_bytes;
+    void** parameters;
+    std::array<void*, 3> unused{};
   };
 
   /// Throws an error that names the action, as in "launch a kernel".
@@ -34,11 +42,15 @@ struct Driver {
   Result (*context_synchronize)();
   Result (*context_get_device)(int*);
   Result (*module_load)(Handle*, const void* image);
+  Result (*module_unload)(Handle);
   Result (*module_get_function)(Handle*, Handle module, const char* name);
   Result (*function_set_attribute)(Handle, int attribute, int value);
   Result (*launch)(Handle function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned shared_bytes,
                    Handle stream, void** parameters, void** extra);
   Result (*stream_synchronize)(Handle);
+  Result (*stream_id)(Handle, unsigned long long*);
+  Result (*stream_is_capturing)(Handle, int* status);
+  Result (*exchange_capture_mode)(int*);
   Result (*allocate)(Pointer*, std::size_t);
   Result (*free)(Pointer);
   Result (*pool_create)(Handle*, const PoolProperties*);
@@ -52,6 +64,14 @@ struct Driver {
   Result (*event_destroy)(Handle);
   Result (*event_record)(Handle, Handle stream);
   Result (*event_milliseconds)(float*, Handle start, Handle end);
+  Result (*event_query)(Handle);
+  Result (*graph_create)(Handle*, unsigned flags);
+  Result (*graph_destroy)(Handle);
+  Result (*graph_add_kernel)(Handle* node, Handle graph, const Handle* earlier, std::size_t count, const KernelNode*);
+  Result (*graph_instantiate)(Handle* executable, Handle graph, unsigned long long flags);
+  Result (*executable_destroy)(Handle);
+  Result (*executable_set_kernel)(Handle, Handle node, const KernelNode*);
+  Result (*executable_launch)(Handle, Handle stream);
 };
 
 /// Throws an error that says what to install, if there is no driver or no device.

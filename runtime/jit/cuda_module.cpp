@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <map>
-#include <memory_resource>
 
 #include "runtime/host/disk_cache.h"
 #include "runtime/host/fork.h"
@@ -13,12 +12,13 @@
 namespace cj::cuda {
 namespace {
 
-/// Loads each source once, so that a kernel which left the cache and returns takes no more memory.
-Driver::Handle module_of(const std::string& source, const Device& device, int generation, const std::string& label) {
+/// Kernels with the same source share their code. So one that a caller's graph keeps forever is loaded only once.
+std::shared_ptr<void> code_of(const std::string& source, const Device& device, int generation,
+                              const std::string& label) {
   static Mutex mutex;
-  static auto* const modules = new std::map<std::string, Driver::Handle>;  // exit handlers may still compile
+  static auto* const modules = new std::map<std::string, std::weak_ptr<void>>;  // exit handlers may still compile
   const std::string key = fmt::format("{} {} {}", device.number, generation, digest(source));
-  if (const std::scoped_lock lock(mutex); modules->contains(key)) return modules->at(key);
+  if (const std::scoped_lock lock(mutex); std::shared_ptr<void> known = (*modules)[key].lock()) return known;
 
   const Driver& api = driver();
   const Binary binary = cuda_binary(source, generation, api.version / 1000, label);
@@ -27,8 +27,41 @@ Driver::Handle module_of(const std::string& source, const Device& device, int ge
   // A CUBIN serves one major architecture. For a later one, the driver compiles the PTX.
   if (result == Driver::no_binary_for_gpu) result = api.module_load(&module, binary.ptx.c_str());
   api.check(result, "load a kernel");
+  std::shared_ptr<void> code(
+      module, [&device](Driver::Handle own) { aside_from_streams(device, [&] { driver().module_unload(own); }); });
   const std::scoped_lock lock(mutex);
-  return modules->try_emplace(key, module).first->second;
+  std::erase_if(*modules, [](const auto& entry) { return entry.second.expired(); });
+  (*modules)[key] = code;
+  return code;
+}
+
+std::vector<LoadedStage> load(const ir::Program& program, const Device& device, int generation,
+                              const std::string& label) {
+  Source source = write_source(program);
+  if (source.launches.empty()) return {};
+  const Driver& api = driver();
+  const Entered entered(device);
+  const std::shared_ptr<void> code = code_of(source.text, device, generation, label);
+  std::vector<LoadedStage> stages;
+  for (Launch& launch : source.launches) {
+    const auto find = [&](const std::string& name) {
+      Driver::Handle function = nullptr;
+      api.check(api.module_get_function(&function, code.get(), name.c_str()), "find a kernel");
+      if (launch.must_ask_for_shared_memory())
+        api.check(
+            api.function_set_attribute(function, Launch::shared_bytes_attribute, static_cast<int>(launch.shared_bytes)),
+            "reserve shared memory");
+      return function;
+    };
+    const Driver::Handle function = find(launch.function), narrow_function = find(launch.narrow_function);
+    stages.push_back({std::move(launch), function, narrow_function, code});
+  }
+  return stages;
+}
+
+Lease::Needs with_code(Lease::Needs needs, const std::vector<LoadedStage>& stages) {
+  for (const LoadedStage& stage : stages) needs.push_back(stage.code);
+  return needs;
 }
 
 /// Scratch that the stream gives back once the work before is done.
@@ -59,56 +92,49 @@ class StreamScratch {
 }  // namespace
 
 Module::Module(const ir::Program& program, const Device& device, int generation, const std::string& label)
-    : device_(device) {
-  Source source = write_source(program);
-  if (source.launches.empty()) return;
-  const Driver& api = driver();
-  const Entered entered(device);
-  const Driver::Handle module = module_of(source.text, device, generation, label);
-  for (Launch& launch : source.launches) {
-    const auto find = [&](const std::string& name) {
-      Driver::Handle function = nullptr;
-      api.check(api.module_get_function(&function, module, name.c_str()), "find a kernel");
-      if (launch.must_ask_for_shared_memory())
-        api.check(
-            api.function_set_attribute(function, Launch::shared_bytes_attribute, static_cast<int>(launch.shared_bytes)),
-            "reserve shared memory");
-      return function;
-    };
-    const Driver::Handle function = find(launch.function), narrow_function = find(launch.narrow_function);
-    stages_.push_back({std::move(launch), function, narrow_function});
-  }
+    : Module(device, load(program, device, generation, label), {}, false) {}
+
+Module::Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory, bool is_graph)
+    : device_(device),
+      stages_(std::move(stages)),
+      is_graph_(is_graph),
+      lease_(device, with_code(std::move(memory), stages_)) {}
+
+// The cache's limit is all that bounds the loaded code. A model's steps count theirs themselves.
+size_t Module::bytes() const {
+  constexpr size_t usual_code = 32 << 10;
+  return stages_.size() * (2 * sizeof(LoadedStage) + (is_graph_ ? 0 : usual_code));
 }
 
-void Module::launch(const Stage& stage, std::span<void* const> pointers, Driver::Handle stream) {
-  const Launch& launch = stage.launch;
-  std::array<std::byte, 512> room;  // enough for most launches to leave the heap alone
-  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
-  std::pmr::vector<Driver::Pointer> values(launch.parameters.size(), &memory);
-  std::pmr::vector<void*> parameters(values.size(), nullptr, &memory);
-  bool is_aligned = true;
-  for (size_t i = 0; const auto& [argument, byte_offset, alignment] : launch.parameters) {
-    values[i] = std::bit_cast<Driver::Pointer>(pointers[argument]) + byte_offset;
-    parameters[i] = &values[i];
-    is_aligned = values[i++] % alignment == 0 && is_aligned;
-  }
-  driver().check(driver().launch(is_aligned ? stage.function : stage.narrow_function, launch.tasks, 1, 1,
-                                 launch.threads, 1, 1, launch.shared_bytes, stream, parameters.data(), nullptr),
-                 "launch a kernel");
+void Module::enqueue_graph(std::span<void* const> pointers, Driver::Handle stream) const {
+  constexpr size_t most_streams = 16;
+  const std::uint64_t id = id_of(stream);
+  const std::scoped_lock lock(mutex_);
+  if (graphs_.size() == most_streams && !graphs_.contains(id)) graphs_.erase(graphs_.begin());
+  graphs_.try_emplace(id, device_, stages_, pointers).first->second.enqueue(pointers, stream);
 }
 
-void Module::run(ir::Phase phase, std::span<void*> pointers, size_t scratch_bytes, const cj_execution* how,
-                 std::span<double> seconds) const {
+void Module::run(ir::Phase phase, std::span<void* const> pointers, void*& scratch, size_t scratch_bytes,
+                 const cj_execution* how, std::span<double> seconds) const try {
   const Entered entered(device_);
   const Driver::Handle stream = how ? how->stream : nullptr;
-  const StreamScratch lent(device_, pointers.back() ? 0 : scratch_bytes, stream);
-  if (!pointers.back()) pointers.back() = lent.data();
-  for (size_t i = 0; i < stages_.size(); ++i) {
-    if (stages_[i].launch.phase != phase) continue;
-    const auto enqueue = [&] { launch(stages_[i], pointers, stream); };
-    seconds.empty() ? enqueue() : void(seconds[i] = seconds_on_device(device_, enqueue, stream));
+  const bool is_captured = how && is_capturing(stream);
+  const StreamScratch lent(device_, scratch ? 0 : scratch_bytes, stream);
+  if (!scratch) scratch = lent.data();
+  if (is_graph_ && phase == ir::Phase::run && !is_captured && seconds.empty()) {
+    enqueue_graph(pointers, stream);
+  } else {
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      if (stages_[i].launch.phase != phase) continue;
+      const auto launch = [&] { enqueue(stages_[i], pointers, stream); };
+      seconds.empty() ? launch() : void(seconds[i] = seconds_on_device(device_, launch, stream));
+    }
   }
-  if (!how) driver().check(driver().stream_synchronize(stream), "run a kernel");
+  if (!how) return driver().check(driver().stream_synchronize(stream), "run a kernel");
+  is_captured ? lease_.extend_forever() : lease_.extend(stream);
+} catch (...) {
+  lease_.extend_forever();  // some stages may be running
+  throw;
 }
 
 }  // namespace cj::cuda

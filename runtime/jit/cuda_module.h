@@ -2,35 +2,38 @@
 
 #include <convjit/convjit.h>
 
-#include <span>
-
-#include "compiler/cuda/source.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/launches.h"
+#include "runtime/cuda/lease.h"
 
 namespace cj::cuda {
 
-/// A program's functions on one device. Their code is never unloaded: a stream or a graph may still hold it.
+/// The stages of a program or a model, on one device.
 class Module {
  public:
   /// `label` names it in the disk cache.
   Module(const ir::Program& program, const Device& device, int generation, const std::string& label);
+  /// A run of this one is a single graph, unless the caller is capturing their own.
+  Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory)
+      : Module(device, std::move(stages), std::move(memory), true) {}
 
-  /// Enqueues the stages of a phase, and waits for them if `how` is null. Scratch is the last pointer.
-  /// Unless `seconds` is empty, it waits for each stage and puts its time there.
-  void run(ir::Phase phase, std::span<void*> pointers, size_t scratch_bytes, const cj_execution* how,
-           std::span<double> seconds) const;
+  /// Enqueues the stages of a phase, and waits for them if `how` is null. It lends `scratch`, which is one of the
+  /// pointers, if that is null. Unless `seconds` is empty, it waits for each stage and puts its time there.
+  void run(ir::Phase phase, std::span<void* const> pointers, void*& scratch, size_t scratch_bytes,
+           const cj_execution* how, std::span<double> seconds) const;
   const Device& device() const { return device_; }
-  size_t bytes() const { return stages_.size() * 2 * sizeof(Stage); }
+  const std::vector<LoadedStage>& stages() const { return stages_; }
+  size_t bytes() const;
 
  private:
-  struct Stage {
-    Launch launch;
-    Driver::Handle function, narrow_function;
-  };
-  static void launch(const Stage& stage, std::span<void* const> pointers, Driver::Handle stream);
+  Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory, bool is_graph);
+  void enqueue_graph(std::span<void* const> pointers, Driver::Handle stream) const;
 
   const Device& device_;
-  std::vector<Stage> stages_;
+  std::vector<LoadedStage> stages_;
+  bool is_graph_;
+  mutable Lease lease_;
+  mutable Mutex mutex_;
+  mutable std::map<std::uint64_t, Graph> graphs_;  // by stream, since the launches of one graph never overlap
 };
 
 }  // namespace cj::cuda

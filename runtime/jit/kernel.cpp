@@ -46,7 +46,9 @@ void run_stage(const Kernel& kernel, size_t stage, void* const* pointers, const 
 /// Times the stages unless `seconds` is empty.
 void run_stages(const Kernel& kernel, ir::Phase phase, std::span<void*> pointers, const cj_execution* how,
                 std::span<double> seconds) {
-  if (kernel.module) return kernel.module->run(phase, pointers, kernel.arguments.back().bytes(), how, seconds);
+  if (kernel.module)
+    return kernel.module->run(phase, pointers, pointers[kernel.arguments.size() - 1], kernel.arguments.back().bytes(),
+                              how, seconds);
   const auto holds = [&](const Kernel::Gate& gate) {
     return gate.range.contains(static_cast<const int64_t*>(pointers[gate.argument])[gate.element]);
   };
@@ -94,9 +96,16 @@ void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution*
                scratch = arguments.size() - 1;
   std::pmr::vector<void*> complete(arguments.size() + literals, nullptr, &memory);
   std::copy_n(pointers, arguments.size(), complete.begin());
-  for (size_t i = 0; i < literals; ++i)
-    complete[scratch + 1 + i] = const_cast<char*>(model->literals[i].bytes().data());
-  if (model && model->packed && is_stamped && phase == ir::Phase::run && !complete[scratch - 1])
+  std::vector<std::shared_ptr<void>> uploaded;  // for as long as the device takes to prepare
+  for (size_t i = 0; i < literals; ++i) {
+    const std::string_view bytes = model->literals[i].bytes();
+    void*& place = complete[scratch + 1 + i] = const_cast<char*>(bytes.data());
+    if (!module) continue;
+    place = i == 0 ? model->device_pool.get()
+                   : uploaded.emplace_back(cuda::owned_memory(module->device(), bytes.size())).get();
+    if (i > 0) cuda::upload(module->device(), place, bytes.data(), bytes.size());
+  }
+  if (model && model->packed && phase == ir::Phase::run && !complete[scratch - 1] && packed().bytes() > 0)
     complete[scratch - 1] = model->packed->filled_by(*this, how);
   check_pointers(arguments, phase, complete.data(), device());
   if (code) check_contents(arguments, phase, pointers);

@@ -3,8 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <future>
 #include <new>
 
+#include "runtime/host/arithmetic.h"
+#include "runtime/host/executor.h"
+#include "runtime/host/processors.h"
 #include "runtime/jit/packed.h"
 #include "runtime/jit/sequence.h"
 #include "templates/graph/fuse.h"
@@ -43,7 +47,9 @@ std::vector<Argument> arguments_of(const graph::Model& model, const std::vector<
 
 graph::Needs needs_of(const Kernel& step) {
   const auto bytes = [](const Argument& argument) { return static_cast<int64_t>(argument.bytes()); };
-  return {step.is_stamped ? bytes(step.packed()) - stamp_bytes : 0, bytes(step.arguments.back()), step.packed_id};
+  const bool packs = step.arguments.size() > 1 && step.packed().role == Role::packed;
+  return {packs ? bytes(step.packed()) - (step.is_stamped ? stamp_bytes : 0) : 0, bytes(step.arguments.back()),
+          step.packed_id};
 }
 
 /// The height that the option `schedule` asks for.
@@ -67,16 +73,17 @@ bool has_cold_filters(const graph::Steps& steps, const Target& target) {
 
 }  // namespace
 
-void SharedPacked::Free::operator()(void* memory) const { ::operator delete(memory, line_alignment); }
-
 void* SharedPacked::filled_by(const Kernel& kernel, const cj_execution* how) {
   if (is_filled_.load(std::memory_order_acquire)) return memory_.get();
   const std::scoped_lock lock(mutex_);
   if (is_filled_) return memory_.get();
   std::vector<void*> pointers(kernel.arguments.size());
-  memory_.reset(::operator new(kernel.packed().bytes(), line_alignment));
+  const size_t bytes = kernel.packed().bytes();
+  memory_ = kernel.module ? cuda::unguarded_memory(kernel.module->device(), bytes)
+                          : std::shared_ptr<void>(::operator new(bytes, line_alignment),
+                                                  [](void* memory) { ::operator delete(memory, line_alignment); });
   pointers[kernel.packed_number()] = memory_.get();
-  kernel.execute(ir::Phase::prepare, pointers.data(), how);
+  kernel.execute(ir::Phase::prepare, pointers.data(), kernel.module ? nullptr : how);  // any stream may read it next
   is_filled_ = true;
   return memory_.get();
 }
@@ -99,7 +106,7 @@ struct Network::Assembly {
     std::vector<FilterForm> forms;
     std::map<graph::Id, size_t> filters;  // by node
     std::map<std::string, size_t> known;
-    options.is_strict = false;  // the problems have that key now
+    options.math = {};  // the problems have that key now
     options.schedule.clear();
     for (const graph::Step& step : all) {
       // The parts of a layer follow the first of them.
@@ -116,6 +123,26 @@ struct Network::Assembly {
       if (has_new_filter) forms.push_back({found.packed_id, found.schedule});
     }
     return forms;
+  }
+
+  /// NVRTC takes most of a second for each step, so they compile on all processors. No step for a GPU is a part of a
+  /// layer, so none depends on another's kernel.
+  static Source compiled_ahead(const std::vector<graph::Step>& all, const Options& options,
+                               const Packings::Choice& earlier, const Source& source) {
+    using Job = std::packaged_task<std::shared_ptr<const Kernel>()>;
+    const auto jobs = std::make_shared<std::vector<Job>>();
+    Assembly().find_kernels(all, options, false, earlier, [&](const Problem& problem, const Options& own) {
+      jobs->emplace_back([&, own] { return source(problem, own); });
+      return std::make_shared<const Kernel>();
+    });
+    std::atomic<size_t> next = 0;
+    for_each_task(std::min(default_threads(), std::ssize(*jobs)), [&](int64_t) {
+      const DefaultArithmetic arithmetic;
+      for (size_t i = 0; (i = next++) < jobs->size();) (*jobs)[i]();
+    });
+    return [jobs, taken = size_t{0}](const Problem&, const Options&) mutable {
+      return (*jobs)[taken++].get_future().get();
+    };
   }
 
   /// Returns the layer of each step.
@@ -140,13 +167,13 @@ struct Network::Assembly {
     return layers;
   }
 
-  void take(graph::Linked linked, const std::vector<size_t>& layers) {
+  void take(graph::Linked linked, const std::vector<size_t>& layers, bool stamps) {
     for (graph::Linked::Call& call : linked.calls) {
       const Kernel& own = kernel_of(call.step);
       for (const size_t stage : own.stages_of(call.phase)) {
         parts->layers[layers[call.step]].stages.push_back(kernel->stages.size());
         kernel->stages.emplace_back(own.stages[stage]).phase = call.as;
-        kernel->is_stamped |= call.as == ir::Phase::prepare;
+        kernel->is_stamped |= stamps && call.as == ir::Phase::prepare;
       }
       calls.push_back({numbers[call.step], call.phase, call.as, std::move(call.homes)});
     }
@@ -162,23 +189,27 @@ struct Network::Assembly {
 };
 
 Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, const Options& options,
-                                    const Source& source) const {
-  if (options.target.is_gpu()) fail(Fault::unsupported, "a model cannot be compiled for a GPU");
+                                    const Source& source, bool is_parallel) const {
+  const bool is_gpu = options.target.is_gpu();
+  if (is_gpu && !options.schedule.empty())
+    fail(Fault::invalid, "on a GPU a model has no strips, and so takes no schedule");
   const std::vector<int64_t> first_lengths = [&] {
     const std::scoped_lock lock(mutex_);
-    return first_lengths_;
+    return is_gpu ? std::vector<int64_t>() : first_lengths_;
   }();
   const graph::Graph graph = graph::fuse_epilogues(graph::translate(model_, shapes));
-  graph::Steps steps = graph::steps_of(graph, {options.target.threads, options.is_strict, first_lengths});
+  graph::Steps steps = graph::steps_of(graph, {options.target.threads, options.math, first_lengths});
   double size = 1;
   for (const graph::Step& step : steps.steps) size += step.packs() ? step.problem->operations() : 0;
-  const bool are_cold = has_cold_filters(steps, options.target);
-  steps = graph::fuse_on_strips(std::move(steps), options.target, strip_height(options.schedule));
+  const bool are_cold = !is_gpu && has_cold_filters(steps, options.target);
+  if (!is_gpu) steps = graph::fuse_on_strips(std::move(steps), options.target, strip_height(options.schedule));
   const Packings::Choice earlier = packings_.nearest(options, size);
 
   Assembly whole;
   Kernel& kernel = *whole.kernel;
-  std::vector<FilterForm> forms = whole.find_kernels(steps.steps, options, are_cold, earlier, source);
+  std::vector<FilterForm> forms =
+      whole.find_kernels(steps.steps, options, are_cold, earlier,
+                         is_parallel ? Assembly::compiled_ahead(steps.steps, options, earlier, source) : source);
   std::vector<graph::Needs> needs;
   needs.reserve(steps.steps.size());
   std::string contents = fmt::format("{}", fmt::join(whole.numbers, " "));  // tells it from other models in statistics
@@ -194,7 +225,8 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
   kernel.origin = "model";
   kernel.threads = options.target.threads;
   kernel.arguments = arguments_of(model_, shapes, graph);
-  whole.take(graph::link(graph, shapes.size(), steps, needs), whole.list_layers(graph, steps));
+  whole.take(graph::link(graph, shapes.size(), steps, needs), whole.list_layers(graph, steps),
+             options.backend != Backend::cuda);
   kernel.schedule = fmt::format("graph:stages={},id={:x}", kernel.stages.size(), packed_id_of(contents));
   if (!earlier.is_binding) packings_.add(options, size, std::move(forms));
   const std::scoped_lock lock(mutex_);
@@ -204,27 +236,39 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
 
 PlannedModel Network::plan(const std::vector<graph::Shape>& shapes, const Options& options) const {
   std::vector<PlannedKernel> steps;
-  Assembly whole = assemble(shapes, options, [&](const Problem& problem, const Options& own) {
-    return steps.emplace_back(plan_kernel(problem, own)).kernel;
-  });
+  Assembly whole = assemble(
+      shapes, options,
+      [&](const Problem& problem, const Options& own) { return steps.emplace_back(plan_kernel(problem, own)).kernel; },
+      false);
   return {whole.kernel, whole.parts, std::move(steps), std::move(whole.calls)};
 }
 
 std::shared_ptr<const Kernel> Network::compile(const std::vector<graph::Shape>& shapes, const Options& options,
                                                const Source& source) const {
-  const auto [kernel, parts, steps, numbers, calls] = assemble(shapes, options, source);
-  kernel->code = make_sequence(steps, calls);
+  const bool is_on_device = options.backend == Backend::cuda;
+  const auto [kernel, parts, steps, numbers, calls] = assemble(shapes, options, source, is_on_device);
   kernel->backend = name_of(options.backend);
   kernel->destination = options.destination();
   for (const std::shared_ptr<const Kernel>& step : steps) {
     if (step->backend != name_of(options.backend) && kernel->backend != name_of(Backend::interpreter))
       std::tie(kernel->backend, kernel->destination) = std::tie(step->backend, step->destination);
   }
-  if (std::ranges::any_of(model_.inputs, &graph::Model::Input::is_constant)) return kernel;
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(packed_, [](const auto& entry) { return entry.second.expired(); });
-  parts->packed = packed_[kernel->packed_id].lock();
-  if (!parts->packed) packed_[kernel->packed_id] = parts->packed = std::make_shared<SharedPacked>();
+  if (std::ranges::none_of(model_.inputs, &graph::Model::Input::is_constant)) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(packed_, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<SharedPacked>& known = packed_[{is_on_device ? options.device : -1, kernel->packed_id}];
+    parts->packed = known.lock();
+    if (!parts->packed) known = parts->packed = std::make_shared<SharedPacked>();
+  }
+  if (!is_on_device) {
+    kernel->code = make_sequence(steps, calls);
+    return kernel;
+  }
+  const cuda::Device& device = cuda::Device::numbered(options.device);
+  const std::string_view pool = parts->literals.front().bytes();
+  parts->device_pool = cuda::unguarded_memory(device, pool.size());
+  cuda::upload(device, parts->device_pool.get(), pool.data(), pool.size());
+  kernel->module = make_sequence(steps, calls, device, {parts->device_pool, parts->packed});
   return kernel;
 }
 

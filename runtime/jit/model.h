@@ -19,11 +19,8 @@ class SharedPacked {
   void* filled_by(const Kernel& kernel, const cj_execution* how);
 
  private:
-  struct Free {
-    void operator()(void* memory) const;
-  };
   Mutex mutex_;
-  std::unique_ptr<void, Free> memory_;
+  std::shared_ptr<void> memory_;
   std::atomic<bool> is_filled_ = false;
 };
 
@@ -39,6 +36,7 @@ struct ModelParts {
   };
   std::vector<Layer> layers;
   std::vector<graph::Array> literals;    // the program's last arguments; only the first serves a run
+  std::shared_ptr<void> device_pool;     // a GPU's copy of the first
   std::shared_ptr<SharedPacked> packed;  // null if the model has constant inputs
 };
 
@@ -58,18 +56,19 @@ class Network {
 
   const graph::Model& model() const { return model_; }
   PlannedModel plan(const std::vector<graph::Shape>& shapes, const Options& options) const;
-  /// Gives the kernel of a step.
+  /// Gives the kernel of a step. For a GPU, several threads call it at once.
   using Source = std::function<std::shared_ptr<const Kernel>(const Problem&, const Options&)>;
   std::shared_ptr<const Kernel> compile(const std::vector<graph::Shape>& shapes, const Options& options,
                                         const Source& source = specialize) const;
 
  private:
   struct Assembly;
-  Assembly assemble(const std::vector<graph::Shape>& shapes, const Options& options, const Source& source) const;
+  Assembly assemble(const std::vector<graph::Shape>& shapes, const Options& options, const Source& source,
+                    bool is_parallel) const;
 
   const graph::Model model_;
   mutable Mutex mutex_;
-  mutable std::map<std::uint64_t, std::weak_ptr<SharedPacked>> packed_;
+  mutable std::map<std::pair<int, std::uint64_t>, std::weak_ptr<SharedPacked>> packed_;  // by device and id
   mutable std::vector<int64_t> first_lengths_;
   mutable Packings packings_;
 };

@@ -45,4 +45,26 @@ std::unique_ptr<const Executable> make_sequence(const std::vector<std::shared_pt
   return std::make_unique<Sequence>(steps, calls);
 }
 
+std::unique_ptr<const cuda::Module> make_sequence(const std::vector<std::shared_ptr<const Kernel>>& steps,
+                                                  const std::vector<graph::Linked::Call>& calls,
+                                                  const cuda::Device& device, cuda::Lease::Needs memory) {
+  std::vector<cuda::LoadedStage> stages;
+  for (const graph::Linked::Call& call : calls) {
+    for (const size_t number : steps[call.step]->stages_of(call.phase)) {
+      cuda::LoadedStage& stage = stages.emplace_back(steps[call.step]->module->stages()[number]);
+      stage.launch = as_called(stage.launch, call);
+    }
+  }
+  return std::make_unique<cuda::Module>(device, std::move(stages), std::move(memory));
+}
+
+cuda::Launch as_called(cuda::Launch launch, const graph::Linked::Call& call) {
+  launch.phase = call.as;
+  for (cuda::Launch::Parameter& parameter : launch.parameters) {
+    const graph::Home& home = call.homes[parameter.argument];
+    parameter = {home.argument, parameter.byte_offset + home.byte_offset, parameter.alignment};
+  }
+  return launch;
+}
+
 }  // namespace cj

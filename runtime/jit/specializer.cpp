@@ -16,11 +16,8 @@ namespace {
 void require_support(const Problem& problem, const Options& options) {
   if (problem.is_sparse() && options.target.is_gpu())
     fail(Fault::unsupported, "format=csr is not supported on a GPU; expand the tensor, or use a CPU back end");
-  if (problem.arguments().front().has_any_rank && options.target.is_gpu())
-    fail(Fault::unsupported, "map, sum, max and resample are not supported on a GPU");
-  if (!problem.arguments().front().has_any_rank && ir::is_8_bit(problem.scalar()) && options.target.is_gpu())
-    fail(Fault::unsupported, "type=u8 and type=s8 are not supported on a GPU");
-  if (options.is_strict) fail(Fault::invalid, "the option 'math' is for a model; a convolution has a key of that name");
+  if (!options.math.empty())
+    fail(Fault::invalid, "the option 'math' is for a model; a convolution has a key of that name");
 }
 
 std::span<const Record> records_of(const Problem& problem, const Options& options) {

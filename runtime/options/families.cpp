@@ -23,14 +23,14 @@ struct Family {
 
 constexpr std::array families{
 #include "runtime/options/fitted.def"
+#include "runtime/options/fitted_gpus.def"
 };
 
 }  // namespace
 
-Target priced_target(Isa isa, const Cpu& cpu) {
-  Target target = target_for(isa, cpu);
+Target priced(Target target, std::string_view name) {
   for (const Family& family : families) {
-    if (family.name == cpu.family && family.vector_bytes == target.vector_bytes) target.machine = &family.machine;
+    if (family.name == name && family.vector_bytes == target.vector_bytes) target.machine = &family.machine;
   }
   return target;
 }

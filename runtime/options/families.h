@@ -4,7 +4,9 @@
 
 namespace cj {
 
-/// As `target_for`, with the cost model's prices for the processor's family if it has been timed with such vectors.
-Target priced_target(Isa isa, const Cpu& cpu);
+/// With the cost model's prices for a family of processors, or a generation of GPUs, if that has been timed with such
+/// vectors.
+Target priced(Target target, std::string_view name);
+inline Target priced_target(Isa isa, const Cpu& cpu) { return priced(target_for(isa, cpu), cpu.family); }
 
 }  // namespace cj

@@ -20,7 +20,7 @@ constexpr auto keys = std::to_array<std::string_view>(
     {"backend", "isa", "cpu", "threads", "device", "schedule", "fallback", "packed_id", "math"});
 enum class BackendWord { automatic, x86, interpreter, cuda, llvm };
 constexpr std::array<std::string_view, 5> backends{"auto", "x86", "interpreter", "cuda", "llvm"};
-constexpr std::array<std::string_view, 2> maths{"fast", "strict"};
+constexpr std::array<std::string_view, 3> maths{"fast", "strict", "tf32"};
 
 constexpr int offline_generation = 80;
 
@@ -48,6 +48,7 @@ void resolve_gpu(const Fields& fields, bool uses_device, Options& options) {
     if (isa) options.target.gpu.has_matrix_units = asked.has_matrix_units;
   }
   options.isa = cuda::isa_of(options.target.gpu.generation);
+  options.target = priced(options.target, options.isa);
 }
 
 void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Options& options) {
@@ -120,7 +121,7 @@ Options resolve(std::string_view text, const Cpu& processor, bool will_run) try 
   }
   if (const std::optional<Field> schedule = fields.find("schedule")) options.schedule = schedule->value;
   if (const std::optional<Field> ids = fields.find("packed_id")) options.packed_ids = packed_ids_of(*ids);
-  options.is_strict = fields.choice<bool>("math", maths);
+  if (const auto math = fields.choice<size_t>("math", maths); math > 0) options.math = maths.at(math);
   return options;
 } catch (const Error& error) {
   fail(error.fault(), "{}{}", error.fault() == Fault::invalid ? "options: " : "", error.what());
@@ -159,7 +160,7 @@ std::string Options::destination() const {
 }
 
 std::string Options::canonical() const {
-  return destination() + (may_fall_back ? " fallback=1" : "") + (is_strict ? " math=strict" : "") +
+  return destination() + (may_fall_back ? " fallback=1" : "") + (math.empty() ? "" : fmt::format(" math={}", math)) +
          (target.has_cold_filter ? " cold_filter=1" : "") + (schedule.empty() ? "" : " schedule=") + schedule +
          (packed_ids.empty() ? "" : fmt::format(" packed_id={}", fmt::join(packed_ids, ","))) +
          (packed_schedule.empty() ? "" : " packed_schedule=") + packed_schedule;

@@ -29,7 +29,7 @@ struct Options {
   std::string schedule;                    // empty for a record's, or else the cost model's
   std::vector<std::uint64_t> packed_ids;   // of the forms in which the caller has the filter already
   std::string packed_schedule;             // if given, it reads that form, and the form is kept even if that is slow
-  bool is_strict = false;                  // of a model, whose convolutions then have `math=strict`
+  std::string_view math;                   // of a model's convolutions, or empty for the default
   std::shared_ptr<const Records> records;  // may be null
 
   /// Without the extensions that have no multiplier for this type, and so cannot change a kernel.

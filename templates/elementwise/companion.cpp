@@ -41,7 +41,7 @@ class Sweeping {
   void count(const Tally& tally) const {
     const double bytes = subject_.bytes(), vector = target_.vector_bytes;
     const int each = ir::bytes_of(subject_.problem.scalar());
-    if (target_.is_gpu()) return tally.add(Price::cycle, gpu::copy_cycles(target_.gpu, bytes / 2 / each, each, each));
+    if (target_.is_gpu()) return gpu::count_copy(tally, bytes / 2 / each, each, each);
     const Tally task = tally.times(1 / real(target_.threads));
     task.issue(subject_.problem.operations() * each / vector, bytes / vector);
     task.meanwhile().fetch(bytes, bytes);

@@ -81,9 +81,8 @@ class ThreadedCopy {
   };
   static std::vector<Choice> propose(const Reorder&, const Target&) { return {{0}, {1}}; }
 
-  ThreadedCopy(const Reorder& reorder, const Target& target, const Choice& choice)
+  ThreadedCopy(const Reorder& reorder, const Target& /*unused*/, const Choice& choice)
       : reorder_(reorder),
-        gpu_(target.gpu),
         is_turned_(choice.turned != 0),
         bytes_(ir::bytes_of(reorder.scalar)),
         read_(reorder.from.fastest(reorder.to.extents)),
@@ -96,8 +95,8 @@ class ThreadedCopy {
   }
   void count(const Tally& tally) const {
     const double sectors = gpu::sector_bytes(bytes_, real(reorder_.from.step(write_)) * bytes_);
-    tally.add(Price::cycle, is_turned_ ? gpu::copy_cycles(gpu_, real(squares_.count()) * side * side, bytes_, bytes_)
-                                       : gpu::copy_cycles(gpu_, volume(reorder_.to.extents), bytes_, sectors));
+    is_turned_ ? gpu::count_copy(tally, real(squares_.count()) * side * side, bytes_, bytes_)
+               : gpu::count_copy(tally, volume(reorder_.to.extents), bytes_, sectors);
   }
 
   void build(const Operands& operands) const {
@@ -138,7 +137,6 @@ class ThreadedCopy {
   static constexpr int64_t side = 32;
 
   const Reorder& reorder_;
-  const Gpu& gpu_;
   bool is_turned_;
   int bytes_, read_, write_;
   gpu::Patchwork squares_;

@@ -1,5 +1,4 @@
-// The cost model's picture of a GPU, in its cycles. The constants are round figures from NVIDIA's manuals,
-// and are not fitted to timings.
+// What the stages of a GPU count for the cost model.
 #pragma once
 
 #include "templates/gpu/items.h"
@@ -9,20 +8,22 @@ namespace cj::gpu {
 
 /// Of one stage.
 struct Demand {
-  double threads = 0;  // in all
+  Price kind = Price::cycle;  // a factor on all of it
+  double threads = 0;         // in all
   // Of each thread.
   double instructions = 0;
-  double waits = 1;        // for memory, one after another
-  double cache_bytes = 0;  // in the sectors that it asks for
+  double matrix_slots = 0;  // the issue slots for which the matrix units are busy
+  double waits = 1;         // for memory, one after another
+  double cache_bytes = 0;   // in the sectors that it asks for
   int64_t registers = 48;
 
   double memory_bytes = 0;  // in all
   int64_t threads_in_task = task_threads, shared_bytes = 0;
 };
 
-double cycles(const Gpu& gpu, const Demand& demand);
+void count(const Tally& tally, const Demand& demand);
 /// A stage that reads elements with this many bytes of sectors each, and writes them in order.
-double copy_cycles(const Gpu& gpu, double elements, int element_bytes, double sector_bytes);
+void count_copy(const Tally& tally, double elements, int element_bytes, double sector_bytes);
 
 /// The issue slots of one arithmetic instruction.
 inline double slots(const Gpu& gpu, ir::Scalar scalar) {

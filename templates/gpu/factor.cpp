@@ -10,7 +10,7 @@ constexpr int64_t vector_bytes = 16, bank_row_bytes = 128;
 }  // namespace
 
 Factor Factor::transposed() const {
-  Factor other{depth, rows, !is_deep, run, spread, finding};
+  Factor other{scalar, depth, rows, !is_deep, run, spread, finding};
   if (find)
     other.find = [find = find](const Index& group, const Index& row, const Index& deep) {
       return find(group, deep, row);
@@ -18,12 +18,12 @@ Factor Factor::transposed() const {
   return other;
 }
 
-Tile::Shape::Shape(const Factor& factor, const Gpu& gpu, ir::Scalar source, int64_t rows, int64_t depth,
-                   int64_t threads, bool for_matrix_units)
+Tile::Shape::Shape(const Factor& factor, const Gpu& gpu, int64_t rows, int64_t depth, int64_t threads,
+                   bool for_matrix_units)
     : rows(rows),
       depth(depth),
       threads(threads),
-      scalar(for_matrix_units ? source : ir::arithmetic_of(source)),
+      scalar(for_matrix_units ? factor.scalar : ir::arithmetic_of(factor.scalar)),
       reads_deep(factor.is_deep),
       is_deep(for_matrix_units && factor.is_deep) {
   const int64_t bytes = ir::bytes_of(scalar);
@@ -32,15 +32,15 @@ Tile::Shape::Shape(const Factor& factor, const Gpu& gpu, ir::Scalar source, int6
   const int64_t padding = for_matrix_units && !is_deep ? 8 : vector_bytes / bytes;
   row_step = is_deep ? depth + padding : 1;
   depth_step = is_deep ? 1 : rows + padding;
-  is_copied = gpu.has_matrix_units && scalar == source && (run == 1 || !transposes()) && run * bytes >= 4;
+  is_copied = gpu.has_matrix_units && scalar == factor.scalar && (run == 1 || !transposes()) && run * bytes >= 4;
 }
 
-Tile::Tile(Builder& builder, const Factor& factor, const Shape& shape, const char* name, const Index& thread,
-           const Index& group, const Index& first_row)
+Tile::Tile(Builder& builder, const Factor& factor, const Shape& shape, int64_t copies, const char* name,
+           const Index& thread, const Index& group, const Index& first_row)
     : builder_(builder),
       factor_(factor),
       shape_(shape),
-      memory_(builder.shared(name, shape.scalar, 2 * shape.elements())),
+      memory_(builder.shared(name, shape.scalar, copies * shape.elements())),
       group_(group) {
   // Threads lie along lines of memory. A transposing store is free of conflicts for eight elements of a line.
   const int64_t length = shape.reads_deep ? shape.depth : shape.rows, lines = shape.rows * shape.depth / length;
@@ -62,16 +62,16 @@ Tile::Tile(Builder& builder, const Factor& factor, const Shape& shape, const cha
       place.source_row = first_row + place.row;
       if (factor.rows % shape.rows != 0)
         place.source_row = builder.min(builder.divide(place.source_row, unit), factor.rows / unit - 1) * unit;
+      factor.find(group, place.source_row, place.depth);  // so that the row's digits are found before the loop
     }
   }
 }
 
-Builder::Body Tile::fill(const Index& copy, const Index& first_depth,
-                         const std::vector<ir::Condition>& conditions) const {
+Tile::Filling Tile::filling(const Index& copy, const Index& first_depth) const {
   const Type type{ir::arithmetic_of(shape_.scalar), static_cast<int>(shape_.run)};
   std::vector<Value> vectors(shape_.is_copied ? 0 : places_.size());
   for (Value& vector : vectors) vector = builder_.constant(type, 0);
-  builder_.guard(conditions, [&] {
+  const auto start = [=, this] {
     for (size_t i = 0; i < places_.size(); ++i) {
       const Place& place = places_[i];
       Factor::Element element = factor_.find(group_, place.source_row, first_depth + place.depth);
@@ -83,8 +83,8 @@ Builder::Body Tile::fill(const Index& copy, const Index& first_depth,
         builder_.guard(element.conditions, [&] { builder_.assign(vectors[i], builder_.load(type, element.address)); });
       }
     }
-  });
-  return [=, this] {
+  };
+  const auto finish = [=, this] {
     for (size_t i = 0; i < vectors.size(); ++i) {
       const Address first = at(copy, places_[i].row, places_[i].depth);
       if (!shape_.transposes()) builder_.store(vectors[i], first);
@@ -92,6 +92,7 @@ Builder::Body Tile::fill(const Index& copy, const Index& first_depth,
         builder_.store(builder_.shuffle(vectors[i], vectors[i], {lane}), first + lane * shape_.depth_step);
     }
   };
+  return {start, finish};
 }
 
 }  // namespace cj::gpu

@@ -14,22 +14,23 @@ struct Factor {
   };
   using Finder = std::function<Element(const Index& group, const Index& row, const Index& depth)>;
 
+  ir::Scalar scalar = ir::Scalar::f32;
   int64_t rows = 1, depth = 1;
-  bool is_deep = true;  // neighbours in memory differ in depth, and not in their row
-  int64_t run = 1;      // so many, from each multiple, are contiguous and meet the same conditions
-  double spread = 1;    // the bytes of sectors that reading takes, for each byte used
-  double finding = 1;   // instructions to find an element, at a new depth
-  Finder find;          // empty in an estimate
+  bool is_deep = true;     // neighbours in memory differ in depth, and not in their row
+  int64_t run = 1;         // so many, from each multiple, are contiguous and meet the same conditions
+  double spread = 1;       // the bytes of sectors that reading takes, for each byte used
+  double finding = 1;      // instructions to find an element, at a new depth
+  bool is_nudged = false;  // for TF32
+  Finder find;             // empty in an estimate
 
   Factor transposed() const;
 };
 
-/// Two copies of a factor's tile in shared memory: one fills while the threads read the other.
+/// A ring of copies of a factor's tile in shared memory: the threads read one while the others fill.
 class Tile {
  public:
   struct Shape {
-    Shape(const Factor& factor, const Gpu& gpu, ir::Scalar source, int64_t rows, int64_t depth, int64_t threads,
-          bool for_matrix_units);
+    Shape(const Factor& factor, const Gpu& gpu, int64_t rows, int64_t depth, int64_t threads, bool for_matrix_units);
 
     int64_t vectors() const { return rows * depth / run / threads; }  // that one thread moves
     int64_t elements() const { return is_deep ? rows * row_step : depth * depth_step; }
@@ -43,13 +44,20 @@ class Tile {
   };
 
   /// The task's rows start at `first_row`.
-  Tile(Builder& builder, const Factor& factor, const Shape& shape, const char* name, const Index& thread,
-       const Index& group, const Index& first_row);
+  Tile(Builder& builder, const Factor& factor, const Shape& shape, int64_t copies, const char* name,
+       const Index& thread, const Index& group, const Index& first_row);
 
-  /// Starts to fill a copy, if `conditions` hold. What it returns finishes that.
-  Builder::Body fill(const Index& copy, const Index& first_depth, const std::vector<ir::Condition>& conditions) const;
+  /// The two halves of filling a copy, between which other work may come.
+  struct Filling {
+    Builder::Body start, finish;
+  };
+  Filling filling(const Index& copy, const Index& first_depth) const;
   Address at(const Index& copy, const Index& row, const Index& depth) const {
     return memory_ + (copy * shape_.elements() + row * shape_.row_step + depth * shape_.depth_step);
+  }
+  ir::Matrix matrix(const Index& copy, const Index& row, const Index& depth, int64_t rows) const {
+    return {at(copy, row, depth), static_cast<int>(rows), static_cast<int>(shape_.row_step),
+            static_cast<int>(shape_.depth_step), factor_.is_nudged};
   }
   const Shape& shape() const { return shape_; }
 

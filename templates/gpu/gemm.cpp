@@ -35,12 +35,8 @@ class Sums {
         add_outer_product(a.at(copy, first_row + row_, depth), b.at(copy, first_column_ + column_, depth));
         continue;
       }
-      const auto matrix = [&](const Tile& tile, const Index& first, int64_t rows) {
-        return ir::Matrix{tile.at(copy, first, depth), static_cast<int>(rows), static_cast<int>(tile.shape().row_step),
-                          static_cast<int>(tile.shape().depth_step)};
-      };
-      builder_.add_product(values_[0], matrix(a, first_row, choice_.warp_rows),
-                           matrix(b, first_column_, choice_.warp_columns));
+      builder_.add_product(values_[0], a.matrix(copy, first_row, depth, choice_.warp_rows),
+                           b.matrix(copy, first_column_, depth, choice_.warp_columns));
     }
   }
 
@@ -128,23 +124,32 @@ class Writer : Gemm {
   }
 
   void multiply(const Place& place, const Sums& sums) const {
-    const Tile a(builder_, product_.a, a_, "a", place.thread, place.group, place.row);
-    const Tile b(builder_, product_.b, b_, "b", place.thread, place.group, place.column);
+    const Tile a(builder_, product_.a, a_, copies(), "a", place.thread, place.group, place.row);
+    const Tile b(builder_, product_.b, b_, copies(), "b", place.thread, place.group, place.column);
     const Index first = place.part * part_steps_;
     const Index steps = steps_ % part_steps_ == 0 ? part_steps_ : builder_.min(part_steps_, Index(steps_) - first);
     const auto fill = [&](const Index& step, const Builder::Body& meanwhile) {
       const std::vector<ir::Condition> is_wanted{{step - steps, {.max = -1}}};
-      const Index copy = builder_.modulo(step, 2), depth = (first + step) * choice_.depth;
-      const std::array finishers{a.fill(copy, depth, is_wanted), b.fill(copy, depth, is_wanted)};
+      const Index copy = builder_.modulo(step, copies()), depth = (first + step) * choice_.depth;
+      const Tile::Filling of_a = a.filling(copy, depth), of_b = b.filling(copy, depth);
+      builder_.guard(is_wanted, [&] {
+        of_a.start();
+        of_b.start();
+      });
       meanwhile();
       builder_.guard(is_wanted, [&] {
-        for (const Builder::Body& finish : finishers) finish();
+        of_a.finish();
+        of_b.finish();
       });
     };
-    fill(0, [] {});
+    const auto ahead = static_cast<int>(choice_.ahead);
+    for (int step = 0; step <= ahead; ++step) {
+      if (step > 0) builder_.barrier(ahead);
+      fill(step, [] {});
+    }
     builder_.loop(0, steps, [&](const Index& step) {
-      builder_.barrier();
-      fill(step + 1, [&] { sums.add_products(a, b, builder_.modulo(step, 2)); });
+      builder_.barrier(ahead);
+      fill(step + (ahead + 1), [&] { sums.add_products(a, b, builder_.modulo(step, copies())); });
     });
   }
 
@@ -179,15 +184,15 @@ Gemm::Gemm(const Product& product, const Gpu& gpu, const Choice& choice)
     : product_(product),
       gpu_(gpu),
       choice_(choice),
-      type_{ir::arithmetic_of(product.scalar), product.scalar == ir::Scalar::f64 ? 2 : 4},
+      type_{product.scalar(), product.scalar() == ir::Scalar::f64 ? 2 : 4},
       threads_(choice.rows / choice.warp_rows * (choice.columns / choice.warp_columns) * warp_threads),
       row_tiles_(ceil_divide(product.rows, choice.rows)),
       column_tiles_(ceil_divide(product.columns, choice.columns)),
       steps_(ceil_divide(product.depth(), choice.depth)),
       part_steps_(ceil_divide(steps_, choice.parts)),
       parts_(ceil_divide(steps_, part_steps_)),
-      a_(product.a, gpu, product.scalar, choice.rows, choice.depth, threads_, choice.matrix != 0),
-      b_(product.b, gpu, product.scalar, choice.columns, choice.depth, threads_, choice.matrix != 0) {}
+      a_(product.a, gpu, choice.rows, choice.depth, threads_, choice.matrix != 0),
+      b_(product.b, gpu, choice.columns, choice.depth, threads_, choice.matrix != 0) {}
 
 int64_t Gemm::piece_rows() const {
   int64_t rows = choice_.rows;
@@ -197,14 +202,19 @@ int64_t Gemm::piece_rows() const {
 
 void Gemm::build(Builder& builder) const { Writer(*this, builder).write(); }
 
-Factor packed_shape(const Factor& factor, ir::Scalar scalar, const Gemm::Choice& choice) {
-  const int64_t run = 16 / ir::bytes_of(scalar);
-  return {round_up(factor.rows, run), round_up(factor.depth, choice.depth), choice.matrix != 0, run};
+Factor packed_shape(const Factor& factor, const Gemm::Choice& choice) {
+  const int64_t run = 16 / ir::bytes_of(factor.scalar);
+  return {.scalar = factor.scalar,
+          .rows = round_up(factor.rows, run),
+          .depth = round_up(factor.depth, choice.depth),
+          .is_deep = choice.matrix != 0,
+          .run = run,
+          .is_nudged = choice.matrix != 0 && factor.scalar == ir::Scalar::f32};
 }
 
-Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, ir::Scalar scalar, int64_t groups,
-            const Gemm::Choice& choice, const std::function<Address(int64_t)>& allocate) {
-  Factor packed = packed_shape(factor, scalar, choice);
+Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, int64_t groups, const Gemm::Choice& choice,
+            const std::function<Address(int64_t)>& allocate) {
+  Factor packed = packed_shape(factor, choice);
   const Layout layout =
       dense_layout({1, 1, groups, packed.rows, packed.depth}, packed.is_deep ? channels_first : Order{0, 1, 2, 4, 3});
   const Tensor memory{&builder, allocate(layout.span()), layout};
@@ -213,9 +223,9 @@ Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, ir::Scalar 
     Factor::Element element = factor.find(place.first[dim::depth], row, depth);
     element.conditions.insert(element.conditions.end(),
                               {{row, {.max = factor.rows - 1}}, {depth, {.max = factor.depth - 1}}});
-    const Value value = builder.constant({ir::arithmetic_of(scalar), 1}, 0);
+    const Value value = builder.constant({ir::arithmetic_of(factor.scalar), 1}, 0);
     builder.guard(element.conditions, [&] { builder.assign(value, builder.load(value.type, element.address)); });
-    memory.store(value, place);
+    memory.store(packed.is_nudged ? value * ir::tf32_nudge : value, place);
   });
   packed.find = [memory](const Index& group, const Index& row, const Index& depth) {
     return Factor::Element{memory.at({0, 0, group, row, depth})};

@@ -11,7 +11,6 @@ namespace cj::gpu {
 struct Product {
   using Finisher = std::function<void(Value, const Index& group, const Index& row, const Index& column)>;
 
-  ir::Scalar scalar = ir::Scalar::f32;
   int64_t groups = 1;
   Factor a, b;
   int64_t rows = 1, columns = 1;    // of the result; a packed factor may have more
@@ -20,6 +19,8 @@ struct Product {
   Finisher finish;                  // empty in an estimate
   int64_t longest_sum = INT64_MAX;  // in one part, to be accurate
 
+  /// Of the sums.
+  ir::Scalar scalar() const { return ir::is_8_bit(a.scalar) ? ir::Scalar::u32 : ir::arithmetic_of(a.scalar); }
   int64_t depth() const { return std::max(a.depth, b.depth); }
 };
 
@@ -30,6 +31,7 @@ class Gemm {
     int64_t rows, columns, depth;  // of a task's tile
     int64_t warp_rows, warp_columns;
     int64_t parts;  // of the depth, whose sums a second stage adds in order
+    int64_t ahead;  // the steps whose tiles are on their way, other than the next
   };
 
   static std::vector<Choice> propose(const Product& product, const Gpu& gpu, bool may_use_matrix_units);
@@ -41,11 +43,12 @@ class Gemm {
   /// In the longest running sum.
   int64_t terms() const { return part_steps_ * choice_.depth + parts_; }
   const char* objection() const;
-  double cycles() const;
+  void count(const Tally& tally) const;
   void build(Builder& builder) const;
 
  protected:
-  int64_t tile_bytes() const { return 2 * (a_.elements() + b_.elements()) * ir::bytes_of(a_.scalar); }
+  int64_t copies() const { return 2 + choice_.ahead; }
+  int64_t tile_bytes() const { return copies() * (a_.elements() + b_.elements()) * ir::bytes_of(a_.scalar); }
   /// Sums leave through shared memory, so many rows at a time, so that threads can write whole lines.
   int64_t piece_rows() const;
   int64_t shared_bytes() const {
@@ -64,8 +67,8 @@ class Gemm {
 };
 
 /// The same factor, copied into the order that `choice` reads fastest.
-Factor packed_shape(const Factor& factor, ir::Scalar scalar, const Gemm::Choice& choice);
-Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, ir::Scalar scalar, int64_t groups,
-            const Gemm::Choice& choice, const std::function<Address(int64_t elements)>& allocate);
+Factor packed_shape(const Factor& factor, const Gemm::Choice& choice);
+Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, int64_t groups, const Gemm::Choice& choice,
+            const std::function<Address(int64_t elements)>& allocate);
 
 }  // namespace cj::gpu

@@ -49,12 +49,12 @@ void Team::combine(const Values& values, const std::function<void(const Values&,
   });
 }
 
-void Team::add_up(const Values& values) const {
+void Team::add_up(const Values& values, const Monoid& monoid) const {
   constexpr size_t most_at_once = 5;  // which bounds the shared memory
   for (size_t first = 0; first < values.size(); first += most_at_once) {
     const auto some = std::span(values).subspan(first, std::min(most_at_once, values.size() - first));
     combine({some.begin(), some.end()}, [&](const Values& totals, const Values& others) {
-      for (size_t i = 0; i < totals.size(); ++i) builder.assign(totals[i], totals[i] + others[i]);
+      for (size_t i = 0; i < totals.size(); ++i) builder.assign(totals[i], monoid.combine(totals[i], others[i]));
     });
   }
 }
@@ -90,7 +90,7 @@ void for_each_vector(Builder& builder, const std::string& name, ir::Phase phase,
 }
 
 void add_parts(const Tensor& first, ir::Scalar scalar, int64_t parts, int64_t part_step, int64_t lanes,
-               const std::function<void(Value, const Lanes&)>& finish) {
+               const std::function<void(Value, const Lanes&)>& finish, const Monoid& monoid) {
   Builder& builder = *first.builder;
   const Vectors vectors(first.layout, lanes);
   const Type type{scalar, static_cast<int>(vectors.lanes)};
@@ -99,16 +99,16 @@ void add_parts(const Tensor& first, ir::Scalar scalar, int64_t parts, int64_t pa
   for_each_item(builder, "add_parts", ir::Phase::run, vectors.patches.count(), {members},
                 [&](const Index& item, const Team& team) {
                   const Point point = vectors.patches.origin(builder, item);
-                  const Value sum = builder.constant(type, 0);
+                  const Value sum = builder.constant(type, monoid.identity);
                   builder.loop(ceil_divide(parts, members), [&](const Index& round) {
                     const Index part = round * members + team.member;
-                    const Value term = builder.constant(type, 0);
+                    const Value term = builder.constant(type, monoid.identity);
                     builder.guard(part, {.max = parts - 1}, [&] {
                       builder.assign(term, builder.load(type, first.at(point) + part * part_step));
                     });
-                    builder.assign(sum, sum + term);
+                    builder.assign(sum, monoid.combine(sum, term));
                   });
-                  team.add_up({sum});
+                  team.add_up({sum}, monoid);
                   team.lead([&] { finish(sum, {point, vectors.along, vectors.lanes}); });
                 });
 }

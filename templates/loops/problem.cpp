@@ -39,6 +39,9 @@ class Nest {
     Builder& builder = sweep.builder;
     const Shape outer(extents_.begin(), extents_.end() - rank);
     if (outer.empty()) return body(sweep, tensors(operands, 0));
+    if (sweep.target.is_gpu())
+      return builder.side_by_side(
+          {{{count_of(outer)}, [&](const std::vector<Index>& turn) { body(sweep, tensors(operands, turn[0])); }}});
     Sweep alone = sweep;
     alone.target.threads = 1;
     Grid({{count_of(outer), 1}}, sweep.target.threads)
@@ -152,9 +155,9 @@ Code map_code(const Loop& loop) {
     if (!only_copies && operands.size() == 2 && ir::is_8_bit(operands[0].scalar) && ir::is_8_bit(operands[1].scalar) &&
         suits_table(sweep.target, tensors[0].layout, y.layout))
       return map_by_table(sweep, tensors[0], y, [&](Value x) { return result_of(x.type, {}, 0, x); });
-    // An input that runs another way is transposed in registers.
+    // An input that runs another way is transposed in a CPU's registers.
     const int along = y.layout.fastest(y.layout.extents);
-    size_t turned = 0;
+    size_t turned = sweep.target.is_gpu() ? tensors.size() - 1 : 0;
     while (turned + 1 < tensors.size() &&
            (tensors[turned].layout.step(along) <= 2 || operands[turned].scalar == ir::Scalar::i64))
       ++turned;
@@ -234,6 +237,10 @@ Code resampling_code(const Loop& loop) {
     sweep.regions("resample", layout, {}, [&](const Region& region) {
       if (tensors[1].layout.step(layout.fastest(layout.extents)) == 0)
         return region.each_run(region.box, {}, write_run);
+      if (sweep.target.is_gpu()) {
+        return Sweep{builder, sweep.target, sweep.scalar, 1}.map(
+            "resample", layout, [&](Type type, const Lanes& one) { write_run(type, {one}); });
+      }
       for_each_point(builder, layout, region.box,
                      [&](const Point& point) { write_run({sweep.scalar, 1}, {{point, dim::width, 1}}); });
     });

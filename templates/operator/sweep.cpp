@@ -68,10 +68,7 @@ void copy_in_aligned_vectors(Builder& builder, Type type, const Address& from, c
   builder.loop(head + vectors * type.lanes, count, copy_element);
 }
 
-struct Monoid {
-  double identity;
-  Value (*combine)(Value, Value);
-};
+using gpu::Monoid;
 
 /// A reduction in parts, which keep rounding errors small and give all tasks work. A second stage adds them in f64.
 class SplitSum {
@@ -104,7 +101,7 @@ class SplitSum {
                        dense_like(layout_, kept_)};
     const auto part = [&](const Index& number) { return Tensor{&builder_, first.base + number * step, first.layout}; };
     add_terms([&](const Index& number, Value total, const Lanes& lanes) { part(number).store(total, lanes); });
-    if (is_gpu) return gpu::add_parts(first, ir::Scalar::f64, parts, step, 1, finish);
+    if (is_gpu) return gpu::add_parts(first, ir::Scalar::f64, parts, step, 1, finish, {identity_, add_});
     const Sweep wide{builder_, sweep_.target, ir::Scalar::f64, std::max<int64_t>(sweep_.elements / parts, 64)};
     wide.map("add_parts", first.layout, [&](Type type, const Lanes& lanes) {
       const Value total = builder_.constant(type, identity_);
@@ -201,16 +198,16 @@ class SplitSum {
     const auto add = [&](const Index& item, const gpu::Team& team) {
       const auto [part, number] = gpu::digits_of(builder_, item, std::array{parts, totals.count()});
       const Point total = totals.origin(builder_, number);
-      const Value sum = builder_.constant(type, 0);
+      const Value sum = builder_.constant(type, identity_);
       builder_.loop(rounds, [&](const Index& round) {
         const Index term = (part * rounds + round) * members + team.member;
         builder_.guard(std::array{team.has_item, ir::Condition{term, {.max = terms.count() - 1}}}, [&] {
           Point point = terms.origin(builder_, term);
           for (int d = 0; d < rank; ++d) point[d].add(total[d]);
-          builder_.assign(sum, sum + term_(type, {point, dim::width, 1}));
+          builder_.assign(sum, add_(sum, term_(type, {point, dim::width, 1})));
         });
       });
-      team.add_up({sum});
+      team.add_up({sum}, {identity_, add_});
       team.lead([&] { take(part, sum, {total, dim::width, 1}); });
     };
     gpu::for_each_item(builder_, name_, ir::Phase::run, parts * totals.count(), team_shape(), add);
@@ -245,12 +242,11 @@ void Sweep::regions(const std::string& name, const Layout& layout, std::optional
 
 void Sweep::sum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
                 const Finish& finish) const {
-  if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term, {0, ir::operator+}).write(finish);
+  if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term, {}).write(finish);
 }
 
 void Sweep::maximum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
                     const Finish& finish) const {
-  if (target.is_gpu()) fail(Fault::internal, "a GPU's teams can only add");
   if (!is_empty(kept)) SplitSum(*this, name, layout, kept, term, {-INFINITY, ir::maximum}).write(finish);
 }
 

@@ -29,7 +29,7 @@ struct Sweep {
   /// Adds the terms, each evaluated once, along the dimensions in which `kept` is 1. A total may be of a wider type.
   void sum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
            const Finish& finish) const;
-  /// The same for the greatest term, or a NaN if there is one. It is for a CPU.
+  /// The same for the greatest term, or a NaN if there is one.
   void maximum(const std::string& name, const Layout& layout, const Extents& kept, const Term& term,
                const Finish& finish) const;
   /// Scratch for all tasks, whose dimensions lie in the same order as those of `model`.

@@ -21,7 +21,7 @@ class Patches {
 
   static std::vector<Choice> propose(const Pooling& pool, const Target&) {
     const Layout& written = pool.is_backward ? pool.large : pool.small;
-    const int64_t widest = std::gcd<int64_t>(pool.inputs[dim::channel], 16 / ir::bytes_of(pool.scalar));
+    const int64_t widest = std::gcd<int64_t>(pool.inputs[dim::channel], gpu::most_lanes(pool.scalar));
     const auto least = [&](int d) {
       return pool.is_backward && pool.bins[d].unrolls(true) ? pool.bins[d].axis.stride : 1;
     };
@@ -45,7 +45,7 @@ class Patches {
         type_{pool.working_scalar(target), static_cast<int>(choice.lanes)} {}
 
   const char* objection() const {
-    if (std::gcd<int64_t>(pool_.inputs[dim::channel], 16 / ir::bytes_of(pool_.scalar)) % choice_.lanes != 0)
+    if (std::gcd<int64_t>(pool_.inputs[dim::channel], gpu::most_lanes(pool_.scalar)) % choice_.lanes != 0)
       return "the lanes do not divide the channels";
     if (!is_power_of_two(choice_.team)) return "a team is a power of two";
     if (choice_.team > 1 && pool_.is_backward && !pool_.saved_x) return "this pass reads no window of x";
@@ -58,9 +58,8 @@ class Patches {
     return nullptr;
   }
   void count(const Tally& tally) const {
-    tally.add(Price::cycle,
-              cycles(pool_.is_backward, choice_.lines, choice_.tile, pool_.is_backward ? 1 : choice_.team));
-    if (pool_.saved_x) tally.add(Price::cycle, cycles(false, 1, 1, choice_.team));
+    gpu::count(tally, demand(pool_.is_backward, choice_.lines, choice_.tile, pool_.is_backward ? 1 : choice_.team));
+    if (pool_.saved_x) gpu::count(tally, demand(false, 1, 1, choice_.team));
   }
 
   void build(const Tensors& tensors) const {
@@ -112,7 +111,7 @@ class Patches {
                        });
   }
 
-  double cycles(bool toward_outputs, int64_t lines, int64_t tile, int64_t members) const {
+  gpu::Demand demand(bool toward_outputs, int64_t lines, int64_t tile, int64_t members) const {
     const Extents patch{1, choice_.lanes, 1, lines, tile};
     double loads = 1, uses = 1, steps = 1;
     for (int d = first_axis; d < rank; ++d) {
@@ -137,14 +136,14 @@ class Patches {
                                ? sectors(pool_.small, 1)
                                : sectors(x(), members > 1 ? 1 : real(tile * across.input) / real(across.output));
     const double combining = (pool_.kind == Kind::max ? 3 : 1) * lanes * gpu::slots(gpu_, type_.scalar);
-    return gpu::cycles(gpu_,
-                       {.threads = volume(toward_outputs ? pool_.inputs : pool_.outputs) / (lanes * results) * team,
-                        .instructions = 50 + (uses * combining + 4 * loads + 4 * steps) / team + 12 * std::log2(team),
-                        .waits = 1 + steps / team / 4,
-                        .cache_bytes = loads / team * reading / 2 +
-                                       results * sectors(toward_outputs ? pool_.large : pool_.small, real(tile)) / team,
-                        .registers = 32 + 2 * choice_.lanes * lines * tile,
-                        .memory_bytes = (volume(pool_.inputs) + volume(pool_.outputs)) * bytes});
+    return {.kind = members > 1 ? Price::gpu_pool_team : Price::gpu_pool,
+            .threads = volume(toward_outputs ? pool_.inputs : pool_.outputs) / (lanes * results) * team,
+            .instructions = 50 + (uses * combining + 4 * loads + 4 * steps) / team + 12 * std::log2(team),
+            .waits = 1 + steps / team / 4,
+            .cache_bytes = loads / team * reading / 2 +
+                           results * sectors(toward_outputs ? pool_.large : pool_.small, real(tile)) / team,
+            .registers = 32 + 2 * choice_.lanes * lines * tile,
+            .memory_bytes = (volume(pool_.inputs) + volume(pool_.outputs)) * bytes};
   }
 
   const Pooling& pool_;

@@ -1,5 +1,5 @@
 // GPU kernels as callers see them: through the public API and the command.
-#include <convjit/convjit.hpp>
+#include <convjit/model.hpp>
 #include <thread>
 
 #include "runtime/cuda/device.h"
@@ -111,6 +111,54 @@ TEST(GpuApi, ARunIsCapturedInAGraph) {
   EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
 }
 
+/// The sums so far, less the greatest of them. It has several launches, packed weights and scratch.
+convjit::Kernel small_model() {
+  cj_model* handle = nullptr;
+  EXPECT_EQ(cj_model_create(21, &handle), CJ_SUCCESS);
+  const convjit::Model model(handle);
+  const std::array<std::int64_t, 3> shape{1, 1, 4};
+  const auto add = [&](const char* op, std::vector<const char*> inputs, const char* output, const char* attributes) {
+    EXPECT_EQ(cj_model_add_node(handle, op, inputs.data(), static_cast<int>(inputs.size()), &output, 1, attributes),
+              CJ_SUCCESS);
+  };
+  EXPECT_EQ(cj_model_add_input(handle, "x", CJ_TYPE_F32, {3, shape.data()}, CJ_ROLE_INPUT), CJ_SUCCESS);
+  EXPECT_EQ(cj_model_add_constant(handle, "w", CJ_TYPE_F32, {3, shape.data()}, Floats{1, 1, 1, 1}.data()), CJ_SUCCESS);
+  add("Conv", {"x", "w"}, "sums", "pads=3,0");
+  add("ReduceMax", {"sums"}, "most", "");
+  add("Sub", {"sums", "most"}, "y", "");
+  EXPECT_EQ(cj_model_add_output(handle, "y"), CJ_SUCCESS);
+  return model.compile({}, "backend=cuda");
+}
+
+void run_model(const convjit::Kernel& kernel, const convjit::DeviceBuffer& x, convjit::DeviceBuffer& y, void* scratch,
+               CUstream stream) {
+  const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
+  const std::array<void*, 4> pointers{const_cast<void*>(x.data()), y.data(), nullptr, scratch};
+  EXPECT_EQ(cj_run(kernel.handle(), pointers.data(), &how), CJ_SUCCESS) << cj_last_error();
+}
+
+TEST(GpuApi, AModelFollowsItsPointersOnEachStreamAndIsCaptured) {
+  const convjit::Kernel kernel = small_model();
+  const std::array x{on_device({1, 2, 3, 4}), on_device({4, 3, -2, 1})};
+  std::array y{on_device({}), on_device({}), on_device({}), on_device({})};
+  convjit::DeviceBuffer scratch(kernel.bytes("scratch"));
+  const cuda::Entered entered(cuda::Device::numbered(0));
+  const std::array streams{new_stream(), new_stream()};
+  run_model(kernel, x[0], y[0], nullptr, streams[0]);
+  run_model(kernel, x[1], y[1], nullptr, streams[0]);
+  run_model(kernel, x[0], y[2], nullptr, streams[1]);
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  DRIVER_CALL(cuStreamBeginCapture, 10010, streams[1], CU_STREAM_CAPTURE_MODE_GLOBAL);
+  run_model(kernel, x[1], y[3], scratch.data(), streams[1]);
+  DRIVER_CALL(cuStreamEndCapture, 10000, streams[1], &graph);
+  DRIVER_CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
+  DRIVER_CALL(cuGraphLaunch, 10000, executable, streams[1]);
+  cuda::driver().check(cuda::driver().context_synchronize(), "wait");
+  for (size_t i = 0; i < y.size(); ++i)
+    EXPECT_EQ(on_host(y.at(i)), (i % 2 == 0 ? Floats{-9, -7, -4, 0} : Floats{-3, 0, -2, -1})) << i;
+}
+
 TEST(GpuApi, PreparesAndRunsFromAThreadWithNoContext) {
   const convjit::Kernel kernel(
       {.input = {1, 1, 4}, .filters = 1, .kernel = 4, .pad = convjit::Padding::causal, .constant_filter = true},
@@ -203,6 +251,51 @@ TEST_F(SimulatedApi, ALaunchOnAStreamNeitherAllocatesNorWaits) {
   EXPECT_THAT(on_host(y), ElementsAre(0, 0, 0, 0));
   EXPECT_EQ(cuda::driver().stream_synchronize(stream), 0);
   EXPECT_THAT(on_host(y), ElementsAre(4, 11, 20, 30));
+}
+
+TEST_F(SimulatedApi, AModelIsOneLaunch) {
+  const convjit::Kernel kernel = small_model();
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({}), other = on_device({}),
+                        scratch(kernel.bytes("scratch"));
+  run_model(kernel, x, y, scratch.data(), nullptr);
+  simulator::take_counters();
+  run_model(kernel, x, other, scratch.data(), nullptr);
+  const simulator::Counters counters = simulator::take_counters();
+  EXPECT_EQ(counters.launches, 1);
+  EXPECT_EQ(counters.updated_nodes, 1);
+  EXPECT_EQ(counters.allocations + counters.synchronizations, 0);
+  EXPECT_THAT(on_host(other), ElementsAre(-9, -7, -4, 0));
+}
+
+TEST_F(SimulatedApi, CodeIsUnloadedOnceNothingCanRunIt) {
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({});
+  const cuda::Entered entered(cuda::Device::numbered(0));
+  CUstream stream = new_stream();
+  const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
+  const auto compile = [](int addend) {
+    return specialize(*parse_problem(fmt::format("map input=4 f=add(x0,{})", addend)), parse_options("backend=cuda"));
+  };
+  const std::array<void*, 3> pointers{x.data(), y.data(), nullptr};
+  const auto newly_loaded = [] { return simulator::take_counters().loaded_modules; };
+  compile(10)->execute(ir::Phase::run, pointers.data());
+  newly_loaded();
+  compile(20)->execute(ir::Phase::run, pointers.data(), &how);
+  compile(30);
+  EXPECT_EQ(newly_loaded(), 1) << "one is still enqueued";
+  DRIVER_CALL(cuStreamSynchronize, 2000, stream);
+  EXPECT_THAT(on_host(y), ElementsAre(21, 22, 23, 24));
+
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  auto captured = compile(40), spare = compile(50);
+  DRIVER_CALL(cuStreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  std::exchange(captured, nullptr)->execute(ir::Phase::run, pointers.data(), &how);
+  spare.reset();
+  DRIVER_CALL(cuStreamEndCapture, 10000, stream, &graph);
+  EXPECT_EQ(newly_loaded(), 0) << "that one has gone, and the captured one stays";
+  DRIVER_CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
+  DRIVER_CALL(cuGraphLaunch, 10000, executable, nullptr);
+  EXPECT_THAT(on_host(y), ElementsAre(41, 42, 43, 44));
 }
 
 TEST_F(SimulatedApi, TheCurrentContextChoosesTheDevice) {

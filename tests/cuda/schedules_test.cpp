@@ -2,6 +2,7 @@
 #include "templates/operators.h"
 #include "tests/simulator/client.h"
 #include "tests/templates/gpu_problem.h"
+#include "tests/templates/run_on.h"
 
 namespace cj::test {
 namespace {
@@ -60,6 +61,48 @@ TEST(GpuLayers, MatchTheReference) {
   }
   Checker("conv input=1x64x12x12 filters=128 kernel=3 pad=1 layout=nhwc type=f16", "backend=cuda")
       .check("gemm:matrix=1,rows=128,columns=128,depth=64,warp_rows=32,warp_columns=64,parts=1,packed=1");
+}
+
+TEST(GpuLayers, TheLargestTilesAndTheDeepestPipelines) {
+  for (int ahead = 0; const char* type : {"type=f16", "math=tf32", "type=u8 x.zero=3", "type=bf16"}) {
+    Checker checker(fmt::format("conv input=1x64x13x13 filters=144 kernel=3 pad=1 layout=nhwc {}", type),
+                    "backend=cuda");
+    checker.check(
+        fmt::format("gemm:matrix=1,rows=128,columns=128,warp_rows=64,warp_columns=64,packed=1,"
+                    "depth={0},parts={1},ahead={1},staged={2:d}",
+                    ahead == 1 ? 16 : 32, 1 + ahead % 3, ahead == 2));
+    ++ahead;
+  }
+}
+
+TEST(GpuLayers, FirstLayersStageTheirInput) {
+  for (const char* keys : {"type=f16 layout=nhwc", "math=tf32", "type=s8 x.zero=-5 y.layout=nhwc"}) {
+    Checker checker(fmt::format("conv input=2x3x20x21 filters=32 kernel=7 stride=2 pad=3 {}", keys), "backend=cuda");
+    checker.check(
+        "gemm:matrix=1,rows=64,columns=32,depth=32,warp_rows=32,warp_columns=32,parts=1,ahead=1,packed=1,staged=1");
+  }
+}
+
+TEST(GpuLayers, IntegersAreExact) {
+  for (int seed = 0; seed < cases(6, 100) && !HasFailure(); ++seed) {
+    Checker checker(random_integer_problem(seed, 3e5), seed % 7 == 3 ? "backend=cuda isa=sm_75" : "backend=cuda");
+    if (seed % 3 == 0) checker.saturate();
+    check_each_kind(checker, 4);
+  }
+}
+
+TEST(GpuLayers, TheRoundingToTf32KeepsWhatItCanHold) {
+  const measure::Array x{1, -2047, 0x1.ffcp127, INFINITY};
+  for (const char* packed : {"0", "1"}) {
+    const std::string options =
+        std::string(
+            "backend=cuda "
+            "schedule=gemm:matrix=1,rows=32,columns=32,depth=8,warp_rows=32,warp_columns=32,parts=1,packed=") +
+        packed;
+    EXPECT_EQ(run_on("conv input=1x1x4 filters=1 kernel=1 math=tf32", {{"x", x}, {"w", {1}}}, options)["y"], x);
+    EXPECT_TRUE(std::isnan(
+        run_on("conv input=1x1x1 filters=1 kernel=1 math=tf32", {{"x", {1}}, {"w", {NAN}}}, options)["y"][0]));
+  }
 }
 
 TEST(GpuLayers, PhasesThatShareTheirCode) {

@@ -97,9 +97,14 @@ TEST_F(Simulator, ExtendsThePiecesOfADotProductByTheirSigns) {
 TEST_F(Simulator, DelaysACopyUntilItsWait) {
   const std::string copy =
       R"(asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(x + t) : "memory");)";
-  run(copy + R"(asm volatile("cp.async.wait_all;" ::: "memory"); __syncthreads(); x[t] = s[63 - t];)");
+  const auto run_sparing = [&](int groups) {
+    run(fmt::format(R"({} asm volatile("cp.async.commit_group;"); asm volatile("cp.async.wait_group {};" ::: "memory");
+                       __syncthreads(); x[t] = s[63 - t];)",
+                    copy, groups));
+  };
+  run_sparing(0);
   EXPECT_EQ(numbers[0], 63);
-  run(copy + "__syncthreads(); x[t] = s[63 - t];");
+  run_sparing(1);
   EXPECT_TRUE(std::isnan(numbers[0]));
 }
 

@@ -168,6 +168,20 @@ def test_a_compiled_model_runs_on_two_streams_at_once():
         assert_close(y, model(x))
 
 
+def test_a_model_follows_the_current_stream_and_is_captured():
+    onnx_graphs = pytest.importorskip("onnx_graphs")
+    model, x = convjit.Model(onnx_graphs.inverted_residual(12)), normal(1, 16, 12, 12)
+    late, graph = torch.zeros(x.shape, device="cuda"), torch.cuda.CUDAGraph()
+    model(late)
+    with torch.cuda.graph(graph):
+        y = model(late)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        keep_busy()
+        assert_close(model(late.copy_(on_gpu(x))), model(x))
+    graph.replay()
+    assert_close(y, model(x))
+
+
 def test_a_compiled_model_has_eagers_gradients():
     model, x = network().double().cuda(), torch.randn(2, 3, 20, 18, device="cuda", dtype=torch.float64)
     twin = copy.deepcopy(model)

@@ -48,8 +48,13 @@ def is_numeric(model):
     return all(0 < value.type.tensor_type.elem_type < 14 and value.type.tensor_type.elem_type != 8 for value in values)
 
 
+def on_cpu(file, /, **inputs):
+    results = convjit.Model(file, threads=2)(**inputs)
+    return results if isinstance(results, tuple) else (results,)
+
+
 @functools.cache
-def outcome(folder, folds):
+def outcome(folder, folds, run=on_cpu):
     """The outputs, or the refusal. With `folds` all inputs are constants."""
     model = onnx.load(folder / "model.onnx")
     if not is_numeric(model):
@@ -61,10 +66,9 @@ def outcome(folder, folds):
     for name in [name for name in names if folds or name in static]:
         model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
     try:
-        results = convjit.Model(model.SerializeToString(), threads=2)(**inputs)
+        return run(model.SerializeToString(), **inputs)
     except convjit.UnsupportedError as refusal:
         return refusal
-    return results if isinstance(results, tuple) else (results,)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

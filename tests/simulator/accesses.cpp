@@ -62,26 +62,29 @@ struct Access {
 // Until its wait, the destination holds NaN and counts as written.
 void start_copy(Warp& warp, Mask mask, const std::vector<Operand>& operands) {
   const Lanes<std::int64_t> to = warp.addresses(operands[0]), from = warp.addresses(operands[1]);
-  const Lanes<std::int64_t> read = warp.integers(operands.back(), {'u', 32});
+  const Lanes<std::int64_t> ignores = warp.integers(operands.back(), {'u', 1});
   const int bytes = static_cast<int>(warp.slots[operands[2].slot][0]);
   Mask readers = 0;
   for_each_lane(mask, [&](int lane) {
-    check_alignment(to[lane] | (read[lane] > 0 ? from[lane] : 0), bytes);
+    const bool reads = ignores[lane] == 0;
+    check_alignment(to[lane] | (reads ? from[lane] : 0), bytes);
     Warp::PendingCopy& copy = warp.copies.emplace_back(
         Warp::PendingCopy{lane, static_cast<std::uint64_t>(to[lane]), static_cast<size_t>(bytes)});
-    if (read[lane] > 0)
-      std::memcpy(copy.bytes.data(), warp.global.read(from[lane], read[lane], warp.first_in_grid + lane),
-                  std::min<size_t>(read[lane], bytes));
+    if (reads) std::memcpy(copy.bytes.data(), warp.global.read(from[lane], bytes, warp.first_in_grid + lane), bytes);
     std::memset(warp.shared.write(to[lane], bytes, warp.first_thread + lane), 0xff, bytes);
-    readers |= read[lane] > 0 ? Mask{1} << lane : 0;
+    readers |= reads ? Mask{1} << lane : 0;
   });
   warp.count_banks(to, bytes, mask);
   count_sectors(warp, from, bytes, readers);
 }
 
-void finish_copies(Warp& warp, Mask mask) {
+void commit_copies(Warp& warp, Mask mask) {
+  for (Warp::PendingCopy& copy : warp.copies) copy.commits += mask >> copy.lane & 1;
+}
+
+void finish_copies(Warp& warp, Mask mask, std::int64_t spared_groups) {
   std::erase_if(warp.copies, [&](const Warp::PendingCopy& copy) {
-    if ((mask >> copy.lane & 1) == 0) return false;
+    if ((mask >> copy.lane & 1) == 0 || copy.commits <= spared_groups) return false;
     std::memcpy(warp.shared.write(copy.address, copy.size, warp.first_thread + copy.lane), copy.bytes.data(),
                 copy.size);
     return true;
@@ -93,7 +96,9 @@ void finish_copies(Warp& warp, Mask mask) {
 Handler access_handler(const Instruction& instruction) {
   const std::string& name = instruction.words[0];
   const std::vector<Operand>& operands = instruction.operands;
-  if (name == "cp" && instruction.has("wait_all")) return finish_copies;
+  if (name == "cp" && instruction.has("commit_group")) return commit_copies;
+  if (name == "cp" && instruction.has("wait_group"))
+    return [slot = operands.at(0).slot](Warp& warp, Mask mask) { finish_copies(warp, mask, warp.slots[slot][0]); };
   if (name == "cp") {
     expect_modifiers(instruction, {"async", "ca", "cg", "shared", "global"});
     return [operands](Warp& warp, Mask mask) { start_copy(warp, mask, operands); };

@@ -188,7 +188,7 @@ Handler comparison(const Instruction& instruction) {
 
 // The half types are the compiler's and bit arithmetic here, so that they share nothing with the library's.
 Handler conversion(const Instruction& instruction) {
-  expect_modifiers(instruction, {"rn", "rna", "rni", "rzi"});
+  expect_modifiers(instruction, {"rn", "rni", "rzi"});
   const Type to = type_of(instruction, 1), from = type_of(instruction);
   const std::string& result = instruction.words.end()[-2];
   const auto convert = [&](auto compute) { return on_integers(instruction, std::array{from}, compute); };
@@ -200,8 +200,6 @@ Handler conversion(const Instruction& instruction) {
   if (result == "bf16")
     return convert(
         [=](int64_t a) { return std::isnan(real_of(a, from)) ? 0x7fff : (a + 0x7fff + (a >> 16 & 1)) >> 16; });
-  if (result == "tf32")
-    return convert([=](int64_t a) { return std::isnan(real_of(a, from)) ? 0x7fffffff : (a + 0x1000) & ~0x1fff; });
   if (!from.is_real() && !to.is_real()) {
     const int spare = 64 - to.bits;
     return convert(

@@ -6,7 +6,8 @@ namespace cj::simulator {
 
 /// Instructions and requests are those of whole warps.
 struct Counters {
-  std::int64_t launches, allocations, synchronizations;
+  std::int64_t launches, allocations, synchronizations;  // a graph is one launch
+  std::int64_t updated_nodes, loaded_modules;            // the second is less those that were unloaded
   std::int64_t used_bytes, sector_bytes;  // of global memory: the distinct bytes of each request, and its whole sectors
   // In main loops: those around each function's busiest multiply-add.
   std::int64_t instructions, multiply_adds, matrix_products;

@@ -26,6 +26,7 @@ struct Entry {
   CUcontext context;
   unsigned shared_limit = 48 << 10;
   std::unique_ptr<const Kernel> kernel;  // parsed when first launched
+  bool is_unloaded = false;
 };
 using Work = std::deque<std::function<void()>>;
 using Module = std::map<std::string, Entry>;
@@ -40,7 +41,7 @@ struct State {
   GlobalMemory memory;
   std::deque<Module> modules;
   std::map<CUstream, Work> streams{{nullptr, {}}};
-  std::deque<Work> graphs;
+  std::deque<Work> graphs, built_graphs;
   std::optional<CUstream> capturing;  // into the last graph
   std::deque<char> stream_handles;
   std::deque<cuuint64_t> pools;                   // their release thresholds
@@ -55,6 +56,7 @@ State& state() {
 }
 
 thread_local std::vector<CUcontext> contexts;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 thread_local std::string latest_message;
 
 void require(bool holds, CUresult code, const char* message) {
@@ -89,6 +91,10 @@ Work& queue_of(CUstream stream) {
 
 void forbid_capture() {
   require(!state().capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a graph is being captured");
+}
+
+void forbid_capture_unless_relaxed() {
+  if (capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) forbid_capture();
 }
 
 void drain(CUstream stream) {
@@ -181,6 +187,14 @@ CUresult module_load(CUmodule* handle, const void* image) {
     Module& module = all.modules.emplace_back();
     for (auto& [name, entry] : split_entries(text)) module[name] = {std::move(entry), contexts.back()};
     *handle = reinterpret_cast<CUmodule>(&module);
+    ++all.counters.loaded_modules;
+  });
+}
+CUresult module_unload(CUmodule handle) {
+  return guarded<Needs::context>([&](State& all) {
+    forbid_capture_unless_relaxed();
+    for (auto& [name, entry] : *reinterpret_cast<Module*>(handle)) entry = {.is_unloaded = true};
+    --all.counters.loaded_modules;
   });
 }
 CUresult module_function(CUfunction* function, CUmodule handle, const char* name) {
@@ -199,28 +213,45 @@ CUresult set_attribute(CUfunction function, CUfunction_attribute attribute, int 
   });
 }
 
+std::function<void()> work_of(const CUDA_KERNEL_NODE_PARAMS& node) {
+  Entry& entry = *reinterpret_cast<Entry*>(node.func);
+  require(entry.context == contexts.back(), CUDA_ERROR_INVALID_HANDLE,
+          "the function is unloaded, or belongs to another context");
+  if (!entry.kernel) entry.kernel = std::make_unique<Kernel>(entry.text);
+  const Function& code = entry.kernel->function();
+  const unsigned blocks = node.gridDimX, threads = node.blockDimX;
+  require(node.gridDimY == 1 && node.gridDimZ == 1 && node.blockDimY == 1 && node.blockDimZ == 1,
+          CUDA_ERROR_NOT_SUPPORTED, "the simulator has one dimension");
+  require(blocks > 0 && blocks < 1U << 31 && threads > 0 && threads <= code.most_threads, CUDA_ERROR_INVALID_VALUE,
+          "a launch is empty or too large");
+  require(node.sharedMemBytes <= entry.shared_limit, CUDA_ERROR_INVALID_VALUE,
+          "the function has not asked for so much shared memory");
+  Kernel::Launch settings{blocks, threads, node.sharedMemBytes, std::vector<std::uint64_t>(code.parameters.size())};
+  for (size_t i = 0; i < code.parameters.size(); ++i)
+    std::memcpy(&settings.parameters[i], node.kernelParams[i], code.parameters[i].is_wide ? 8 : 4);
+  return [&entry, settings] {
+    require(!entry.is_unloaded, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the function was unloaded before it ran");
+    entry.kernel->run(settings, state().memory, state().counters);
+  };
+}
+
 CUresult launch(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
                 unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream stream, void** parameters,
                 void**) {
   return guarded<Needs::context>([&](State& all) {
-    Entry& entry = *reinterpret_cast<Entry*>(function);
-    require(entry.context == contexts.back(), CUDA_ERROR_INVALID_HANDLE, "the function belongs to another context");
-    if (!entry.kernel) entry.kernel = std::make_unique<Kernel>(entry.text);
-    const Function& code = entry.kernel->function();
-    require(blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1, CUDA_ERROR_NOT_SUPPORTED,
-            "the simulator has one dimension");
-    require(blocks > 0 && blocks < 1U << 31 && threads > 0 && threads <= code.most_threads, CUDA_ERROR_INVALID_VALUE,
-            "a launch is empty or too large");
-    require(shared_bytes <= entry.shared_limit, CUDA_ERROR_INVALID_VALUE,
-            "the function has not asked for so much shared memory");
-    Kernel::Launch settings{blocks, threads, shared_bytes, std::vector<std::uint64_t>(code.parameters.size())};
-    for (size_t i = 0; i < code.parameters.size(); ++i)
-      std::memcpy(&settings.parameters[i], parameters[i], code.parameters[i].is_wide ? 8 : 4);
-    queue_of(stream).emplace_back([&entry, &all, settings] { entry.kernel->run(settings, all.memory, all.counters); });
+    queue_of(stream).push_back(
+        work_of({function, blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, parameters}));
     ++all.counters.launches;
   });
 }
 
+CUresult stream_id(CUstream stream, unsigned long long* id) {
+  return guarded<Needs::context>([&](State& all) {
+    require(all.capturing != stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
+    queue_of(stream);
+    *id = reinterpret_cast<std::uintptr_t>(stream);
+  });
+}
 CUresult stream_create(CUstream* stream, unsigned) {
   return guarded<Needs::context>(
       [&](State& all) { all.streams[*stream = reinterpret_cast<CUstream>(&all.stream_handles.emplace_back())]; });
@@ -250,6 +281,34 @@ CUresult end_capture(CUstream, CUgraph* graph) {
     all.capturing.reset();
   });
 }
+CUresult is_capturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return guarded<Needs::context>([&](State& all) {
+    *status = all.capturing == stream ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+CUresult exchange_capture_mode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
+}
+CUresult graph_create(CUgraph* graph, unsigned) {
+  return guarded<Needs::context>(
+      [&](State& all) { *graph = reinterpret_cast<CUgraph>(&all.built_graphs.emplace_back()); });
+}
+CUresult add_kernel_node(CUgraphNode* node, CUgraph graph, const CUgraphNode* earlier, size_t count,
+                         const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  return guarded<Needs::context>([&](State&) {
+    Work& work = *reinterpret_cast<Work*>(graph);
+    require(work.empty() ? count == 0 : count == 1 && *earlier == reinterpret_cast<CUgraphNode>(&work.back()),
+            CUDA_ERROR_NOT_SUPPORTED, "the simulator's graphs are chains");
+    *node = reinterpret_cast<CUgraphNode>(&work.emplace_back(work_of(*kernel)));
+  });
+}
+CUresult set_kernel_node(CUgraphExec, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  return guarded<Needs::context>([&](State& all) {
+    *reinterpret_cast<Work::pointer>(node) = work_of(*kernel);
+    ++all.counters.updated_nodes;
+  });
+}
 CUresult instantiate(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   return guarded<Needs::context>([&](State&) { *executable = reinterpret_cast<CUgraphExec>(graph); });
 }
@@ -260,8 +319,11 @@ CUresult destroy_graph(Handle graph) {
       [&](State&) { require(graph != nullptr, CUDA_ERROR_INVALID_VALUE, "the graph is null"); });
 }
 CUresult launch_graph(CUgraphExec graph, CUstream stream) {
-  return guarded<Needs::context>(
-      [&](State&) { std::ranges::copy(*reinterpret_cast<Work*>(graph), std::back_inserter(queue_of(stream))); });
+  return guarded<Needs::context>([&](State& all) {
+    require(all.capturing != stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
+    std::ranges::copy(*reinterpret_cast<Work*>(graph), std::back_inserter(queue_of(stream)));
+    ++all.counters.launches;
+  });
 }
 
 CUresult allocate(CUdeviceptr* memory, size_t bytes) {
@@ -331,6 +393,12 @@ CUresult event_record(CUevent event, CUstream stream) {
     queue_of(stream).emplace_back([event, &all] { clock_of(event) = all.counters.sector_bytes; });
   });
 }
+CUresult event_query(CUevent event) {
+  return guarded<Needs::context>([&](State&) {
+    forbid_capture_unless_relaxed();
+    require(clock_of(event).has_value(), CUDA_ERROR_NOT_READY, "the event has not been reached");
+  });
+}
 CUresult event_milliseconds(float* milliseconds, CUevent start, CUevent end) {
   return guarded<Needs::context>([&](State&) {
     require(clock_of(start) && clock_of(end), CUDA_ERROR_NOT_READY, "an event has not been reached");
@@ -382,6 +450,14 @@ const std::array exports{
     EXPORT(cuEventCreate, 2000, event_create),
     EXPORT(cuEventDestroy, 4000, event_destroy),
     EXPORT(cuEventRecord, 2000, event_record),
+    EXPORT(cuEventQuery, 2000, event_query),
+    EXPORT(cuModuleUnload, 2000, module_unload),
+    EXPORT(cuStreamGetId, 12000, stream_id),
+    EXPORT(cuStreamIsCapturing, 10000, is_capturing),
+    EXPORT(cuThreadExchangeStreamCaptureMode, 10010, exchange_capture_mode),
+    EXPORT(cuGraphCreate, 10000, graph_create),
+    EXPORT(cuGraphAddKernelNode, 12000, add_kernel_node),
+    EXPORT(cuGraphExecKernelNodeSetParams, 12000, set_kernel_node),
     EXPORT(cuEventElapsedTime, 2000, event_milliseconds),
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "tests/simulator/warp.h"
 
@@ -107,6 +108,30 @@ void multiply(Warp& warp, const std::vector<Operand>& operands, Format format) {
   for (int i = 0; i < 4; ++i) warp.set(operands[i], d[i], single, all_lanes);
 }
 
+// In m16n8k32 a register has four neighbours in depth. The sums wrap around.
+void multiply_bytes(Warp& warp, const std::vector<Operand>& operands, Type of_a, Type of_b) {
+  const auto byte = [&](int first_operand, int lane, int i, Type type) -> int {
+    const auto bits = static_cast<std::uint8_t>(warp.slots[operands[first_operand + i / 4].slot][lane] >> i % 4 * 8);
+    return type.is_signed() ? static_cast<std::int8_t>(bits) : bits;
+  };
+  std::array<std::array<int, 32>, 16> a{}, b{};
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int group = lane / 4, place = lane % 4;
+    for (int i = 0; i < 16; ++i)
+      a[group + (i % 8 >= 4 ? 8 : 0)][place * 4 + (i & 3) + (i >= 8 ? 16 : 0)] = byte(4, lane, i, of_a);
+    for (int i = 0; i < 8; ++i) b[group][place * 4 + (i & 3) + (i >= 4 ? 16 : 0)] = byte(8, lane, i, of_b);
+  }
+  std::array<Lanes<std::uint32_t>, 4> d{};
+  for (int i = 0; i < 4; ++i) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto &row = a[lane / 4 + (i >= 2 ? 8 : 0)], &column = b[lane % 4 * 2 + (i & 1)];
+      d[i][lane] =
+          warp.slots[operands[10 + i].slot][lane] + std::inner_product(row.begin(), row.end(), column.begin(), 0);
+    }
+  }
+  for (int i = 0; i < 4; ++i) warp.set(operands[i].slot, d[i], all_lanes);
+}
+
 }  // namespace
 
 Handler matrix_handler(const Instruction& instruction) {
@@ -117,9 +142,14 @@ Handler matrix_handler(const Instruction& instruction) {
     };
   }
   if (instruction.words[0] != "mma") return {};
+  if (instruction.operands.size() != 14) instruction.reject();
+  if (instruction.has("s32")) {
+    expect_modifiers(instruction, {"sync", "aligned", "row", "col", "m16n8k32"});
+    return [operands = instruction.operands, a = type_of(instruction, 2), b = type_of(instruction, 1)](
+               Warp& warp, Mask) { multiply_bytes(warp, operands, a, b); };
+  }
   const Format format = instruction.has("tf32") ? Format::tf32 : instruction.has("bf16") ? Format::bf16 : Format::f16;
   expect_modifiers(instruction, {"sync", "aligned", "row", "col", format == Format::tf32 ? "m16n8k8" : "m16n8k16"});
-  if (instruction.operands.size() != 14) instruction.reject();
   return [operands = instruction.operands, format](Warp& warp, Mask) { multiply(warp, operands, format); };
 }
 

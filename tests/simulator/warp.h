@@ -49,6 +49,7 @@ struct Warp {
     std::uint64_t address;
     size_t size;
     std::array<std::byte, 16> bytes;
+    std::int64_t commits = 0;  // by its thread, since it started
   };
 
   GlobalMemory& global;

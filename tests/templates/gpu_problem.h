@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <set>
 
 #include "runtime/tools/lists/problem_list.h"
@@ -25,6 +26,16 @@ inline std::string kind_of(const std::string& schedule) {
       kind += std::string(" ") + knob;
   }
   return kind;
+}
+
+/// One schedule of each kind, where a staged input and a deeper pipeline count as kinds too.
+inline void check_each_kind(Checker& checker, int most_phases = INT_MAX) {
+  for (std::set<std::tuple<std::string, bool, bool>> seen; const auto& [schedule, cycles] : checker.candidates()) {
+    const std::string first = schedule.substr(0, schedule.find('/'));
+    if (std::ranges::count(schedule, '/') >= most_phases) continue;
+    if (seen.emplace(kind_of(schedule), first.ends_with("staged=1"), first.find("ahead=0") == std::string::npos).second)
+      checker.check(schedule);
+  }
 }
 
 inline std::set<std::string> gpu_kinds(Family family) {

@@ -11,10 +11,16 @@ TEST(Interpreted, GpuSchedulesMatchTheReference) {
     Checker checker(random_gpu_problem(families[seed % families.size()], seed, 2e4),
                     seed % 7 == 0 ? "backend=interpreter isa=sm_75" : "backend=interpreter isa=sm_90");
     if (seed / 6 % 2 == 0) checker.roughen();
-    std::set<std::string> seen;
-    for (const Candidate& candidate : checker.candidates()) {
-      if (seen.insert(kind_of(candidate.schedule)).second) checker.check(candidate.schedule);
-    }
+    check_each_kind(checker);
+  }
+}
+
+TEST(Interpreted, GpuSchedulesAreExactOnIntegers) {
+  for (int seed = 0; seed < cases(60, 600) && !HasFailure(); ++seed) {
+    Checker checker(random_integer_problem(seed, 2e4),
+                    seed % 7 == 0 ? "backend=interpreter isa=sm_75" : "backend=interpreter isa=sm_90");
+    if (seed % 3 == 0) checker.saturate();
+    check_each_kind(checker);
   }
 }
 

@@ -169,9 +169,6 @@ TEST(Integers, WrongKeysAreNamed) {
            {layer + "x.zero=1", "x.zero"},
            {"maxpool input=1x8x8 kernel=2 type=u8 x.zero=1", "only to avgpool"}})
     EXPECT_THAT(error_of([&] { parse_problem(text); }), HasSubstr(cause)) << text;
-  EXPECT_THAT(error_of([&] { plan_for(*parse_problem(layer + "type=u8"), parse_options_offline("backend=cuda")); },
-                       Fault::unsupported),
-              HasSubstr("GPU"));
 }
 
 TEST(Integers, TheCanonicalSpellingIsKept) {

@@ -57,7 +57,8 @@ TEST(Loops, MatchTheReferenceAndKeepTheirSpelling) {
        }) {
     const std::string canonical = parse_problem(text)->canonical();
     EXPECT_EQ(parse_problem(canonical)->canonical(), canonical);
-    for (const char* options : {"threads=2", "backend=llvm", "backend=interpreter isa=avx2"})
+    for (const char* options :
+         {"threads=2", "backend=llvm", "backend=interpreter isa=avx2", "backend=interpreter isa=sm_90"})
       Checker(text, options).check_all();
   }
 }

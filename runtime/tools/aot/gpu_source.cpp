@@ -3,6 +3,7 @@
 
 #include "compiler/cuda/source.h"
 #include "runtime/jit/backends.h"
+#include "runtime/jit/sequence.h"
 #include "runtime/tools/aot/unit.h"
 
 namespace cj::aot {
@@ -15,6 +16,19 @@ constexpr int most_devices = 64;
 
 Typed word(int64_t number) { return integer(number, "i32"); }
 
+/// A model's launches, from those of its distinct steps.
+std::vector<cuda::Launch> launches_of_calls(const Unit::Variant& variant, const std::vector<cuda::Launch>& distinct) {
+  std::vector<size_t> firsts{0};
+  for (const ir::Program& program : variant.programs) firsts.push_back(firsts.back() + program.stages.size());
+  std::vector<cuda::Launch> launches;
+  for (const graph::Linked::Call& call : variant.calls) {
+    for (size_t i = firsts[call.step]; i < firsts[call.step + 1]; ++i) {
+      if (distinct[i].phase == call.phase) launches.push_back(as_called(distinct[i], call));
+    }
+  }
+  return launches;
+}
+
 // Each device has a row of handles: its context, and for each variant its module and every stage's two functions.
 // The module is stored last, and so says that it is loaded. Threads that race to load it store handles that serve
 // alike.
@@ -23,9 +37,10 @@ class GpuWriter {
   GpuWriter(const Unit& unit, Isa processor) : unit_(unit) {
     out_.protect_control_flow(processor);
     for (const Unit::Variant& variant : unit.variants) {
-      const cuda::Source source = cuda::write_source(variant.programs.front());
+      cuda::Source source = cuda::write_source(variant.programs);
+      if (!unit.problem) source.launches = launches_of_calls(variant, source.launches);
       if (source.launches.empty()) continue;
-      const std::string label = fmt::format("{}  {}", variant.options.isa, unit.problem->canonical());
+      const std::string label = fmt::format("{}  {}", variant.options.isa, unit.title);
       const cuda::Binary binary = cuda_binary(source.text, variant.options.target.gpu.generation, 0, label);
       // A CUBIN serves one major architecture. For a later one, the driver compiles the PTX.
       images_.push_back(
@@ -39,6 +54,7 @@ class GpuWriter {
         fmt::format("@handles.all = internal global [{} x [{} x ptr]] zeroinitializer", most_devices, handles_));
     for (const Image& image : images_) write_loading(image);
     for (const Entry& entry : entries_of(unit_, "")) write_launches(entry.phase);
+    if (!unit_.problem) write_preparing();
     write_entries(out_, unit_, "ptr %stream", [&](ir::Phase phase) { write_entering(phase); });
     return out_.text();
   }
@@ -108,7 +124,7 @@ class GpuWriter {
     const cuda::Launch& launch = image.launches[stage];
     Typed excess = integer(0);
     for (int64_t i = 0; const auto& [argument, byte_offset, alignment] : launch.parameters) {
-      const Typed base = out_.value("i64", "load i64, {}", element({"ptr", "%arguments"}, argument));
+      const Typed base = out_.value("i64", "load i64, {}", element(arguments_, argument));
       const Typed address = out_.value("i64", "add {}, {}", base, byte_offset), place = element(values, i);
       out_.line("store {}, {}", address, place);
       out_.line("store {}, {}", place, element(parameters, i++));
@@ -161,6 +177,50 @@ class GpuWriter {
     return fmt::format("i32 @launch.{}(ptr %row, ptr %arguments, ptr %stream)", static_cast<int>(phase));
   }
 
+  int64_t bytes_of_literal(size_t number) const { return std::ssize(unit_.literals[number].bytes()); }
+  void set_literal(size_t number, const Typed& start, int64_t offset) {
+    out_.line("store {}, {}", out_.value("ptr", "getelementptr i8, {}, i64 {}", start, offset),
+              element(arguments_, static_cast<int64_t>(unit_.arguments.size() + number)));
+  }
+  /// A model keeps its pool of small literals at the end of `packed`.
+  void find_pool() {
+    const size_t packed = unit_.arguments.size() - 2;
+    set_literal(
+        0, out_.value("ptr", "load ptr, {}", element(arguments_, static_cast<int64_t>(packed))),
+        static_cast<int64_t>(unit_.arguments[packed].bytes()) - round_up(bytes_of_literal(0), cache_line_bytes));
+  }
+
+  /// The other literals are on the device only while the model prepares.
+  void write_preparing() {
+    std::vector<int64_t> offsets{0, 0};
+    for (size_t i = 1; i < unit_.literals.size(); ++i)
+      offsets.push_back(round_up(offsets.back() + bytes_of_literal(i), cache_line_bytes));
+    const char* const parameters = "ptr %row, ptr %arguments, ptr %stream";
+    out_.function(fmt::format("internal i32 @prepare.with(ptr %memory, {}) nounwind", parameters), [&] {
+      for (size_t i = 0; i < unit_.literals.size(); ++i) {
+        if (i > 0) set_literal(i, {"ptr", "%memory"}, offsets[i]);
+        if (bytes_of_literal(i) == 0) continue;
+        check("cuMemcpyHtoD_v2",
+              {out_.value("ptr", "load ptr, {}", element(arguments_, static_cast<int64_t>(unit_.arguments.size() + i))),
+               {"ptr", fmt::format("@literal.{}", i)},
+               integer(bytes_of_literal(i))});
+      }
+      check("cuStreamSynchronize", {{"ptr", "null"}});  // a copy returns once its bytes are staged
+      const Typed status = out_.value("i32", "call {}", launches_function(ir::Phase::prepare));
+      check("cuStreamSynchronize", {{"ptr", "%stream"}});
+      out_.line("ret {}", status);
+    });
+    out_.function(fmt::format("internal {} nounwind", preparing_function), [&] {
+      const Typed place = out_.value("ptr", "alloca ptr");
+      check("cuMemAlloc_v2", {place, integer(std::max<int64_t>(offsets.back(), 1))});
+      const Typed memory = out_.value("ptr", "load ptr, {}", place),
+                  status = out_.value("i32", "call i32 @prepare.with({}, {})", memory, parameters);
+      out_.call("i32", "cuMemFree_v2", {memory});
+      out_.line("ret {}", status);
+    });
+  }
+  static constexpr const char* preparing_function = "i32 @prepare.model(ptr %row, ptr %arguments, ptr %stream)";
+
   /// The launches run in the primary context of the current context's device, or else of device 0.
   void write_entering(ir::Phase phase) {
     const Typed place = out_.value("ptr", "alloca ptr");
@@ -176,13 +236,16 @@ class GpuWriter {
       keep(row_, 0, place);
     });
     check("cuCtxPushCurrent_v2", {recall(row_, 0)});
-    const Typed status = out_.value("i32", "call {}", launches_function(phase));
+    if (!unit_.problem) find_pool();
+    const Typed status =
+        out_.value("i32", "call {}",
+                   !unit_.problem && phase == ir::Phase::prepare ? preparing_function : launches_function(phase));
     out_.call("i32", "cuCtxPopCurrent_v2", {place});
     out_.line("ret {}", status);
   }
 
   const Unit& unit_;
-  const Typed row_{"ptr", "%row"};
+  const Typed row_{"ptr", "%row"}, arguments_{"ptr", "%arguments"};
   llvm::Writer out_;
   std::vector<Image> images_;
   int64_t handles_ = 1, constants_ = 0;

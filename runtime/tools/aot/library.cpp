@@ -249,6 +249,8 @@ Library generate(const std::string& name, const Network& network, const std::vec
                              std::move(planned.calls)});
     for (PlannedKernel& step : planned.steps) unit.variants.back().programs.push_back(std::move(step.program));
   }
+  if (unit.is_for_gpu())
+    unit.arguments.end()[-2].shape[0] += round_up(std::ssize(unit.literals.front().bytes()), cache_line_bytes);
   make_identifiers(unit.arguments);
   std::vector<Member> members;
   members.push_back(compile(unit, targets));

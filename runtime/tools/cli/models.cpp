@@ -128,14 +128,18 @@ int bench_model(const Request& request) {
   print_note(kernel->note);
   const measure::Trial trial(kernel, measure::random_tensors(kernel->arguments, request.seed));
   const bool is_double = element_type(kernel->arguments) == ir::Scalar::f64;
-  const double peak = measure::measure_peak(options, is_double ? ir::Scalar::f64 : ir::Scalar::f32);
+  const double peak =
+      kernel->module ? NAN : measure::measure_peak(options, is_double ? ir::Scalar::f64 : ir::Scalar::f32);
   const double total = measure::seconds_per_run(*kernel, trial, request.seconds);
   const std::vector<double> seconds = seconds_by_layer(*kernel, trial, request.seconds);
 
   Json layers = Json::array();
-  std::string text =
-      fmt::format("{}, {}, {} thread{}\nmeasured peak: {:.1f} GFLOP/s\n\n   run us GFLOP/s  peak  layer\n", host().name,
-                  options.isa, kernel->threads, kernel->threads == 1 ? "" : "s", peak / 1e9);
+  const std::string processor = kernel->module ? options.processor : host().name;
+  std::string text = fmt::format("{}, {}", processor, options.isa);
+  if (!kernel->module)
+    text += fmt::format(", {} thread{}\nmeasured peak: {:.1f} GFLOP/s", kernel->threads,
+                        kernel->threads == 1 ? "" : "s", peak / 1e9);
+  text += "\n\n   run us GFLOP/s  peak  layer\n";
   for (size_t i = 0; i < seconds.size(); ++i) {
     const ModelParts::Layer& layer = kernel->model->layers[i];
     if (layer.phase != ir::Phase::run) continue;
@@ -147,14 +151,15 @@ int bench_model(const Request& request) {
                       {"run_seconds", seconds[i]},
                       {"gflops", rate / 1e9},
                       {"share_of_peak", rate / peak}});
-    text += fmt::format("{:9.1f} {:7.1f} {:4.0f}%  {}: {}\n", seconds[i] * 1e6, rate / 1e9, 100 * rate / peak,
-                        title_of(layer), layer.problem);
+    text +=
+        fmt::format("{:9.1f} {:7.1f} {:>5}  {}: {}\n", seconds[i] * 1e6, rate / 1e9,
+                    kernel->module ? "-" : fmt::format("{:.0f}%", 100 * rate / peak), title_of(layer), layer.problem);
   }
   const size_t packed = kernel->packed().bytes(), scratch = kernel->arguments.back().bytes();
   text +=
       fmt::format("\nfastest run: {:.3f} ms; compiled in {:.0f} ms; {:.1f} MB packed, {:.1f} MB of scratch\n",
                   total * 1e3, compiling * 1e3, static_cast<double>(packed) / 1e6, static_cast<double>(scratch) / 1e6);
-  request.json ? print_json({{"processor", host().name},
+  request.json ? print_json({{"processor", processor},
                              {"options", options.canonical()},
                              {"peak_gflops", peak / 1e9},
                              {"total_seconds", total},

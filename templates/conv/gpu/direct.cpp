@@ -49,6 +49,7 @@ class Direct {
     const auto [x_loads, x_bytes] = patch_.x_access();
     const auto [y_stores, y_bytes] = patch_.access(conv_.y, lanes);
     const gpu::Demand demand{
+        .kind = Price::gpu_direct,
         .threads = real(patches_.count()),
         .instructions = 40 + weights * (w_loads + pixels * real(lanes) * gpu::slots(gpu_, patch_.type.scalar)) +
                         inputs * x_loads + pixels * y_stores,
@@ -56,10 +57,9 @@ class Direct {
         .cache_bytes = inputs * x_bytes / 2 + weights * w_bytes + pixels * y_bytes,
         .registers = 32 + 3 * lanes * patch_.pixels,
         .memory_bytes = conv_.bytes()};
-    const bool packs_now = is_packed_ && !conv_.is_filter_constant;
-    tally.add(Price::cycle,
-              gpu::cycles(gpu_, demand) +
-                  (packs_now ? gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32) : 0));
+    gpu::count(tally, demand);
+    if (is_packed_ && !conv_.is_filter_constant)
+      gpu::count_copy(tally, volume(conv_.w.extents), conv_.stored_bytes(), 32);
   }
 
   void build(const Context& context) const {

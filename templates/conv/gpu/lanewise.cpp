@@ -70,14 +70,15 @@ class Lanewise {
     const double round =
         20 + inputs * x_loads + pixels * (y_loads + real(taps * choice_.lanes) * gpu::slots(gpu_, patch_.type.scalar));
     const gpu::Demand demand{
+        .kind = Price::gpu_lanewise,
         .threads = teams() * real(choice_.team),
         .instructions = 60 + real(rounds_) * round + real(taps) * (10 + 3 * std::log2(real(choice_.team))),
         .waits = 1 + real(rounds_),
         .cache_bytes = real(rounds_) * (inputs * x_bytes / 2 + pixels * y_bytes),
         .registers = 40 + registers(),
         .memory_bytes = conv_.bytes() + part_bytes()};
-    tally.add(Price::cycle,
-              gpu::cycles(gpu_, demand) + (choice_.parts == 1 ? 0 : gpu::copy_cycles(gpu_, part_bytes() / 16, 8, 8)));
+    gpu::count(tally, demand);
+    if (choice_.parts > 1) gpu::count_copy(tally, part_bytes() / 16, 8, 8);
   }
 
   void build(const Context& context) const {

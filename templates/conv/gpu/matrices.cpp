@@ -16,7 +16,8 @@ Factor Matrices::lying(int64_t rows, int64_t depth, const Layout& layout, std::p
   const double along_rows = distance(across.first, rows), along_depth = distance(deep.first, depth);
   const auto [d, unit] = along_depth <= along_rows ? deep : across;
   const double bytes = conv_.stored_bytes();
-  return {.rows = rows,
+  return {.scalar = conv_.stored,
+          .rows = rows,
           .depth = depth,
           .is_deep = along_depth <= along_rows,
           .run = gpu::run_along(layout, d, std::gcd<int64_t>(unit, 16 / conv_.stored_bytes())),
@@ -67,11 +68,15 @@ Factor Matrices::patches() const {
 Factor Matrices::filters() const {
   Factor factor = lying(conv_.filters(), conv_.channels() * conv_.taps(), conv_.w, {dim::batch, conv_.filters()},
                         {dim::channel, chunk_});
-  if (chunk_ == 1 && conv_.w.step(dim::width) == 1) factor = {factor.rows, factor.depth};
+  if (chunk_ == 1 && conv_.w.step(dim::width) == 1) factor = {factor.scalar, factor.rows, factor.depth};
+  if (conv_.is_integer()) factor.scalar = ir::Scalar::s8;
   factor.finding = conv_.taps() == 1 ? 1 : 8;
   if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& filter, const Index& feature) {
-    return Factor::Element{context_->filters_of(group).at(in_w(group, filter, feature))};
+    const Point point = in_w(group, filter, feature);
+    Factor::Element element{context_->filters_of(group).at(point)};
+    if (weighted_ < conv_.channels()) element.conditions.push_back({point[dim::channel], {.max = weighted_ - 1}});
+    return element;
   };
   return factor;
 }

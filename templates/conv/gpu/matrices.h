@@ -9,9 +9,10 @@ namespace cj::conv {
 /// A feature is a channel and a tap. They are numbered by chunk of channels, by tap, then by channel.
 class Matrices {
  public:
-  /// `chunk` divides the channels. Without a context, the factors cannot find their elements.
-  Matrices(const Convolution& conv, int64_t chunk, const Context* context)
-      : conv_(conv), chunk_(chunk), context_(context) {}
+  /// `chunk` divides the channels, of which w has only the first `weighted`. Without a context, the factors cannot find
+  /// their elements.
+  Matrices(const Convolution& conv, int64_t chunk, int64_t weighted, const Context* context)
+      : conv_(conv), chunk_(chunk), weighted_(weighted), context_(context) {}
 
   gpu::Factor patches() const;  // pixels by features
   gpu::Factor filters() const;  // filters by features
@@ -29,7 +30,7 @@ class Matrices {
                     std::pair<int, int64_t> deep) const;
 
   const Convolution& conv_;
-  int64_t chunk_;
+  int64_t chunk_, weighted_;
   const Context* context_;
 };
 

@@ -20,7 +20,7 @@ struct ThreadPatch {
 
   /// Lanes are groups, or else filters of one group.
   static int64_t most_lanes(const Convolution& conv) {
-    return std::gcd<int64_t>(conv.is_depthwise() ? conv.groups : conv.filters(), 16 / conv.stored_bytes());
+    return std::gcd<int64_t>(conv.is_depthwise() ? conv.groups : conv.filters(), gpu::most_lanes(conv.stored));
   }
   const char* objection() const {
     return most_lanes(conv) % type.lanes == 0 ? nullptr : "the lanes do not divide the filters";
@@ -33,8 +33,10 @@ struct ThreadPatch {
     Point start{patch.origin[dim::batch], group * conv.channels() + tap[dim::channel]};
     for (int d = first_axis; d < rank; ++d) start[d] = conv.window[d].position(patch.origin[d], tap[d]);
     for (const SharedInput& input : shared_inputs(conv.window[shared], patch.extents[shared], taps)) {
-      const Value x = context.x.load_or(
-          0, type, {moved(start, shared, input.offset), dim::channel, conv.is_depthwise() ? type.lanes : 1});
+      Value x =
+          context.x.load_or(real(conv.zero), type,
+                            {moved(start, shared, input.offset), dim::channel, conv.is_depthwise() ? type.lanes : 1});
+      if (conv.zero != 0) x = x + real(-conv.zero);
       for (const SharedInput::Use& one : input.uses) use(x, one);
     }
   }

@@ -37,16 +37,15 @@ class Spread {
     const auto [x_stores, x_bytes] = vector_.access(conv_.x, vector_.type.lanes, stride(dim::width));
     const double taps = real(conv_.taps());
     const gpu::Demand demand{
+        .kind = Price::gpu_spread,
         .threads = real(patches_.count()),
         .instructions = 40 +
                         taps * (1 + y_loads / 2 + real(vector_.type.lanes) * gpu::slots(gpu_, vector_.type.scalar)) +
                         real(phases_) * x_stores,
         .cache_bytes = taps * y_bytes / 2 + real(phases_) * x_bytes,
         .memory_bytes = conv_.bytes()};
-    tally.add(
-        Price::cycle,
-        gpu::cycles(gpu_, demand) +
-            (conv_.is_filter_constant ? 0 : gpu::copy_cycles(gpu_, volume(conv_.w.extents), conv_.stored_bytes(), 32)));
+    gpu::count(tally, demand);
+    if (!conv_.is_filter_constant) gpu::count_copy(tally, volume(conv_.w.extents), conv_.stored_bytes(), 32);
   }
 
   void build(const Context& context) const {

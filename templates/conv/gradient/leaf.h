@@ -76,7 +76,7 @@ class ProductLeaf : public Leaf {
   std::function<void(const Visit&)> open(const Context& context, const Source::Read& x,
                                          const Source::Read& y) const override;
   /// The last element may be a whole vector.
-  int64_t sums_elements() const final { return sums_layout().span() + ir::max_lanes; }
+  int64_t sums_elements() const final { return sums_layout().span() + cache_line_bytes; }
 
  protected:
   using Leaf::Leaf;

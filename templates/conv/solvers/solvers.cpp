@@ -5,7 +5,8 @@ namespace {
 
 std::vector<const Variant*> variants_for(const Convolution& conv, const Target& target) {
   if (conv.is_integer() && conv.result == Result::x) return {&gather};
-  if (conv.is_integer() && conv.channels() > 0) return {&plain, &direct, &depthwise, &integer_winograd, &matrix};
+  if (conv.is_integer() && conv.channels() > 0 && !target.is_gpu())
+    return {&plain, &direct, &depthwise, &integer_winograd, &matrix};
   if (conv.result == Result::x) return {&gather, target.is_gpu() ? &threaded::spread : &spread};
   if (conv.result == Result::w && target.is_gpu()) return {&gradient::plain, &threaded::lanewise, &threaded::gemm};
   if (conv.result == Result::w) return {&gradient::plain, &gradient::direct, &gradient::lanewise, &gradient::winograd};

@@ -19,7 +19,7 @@ class Fill {
 
   void count(const Tally& tally) const {
     target_.is_gpu()
-        ? tally.add(Price::cycle, gpu::copy_cycles(target_.gpu, volume(conv_.y.extents), conv_.stored_bytes(), 0))
+        ? gpu::count_copy(tally, volume(conv_.y.extents), conv_.stored_bytes(), 0)
         : count_copy(tally.times(1 / real(target_.threads)), conv_.scalar, conv_.y, conv_.y.extents, conv_.y);
   }
 

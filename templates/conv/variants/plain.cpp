@@ -20,11 +20,12 @@ class Plain {
   void count(const Tally& tally) const {
     const double elements = volume(conv_.result_layout().extents), terms = conv_.products() / std::max(elements, 1.0);
     if (target_.is_gpu()) {
-      return tally.add(Price::cycle, gpu::cycles(target_.gpu, {.threads = elements,
-                                                               .instructions = 60 + 12 * terms,
-                                                               .waits = 1 + terms / 2,
-                                                               .cache_bytes = 64 * terms,
-                                                               .memory_bytes = conv_.bytes()}));
+      return gpu::count(tally, {.kind = Price::gpu_plain,
+                                .threads = elements,
+                                .instructions = 60 + 12 * terms,
+                                .waits = 1 + terms / 2,
+                                .cache_bytes = 64 * terms,
+                                .memory_bytes = conv_.bytes()});
     }
     tally.add(Price::scalar_product, conv_.products() / real(target_.threads));
     // For x, each tap is tested along each axis, until one has no output for it.

@@ -126,20 +126,19 @@ class StepWriter {
     }
     if (layer.has_residual) places.push_back(readable(place_of(node_->inputs.back())));
     places.push_back(result);
-    Step whole =
-        Step{with_keys(layer, how_.is_strict), places, node_->phase, id_, layer.has_residual ? 1U : 0U}.described();
+    Step whole = Step{with_keys(layer, how_.math), places, node_->phase, id_, layer.has_residual ? 1U : 0U}.described();
     if (has_new_length(layer)) {
       const conv::Convolution& conv = dynamic_cast<const conv::ConvolutionProblem&>(*whole.problem).conv;
       if (const std::vector<Chunk> chunks = chunks_of(conv, how_.threads); !chunks.empty()) {
         // A chunk would hide that the axis is causal.
         const bool is_causal = conv.result == conv::Result::y && conv.may_be_causal(dim::width);
-        return write_chunks(with_keys(layer, how_.is_strict || is_causal), places, chunks);
+        return write_chunks(with_keys(layer, is_causal ? "strict" : how_.math), places, chunks);
       }
     }
     steps_.push_back(std::move(whole));
   }
 
-  Layer with_keys(Layer layer, bool is_strict) const {
+  Layer with_keys(Layer layer, std::string_view math) const {
     const ir::Scalar result = inner_scalar(node_->element);
     layer.keys +=
         fmt::format(" type={}{}", ir::name_of(layer.has_scale() ? layer.input.scalar : result), layer.input.spell("x"));
@@ -147,7 +146,9 @@ class StepWriter {
       layer.keys +=
           fmt::format(" y.type={}{}{}", ir::name_of(result), layer.output.spell("y"), layer.residual.spell("residual"));
     if (layer.is_convolution() && graph_[node_->inputs[1]].is_constant()) layer.keys += " w.constant=1";
-    if (layer.is_convolution() && is_strict) layer.keys += " math=strict";
+    if (layer.is_convolution() && !math.empty() &&
+        (math != "tf32" || (result == ir::Scalar::f32 && !layer.has_scale())))
+      layer.keys += fmt::format(" math={}", math);
     return layer;
   }
 

@@ -6,7 +6,7 @@ namespace cj::graph {
 
 struct Lowering {
   int64_t threads = 1;
-  bool is_strict = false;              // convolutions have `math=strict`
+  std::string_view math;               // of the convolutions, or empty for the default
   std::vector<int64_t> first_lengths;  // when the model was first compiled; a layer with another is cut into chunks
 };
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from . import _core
 from .dispatch import framework_of, like
-from .errors import InvalidError, UnsupportedError
-from .frameworks import NUMPY, Framework
+from .errors import InvalidError
+from .frameworks import CUDA, NUMPY, Framework
 from .layouts import CPU, Shape, Spec, dense_strides
-from .plan import warn_if_interpreted
+from .plan import place_of, warn_if_interpreted
 from .problem import spell_keys
 
 _MOST_SHAPES = 64
@@ -26,6 +26,7 @@ class Input(NamedTuple):
 class _Call(NamedTuple):
     kernel: _core.Kernel
     allocators: list[Callable[[], Any]]
+    device: int
     is_dense: bool  # the inputs need no copies
 
 
@@ -34,7 +35,7 @@ def _text(name: bytes) -> str:
 
 
 class Model:
-    """Compiles for the shapes that it is called with. Any number of threads may call it."""
+    """Compiles for the shapes and the device that it is called with. Any number of threads may call it."""
 
     def __init__(self, source: "str | os.PathLike[str] | bytes", options: str = "", /, **keywords: object) -> None:
         is_file = isinstance(source, bytes | bytearray | memoryview)
@@ -45,11 +46,11 @@ class Model:
             for name, dtype, shape in self._model.inputs
         )
         self.outputs = tuple(map(_text, self._model.outputs))
-        self._kernels: dict[tuple[Shape, ...], _core.Kernel] = {}  # the oldest first
+        self._kernels: dict[tuple[int, tuple[Shape, ...]], _core.Kernel] = {}  # the oldest first
         self._calls: dict[Hashable, _Call] = {}
         self._lock = threading.Lock()
         if all(shape is not None and -1 not in shape for _, _, shape in self._model.inputs):
-            self._kernel_for(tuple(tuple(shape or ()) for _, _, shape in self._model.inputs))
+            self._kernel_for(CPU, tuple(tuple(shape or ()) for _, _, shape in self._model.inputs))
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         """Returns the output, or a tuple of several."""
@@ -62,7 +63,8 @@ class Model:
         if not call.is_dense:
             inputs = list(map(framework.dense, inputs))
         outputs = [allocate() for allocate in call.allocators]
-        _core.run_model(call.kernel, 0, [*map(framework.address, inputs), *map(framework.address, outputs)])
+        addresses = [*map(framework.address, inputs), *map(framework.address, outputs)]
+        _core.run_model(call.kernel, 0, addresses, framework.stream(call.device))
         outputs = [like(given[0], output) for output in outputs] if given else outputs
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -76,26 +78,41 @@ class Model:
 
     def _new_call(self, key: Hashable, framework: Framework, inputs: Sequence[Any]) -> _Call:
         specs = [framework.spec(framework.describe(array)) for array in inputs]
+        device = specs[0].device if specs else CPU
         for wanted, spec in zip(self.inputs, specs, strict=True):
-            if spec.device != CPU:
-                raise UnsupportedError(f"the input '{wanted.name}' is on a GPU, and a model runs on the CPU")
+            if spec.device != device:
+                raise InvalidError(
+                    f"the input '{wanted.name}' is on {place_of(spec.device)}, and the first on {place_of(device)}"
+                )
+            if framework is CUDA and not spec.is_in("nchw"):
+                raise InvalidError(f"the input '{wanted.name}' is on a GPU, and has to be contiguous")
             if spec.dtype != wanted.dtype:
                 raise InvalidError(f"the input '{wanted.name}' is of {spec.dtype}, but the model takes {wanted.dtype}")
         with self._lock:
-            kernel = self._kernel_for(tuple(spec.shape for spec in specs))
+            kernel = self._kernel_for(device, tuple(spec.shape for spec in specs))
+            if kernel.device != device:
+                raise InvalidError(
+                    f"the inputs are on {place_of(device)}, but the options name {place_of(kernel.device)}"
+                )
             results = (
-                Spec(tuple(shape), dense_strides(tuple(shape)), dtype, CPU) for dtype, shape in _core.results_of(kernel)
+                Spec(tuple(shape), dense_strides(tuple(shape)), dtype, device)
+                for dtype, shape in _core.results_of(kernel)
             )
-            call = _Call(kernel, list(map(framework.allocator, results)), all(spec.is_in("nchw") for spec in specs))
+            call = _Call(
+                kernel, list(map(framework.allocator, results)), device, all(spec.is_in("nchw") for spec in specs)
+            )
             if len(self._calls) >= _MOST_SHAPES:
                 self._calls.clear()
             self._calls[key] = call
         return call
 
-    def _kernel_for(self, shapes: tuple[Shape, ...]) -> _core.Kernel:
-        kernel = self._kernels.pop(shapes, None) or self._model.compile(shapes, self._options)
-        warn_if_interpreted(kernel, self._options)
-        self._kernels[shapes] = kernel
+    def _kernel_for(self, device: int, shapes: tuple[Shape, ...]) -> _core.Kernel:
+        defaults = () if device == CPU else ("backend=cuda", f"device={device}")
+        given = {word.partition("=")[0] for word in self._options.split()}
+        options = " ".join([self._options, *(word for word in defaults if word.partition("=")[0] not in given)])
+        kernel = self._kernels.pop((device, shapes), None) or self._model.compile(shapes, options)
+        warn_if_interpreted(kernel, options)
+        self._kernels[device, shapes] = kernel
         while (
             len(self._kernels) > _MOST_SHAPES or len({kept.packed_id for kept in self._kernels.values()}) > _MOST_FORMS
         ):

@@ -35,13 +35,13 @@ def warn_if_interpreted(kernel: _core.Kernel, options: str) -> None:
         warnings.warn(f"only the interpreter can run '{kernel.problem}', very slowly", RuntimeWarning, 3)
 
 
-def _place(device: int) -> str:
+def place_of(device: int) -> str:
     return "the CPU" if device == CPU else f"GPU {device}"
 
 
 def _check(name: str, given: Spec, wanted: Spec, problem: str) -> None:
     if given.device != wanted.device:
-        raise InvalidError(f"{name} is on {_place(given.device)}, but the kernel runs on {_place(wanted.device)}")
+        raise InvalidError(f"{name} is on {place_of(given.device)}, but the kernel runs on {place_of(wanted.device)}")
     if given.dtype != wanted.dtype:
         raise InvalidError(f"{name} is {given.dtype}, but must be {wanted.dtype} for '{problem}'")
     if given.shape != wanted.shape:

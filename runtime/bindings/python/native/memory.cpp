@@ -11,15 +11,21 @@ namespace {
 using Code = nb::dlpack::dtype_code;
 using Type = nb::dlpack::dtype;
 
-const std::map<Code, std::string> kinds{{Code::Int, "int"},       {Code::UInt, "uint"},       {Code::Float, "float"},
-                                        {Code::Bfloat, "bfloat"}, {Code::Complex, "complex"}, {Code::Bool, "bool"}};
+const std::map<Code, std::string> kinds{{Code::Int, "int"},
+                                        {Code::UInt, "uint"},
+                                        {Code::Float, "float"},
+                                        {Code::Bfloat, "bfloat"},
+                                        {Code::Complex, "complex"}};
+constexpr Type boolean{static_cast<std::uint8_t>(Code::Bool), 8, 1};  // its name has no width
 
 std::string name_of(Type type) {
+  if (type == boolean) return "bool";
   const auto kind = kinds.find(static_cast<Code>(type.code));
   return (kind == kinds.end() || type.lanes != 1 ? "unknown" : kind->second) + std::to_string(type.bits);
 }
 
 Type type_named(const std::string& name) {
+  if (name == "bool") return boolean;
   const size_t digits = name.find_first_of("123456789");
   for (const auto& [code, kind] : kinds) {
     if (kind == name.substr(0, digits))

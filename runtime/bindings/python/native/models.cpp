@@ -1,3 +1,4 @@
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -48,10 +49,10 @@ size_t packed_bytes(const convjit::Kernel& kernel) {
 }
 
 template <auto Phase>
-void launch(const convjit::Kernel& kernel, size_t first, const std::vector<Address>& addresses) {
+void launch(const convjit::Kernel& kernel, size_t first, const std::vector<Address>& addresses, Stream stream) {
   std::vector<void*> pointers(cj_argument_count(kernel.handle()));
   for (const Address address : addresses) pointers.at(first++) = std::bit_cast<void*>(address);
-  check(Phase(kernel.handle(), pointers.data(), nullptr));
+  execute<Phase>(kernel, pointers, stream);
 }
 
 cj_type type_named(std::string_view dtype) {
@@ -115,8 +116,8 @@ void bind_models(nb::module_& module) {
       .def("compile", &Model::compile<std::string>, without_lock);
   module.def("results_of", results_of);
   module.def("packed_bytes", packed_bytes);
-  module.def("prepare_model", launch<cj_prepare>, without_lock);
-  module.def("run_model", launch<cj_run>, without_lock);
+  module.def("prepare_model", launch<cj_prepare>, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), without_lock);
+  module.def("run_model", launch<cj_run>, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), without_lock);
 }
 
 }  // namespace cj::python

@@ -21,7 +21,7 @@ inline constexpr std::array dtype_names{"",         "uint8", "float32", "float64
                                         "bfloat16", "int32", "uint64",  "bool",    "int8"};
 
 template <auto Phase>
-void execute(const convjit::Kernel& kernel, const Pointers& pointers, Stream stream) {
+void execute(const convjit::Kernel& kernel, std::span<void* const> pointers, Stream stream) {
   const cj_execution how{.size = sizeof how, .stream = std::bit_cast<void*>(stream.value_or(0))};
   convjit::detail::check(Phase(kernel.handle(), pointers.data(), stream ? &how : nullptr));
 }

@@ -9,14 +9,9 @@ import torch
 from ..operators import Convolution
 from ..plan import Plan
 from .tensors import readable
-from .weights import Weights, packed_from, packed_ids
+from .weights import Weights, is_capturing, packed_from, packed_ids
 
 Tensors = Mapping[str, torch.Tensor]  # w, and any of bias, scale, shift, mean and variance
-
-
-def _is_capturing(tensor: torch.Tensor) -> bool:
-    """Whether work on it goes into a CUDA graph."""
-    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
 def _factors(tensors: Tensors, eps: float) -> torch.Tensor:
@@ -64,10 +59,6 @@ class Source(NamedTuple):
         if form := known.find(plan.kernel.packed_id):
             return form
         form = [plan.pack({"w": _folded_filter(tensors, self.eps, self.conv)}), _folded_bias(tensors, self.eps)]
-        if _is_capturing(form[0]):  # only the graph's replays will fill it
-            return form
-        if form[0].is_cuda:  # other streams may read it next, and may still be reading those that it replaces
-            torch.cuda.synchronize(form[0].device)
         known.keep(plan.kernel.packed_id, form)
         return form
 
@@ -84,15 +75,15 @@ class FilterSet:
         if not self.layers:
             return [], None
         states = Weights.FROZEN.states(constants)
-        is_capturing = _is_capturing(constants[0])
-        if self._latest and not is_capturing:
+        is_captured = is_capturing(constants[0])
+        if self._latest and not is_captured:
             earlier, references, addresses = self._latest
             alive = [tensor for reference in references if (tensor := reference()) is not None]
             if len(alive) == len(references) and states == earlier:
                 return addresses, alive
         tensors = [tensor for source, plan in self.layers for tensor in source.packed(plan, constants, states)]
         addresses = [tensor.data_ptr() for tensor in tensors]
-        if is_capturing:  # the graph has their addresses, and may be replayed for as long as the weights live
+        if is_captured:  # the graph has their addresses, and may be replayed for as long as the weights live
             weakref.finalize(constants[0], id, tensors)
         else:
             self._latest = states, [weakref.ref(tensor) for tensor in tensors], addresses

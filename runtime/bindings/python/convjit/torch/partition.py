@@ -26,6 +26,11 @@ def _is_size(node: Node) -> bool:
     return isinstance(example(node), torch.SymInt | int) and node.op == "call_function"
 
 
+def _devices(node: Node) -> set[torch.device]:
+    examples = torch.utils._pytree.tree_leaves([example(each) for each in (node, *node.all_input_nodes)])
+    return {tensor.device for tensor in examples if isinstance(tensor, torch.Tensor)}
+
+
 def _sources(nodes: Iterable[Node]) -> list[Node]:
     return list(dict.fromkeys(source for node in nodes for source in node.all_input_nodes))
 
@@ -48,6 +53,8 @@ class _Partitioner:
                 continue
             is_blocked = any(source in self._waiting for source in node.all_input_nodes)
             if recipe := self._recipe_for(node):
+                if self._waiting and _devices(node) != _devices(next(iter(self._waiting))):
+                    self._flush(node)
                 self._recipes[node] = recipe
                 items = node.users if isinstance(example(node), tuple | list) else ()
                 self._waiting |= dict.fromkeys([node, *items])
@@ -57,7 +64,10 @@ class _Partitioner:
                 self._flush(node)
 
     def _recipe_for(self, node: Node) -> Recipe | None:
-        if node in self._writes:
+        # On a GPU only frozen weights are known to stay, and a model gains little without folding them.
+        devices = _devices(node)
+        is_live = self._weights is not Weights.FROZEN and any(device.type == "cuda" for device in devices)
+        if node in self._writes or len(devices) > 1 or is_live:
             return None
         if name_of_node(node) in ("mm", "addmm") and hinted_spec(example(node)).shape[0] < _FEW_ROWS:
             matrix = node.all_input_nodes[-1]

@@ -93,7 +93,7 @@ def is_plain(tensor: object) -> bool:
     """Whether a model can hold it. PyTorch has old rules for empty tensors, so it keeps them."""
     return (
         isinstance(tensor, torch.Tensor)
-        and tensor.is_cpu
+        and (tensor.is_cpu or tensor.is_cuda)
         and tensor.layout == torch.strided
         and tensor.dtype in (torch.float32, torch.float64)
         and not any(isinstance(extent, int) and extent == 0 for extent in tensor.shape)

@@ -12,14 +12,14 @@ from torch.fx import Node
 
 from .. import _core, settings
 from ..errors import InvalidError, UnsupportedError
-from ..layouts import CPU, Spec, dense_strides, memory_spec
+from ..layouts import Spec, dense_strides, memory_spec
 from ..plan import warn_if_interpreted
 from . import ledger
 from .aten import example
 from .blueprint import Blueprint, Input, blueprint_of, model_of
 from .recipe import Operation, Recipe
-from .tensors import TORCH, name_of, options_for, readable
-from .weights import Weights, packed_from
+from .tensors import TORCH, math_for, name_of, options_for, readable
+from .weights import Weights, is_capturing, packed_from
 
 Order = tuple[int, ...]  # of dimensions, from the slowest
 _MOST_SHAPES = 64
@@ -42,9 +42,9 @@ def _transpose(source: str, order: Sequence[int], result: str) -> Operation:
     return Operation("Transpose", [source], result, f"perm={','.join(map(str, order))}" if order else "")
 
 
-def _allocator(dtype: str, stored: Sequence[int], order: Order) -> Callable[[], torch.Tensor]:
+def _allocator(dtype: str, stored: Sequence[int], order: Order, device: int) -> Callable[[], torch.Tensor]:
     shape, strides = (tuple(each[i] for i in _inverse(order)) for each in (stored, dense_strides(tuple(stored))))
-    return TORCH.allocator(Spec(shape, strides, dtype, CPU))
+    return TORCH.allocator(Spec(shape, strides, dtype, device))
 
 
 class _Roles(NamedTuple):
@@ -78,6 +78,7 @@ class Subgraph:
         self._literals = {name: each for recipe in recipes for name, each in recipe.constants.items()}
         self._extents = {name: term for recipe in recipes for name, term in recipe.extents.items()}
         self._tensors = [Input(node.name, name_of(example(node).dtype)) for node in tensors]
+        self._device = TORCH.spec(((), (), example(results[0]).dtype, example(results[0]).device)).device
         self._results = [node.name for node in results]
         self._symbols, self._weights, self._in_pytorch = symbols, weights, in_pytorch
         numbers = range(len(tensors))
@@ -94,7 +95,14 @@ class Subgraph:
         start, roles = time.perf_counter(), self._roles
         inputs = [readable(operands[i]) for i in roles.inputs]
         sizes = (*(operands[i] for i in self._symbols.values()), *(operands[i].shape for i in self._varying))
-        key = (settings.current, TORCH.threads(), roles.inputs, sizes, *map(TORCH.describe, inputs))
+        key = (
+            settings.current,
+            math_for(self._device),
+            TORCH.threads(),
+            roles.inputs,
+            sizes,
+            *map(TORCH.describe, inputs),
+        )
         call = self._calls.get(key, False)
         if call is False:
             call = self._compile(roles, operands, inputs)
@@ -107,7 +115,10 @@ class Subgraph:
         inputs = [x.clone() if clones else x for x, clones in zip(inputs, call.clones, strict=True)]
         results = [allocate() for allocate in call.allocators]
         skipped = len(roles.constants) + len(self._extents)
-        _core.run_model(call.kernel, skipped, [*map(torch.Tensor.data_ptr, (*inputs, *results, packed))])
+        addresses = [*map(torch.Tensor.data_ptr, (*inputs, *results, packed))]
+        _core.run_model(call.kernel, skipped, addresses, TORCH.stream(self._device))
+        if is_capturing(packed):  # the graph may be replayed for as long as the weights live
+            weakref.finalize(operands[roles.constants[0]] if roles.constants else self, id, packed)
         ledger.spend(ledger.KERNELS, start)
         return results
 
@@ -145,21 +156,25 @@ class Subgraph:
             *((max(number, 0), max(-number, 0), 0) for number in numbers),
             *([x.shape[d] for d in order] for x, order in zip(inputs, orders, strict=True)),
         ]
-        options = options_for(CPU) + " math=strict" * (settings.current.math == "strict")
+        options = f"{options_for(self._device)} math={math_for(self._device)}"
         try:
             if (roles, orders) not in self._models:
                 weights = tuple((id(operands[number]), operands[number].shape) for number in roles.constants)
                 self._models[roles, orders] = model_of(self._blueprint(roles, orders), weights)
             kernel = self._models[roles, orders].compile(shapes, options)
         except (InvalidError, UnsupportedError) as error:
-            _core.Kernel("reorder input=1x1x1", options_for(CPU))  # which raises if the options are at fault
+            _core.Kernel("reorder input=1x1x1", options_for(self._device))  # which raises if the options are at fault
             cause = " ".join(str(error).split())
             ledger.running.left[f"a part of a graph ({cause})"] += 1
             warnings.warn(f"convjit leaves a part of a graph to PyTorch: {cause}", RuntimeWarning, 2)
             return None
         warn_if_interpreted(kernel, options)
         results = zip(_core.results_of(kernel), self.orders, strict=True)
-        return _Call(kernel, [clones for _, clones in layouts], [_allocator(*each, order) for each, order in results])
+        return _Call(
+            kernel,
+            [clones for _, clones in layouts],
+            [_allocator(*each, order, self._device) for each, order in results],
+        )
 
     def _packed(self, kernel: _core.Kernel, roles: _Roles, operands: Sequence[Any]) -> torch.Tensor:
         constants = [operands[number] for number in roles.constants]
@@ -168,10 +183,12 @@ class Subgraph:
         if (form := known.find(kernel.packed_id)) is not None:
             self._changes.clear()
             return form[0]
-        packed: torch.Tensor = TORCH.allocator(memory_spec(_core.packed_bytes(kernel), CPU))()
+        packed: torch.Tensor = TORCH.allocator(memory_spec(_core.packed_bytes(kernel), self._device))()
         dense = [readable(tensor.detach().contiguous()) for tensor in constants]
         others = [0] * (len(self._extents) + len(roles.inputs) + len(self._results))
-        _core.prepare_model(kernel, 0, [*map(torch.Tensor.data_ptr, dense), *others, packed.data_ptr()])
+        _core.prepare_model(
+            kernel, 0, [*map(torch.Tensor.data_ptr, dense), *others, packed.data_ptr()], TORCH.stream(self._device)
+        )
         known.keep(kernel.packed_id, [packed])
         self._notice_changes(roles, operands, states)
         return packed

@@ -30,6 +30,11 @@ class Weights(enum.Enum):
         return memoryview(_core.digests(list(tensors), threads if os.getpid() == _ORIGINAL_PROCESS else 1)).cast("Q")
 
 
+def is_capturing(tensor: torch.Tensor) -> bool:
+    """Whether work on it goes into a CUDA graph."""
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
 class Packed:
     """One state of some tensors, in the forms that kernels read."""
 
@@ -44,6 +49,10 @@ class Packed:
         return self.forms.get(packed_id)
 
     def keep(self, packed_id: int, form: list[torch.Tensor]) -> None:
+        if is_capturing(form[0]):  # only the graph's replays will fill it
+            return
+        if form[0].is_cuda:  # other streams may read it next, and may still be reading those that it replaces
+            torch.cuda.synchronize(form[0].device)
         self.forms = dict([*self.forms.items(), (packed_id, form)][-_MOST_FORMS:])
         _kept[self._key] = self
 
