@@ -99,13 +99,19 @@ void fit_gpus() {
     const Target target = parse_options_offline("backend=cuda isa=" + isa).target;
     const std::array halves{std::span(problems).first(problems.size() / 2),
                             std::span(problems).subspan(problems.size() / 2)};
+    double gain = 1;
     for (const size_t half : {0, 1}) {
       const std::string label = fmt::format("{}, {} problems that were not fitted", isa, halves.at(half).size());
-      print(label + ", general prices", Regret::of(halves.at(half), target, general_machine));
-      print(label + ", fitted prices",
-            Regret::of(halves.at(half), target, fitted(halves.at(1 - half), target, sweeps)));
+      const Regret general = Regret::of(halves.at(half), target, general_machine),
+                   own = Regret::of(halves.at(half), target, fitted(halves.at(1 - half), target, sweeps));
+      print(label + ", general prices", general);
+      print(label + ", fitted prices", own);
+      gain *= std::sqrt(general.mean / own.mean);
     }
-    rows += spell_row(isa, target, fitted(problems, target, sweeps));
+    // A fit that explains no more would only move the choices among plans that the survey has not timed.
+    constexpr double least_gain = 1.01;
+    rows += gain < least_gain ? fmt::format("// {} gains too little over the general prices.\n", isa)
+                              : spell_row(isa, target, fitted(problems, target, sweeps));
   }
   write_file(SOURCE_DIR "/runtime/options/fitted_gpus.def", rows);
 }

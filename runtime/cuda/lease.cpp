@@ -2,20 +2,19 @@
 
 namespace cj::cuda {
 
-Lease::Lease(const Device& device, Needs needs) : terms_{{&device, std::move(needs)}} {}
+Lease::Lease(const Device& device, Needs needs) : terms_{{&device, std::move(needs)}} { collect({}); }
 
-Lease::~Lease() {
+Lease::~Lease() { collect(std::move(terms_)); }
+
+void Lease::collect(std::list<Terms> more) {
   static Mutex mutex;
-  static auto* const left = new std::list<Terms>;  // exit handlers may still release kernels
-  if (terms_.front().is_forever) {
-    static auto* const kept = new std::list<Terms>;
-    const std::scoped_lock lock(mutex);
-    kept->splice(kept->end(), terms_);
-    return;
-  }
+  // Exit handlers may still release kernels.
+  static auto* const left = new std::list<Terms>;
+  static auto* const kept = new std::list<Terms>;
   std::list<Terms> ended;  // which are freed outside the lock
   const std::scoped_lock lock(mutex);
-  left->splice(left->end(), terms_);
+  std::list<Terms>& home = !more.empty() && more.front().is_forever ? *kept : *left;
+  home.splice(home.end(), more);
   for (auto next = left->begin(); next != left->end();) {
     const auto one = next++;
     one->drop_reached_events();

@@ -1,4 +1,4 @@
-// Code and memory that enqueued work needs. They outlive their lease until that work is done, and nothing waits for it.
+// Code and memory that enqueued work needs. They outlive their lease until that work is done.
 #pragma once
 
 #include <list>
@@ -14,8 +14,8 @@ class Lease {
  public:
   using Needs = std::vector<std::shared_ptr<const void>>;
 
+  // Both also let go of what earlier leases left, if its work is done by now.
   Lease(const Device& device, Needs needs);
-  /// Also lets go of what earlier leases left, if its work is done by now.
   ~Lease();
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
@@ -34,6 +34,8 @@ class Lease {
 
     void drop_reached_events();
   };
+
+  static void collect(std::list<Terms> more);
 
   Mutex mutex_;
   std::list<Terms> terms_;  // one, which the destructor can then pass on without allocating

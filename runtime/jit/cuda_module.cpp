@@ -106,6 +106,13 @@ size_t Module::bytes() const {
   return stages_.size() * (2 * sizeof(LoadedStage) + (is_graph_ ? 0 : usual_code));
 }
 
+void Module::forbid_capture(const cj_execution* how) const {
+  const Entered entered(device_);
+  if (how && is_capturing(how->stream))
+    fail(Fault::invalid,
+         "a model cannot pack its weights while the stream is being captured; prepare or run it before");
+}
+
 void Module::enqueue_graph(std::span<void* const> pointers, Driver::Handle stream) const {
   constexpr size_t most_streams = 16;
   const std::uint64_t id = id_of(stream);
@@ -114,27 +121,32 @@ void Module::enqueue_graph(std::span<void* const> pointers, Driver::Handle strea
   graphs_.try_emplace(id, device_, stages_, pointers).first->second.enqueue(pointers, stream);
 }
 
+void Module::enqueue_stages(ir::Phase phase, std::span<void* const> pointers, Driver::Handle stream,
+                            std::span<double> seconds) const {
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    if (stages_[i].launch.phase != phase) continue;
+    const auto launch = [&] { enqueue(stages_[i], pointers, stream); };
+    seconds.empty() ? launch() : void(seconds[i] = seconds_on_device(device_, launch, stream));
+  }
+}
+
 void Module::run(ir::Phase phase, std::span<void* const> pointers, void*& scratch, size_t scratch_bytes,
-                 const cj_execution* how, std::span<double> seconds) const try {
+                 const cj_execution* how, std::span<double> seconds) const {
   const Entered entered(device_);
   const Driver::Handle stream = how ? how->stream : nullptr;
   const bool is_captured = how && is_capturing(stream);
   const StreamScratch lent(device_, scratch ? 0 : scratch_bytes, stream);
   if (!scratch) scratch = lent.data();
-  if (is_graph_ && phase == ir::Phase::run && !is_captured && seconds.empty()) {
-    enqueue_graph(pointers, stream);
-  } else {
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      if (stages_[i].launch.phase != phase) continue;
-      const auto launch = [&] { enqueue(stages_[i], pointers, stream); };
-      seconds.empty() ? launch() : void(seconds[i] = seconds_on_device(device_, launch, stream));
-    }
+  const auto keep_loaded = [&] { is_captured ? lease_.extend_forever() : lease_.extend(stream); };
+  try {
+    is_graph_&& phase == ir::Phase::run && !is_captured && seconds.empty()
+        ? enqueue_graph(pointers, stream)
+        : enqueue_stages(phase, pointers, stream, seconds);
+  } catch (...) {
+    keep_loaded();  // some stages may be running
+    throw;
   }
-  if (!how) return driver().check(driver().stream_synchronize(stream), "run a kernel");
-  is_captured ? lease_.extend_forever() : lease_.extend(stream);
-} catch (...) {
-  lease_.extend_forever();  // some stages may be running
-  throw;
+  how ? keep_loaded() : driver().check(driver().stream_synchronize(stream), "run a kernel");
 }
 
 }  // namespace cj::cuda

@@ -23,9 +23,13 @@ class Module {
   const Device& device() const { return device_; }
   const std::vector<LoadedStage>& stages() const { return stages_; }
   size_t bytes() const;
+  /// For the packing of a model's own weights, which allocates and waits, and so would spoil the caller's graph.
+  void forbid_capture(const cj_execution* how) const;
 
  private:
   Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory, bool is_graph);
+  void enqueue_stages(ir::Phase phase, std::span<void* const> pointers, Driver::Handle stream,
+                      std::span<double> seconds) const;
   void enqueue_graph(std::span<void* const> pointers, Driver::Handle stream) const;
 
   const Device& device_;

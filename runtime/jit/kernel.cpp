@@ -96,6 +96,7 @@ void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution*
                scratch = arguments.size() - 1;
   std::pmr::vector<void*> complete(arguments.size() + literals, nullptr, &memory);
   std::copy_n(pointers, arguments.size(), complete.begin());
+  if (module && literals > 1) module->forbid_capture(how);
   std::vector<std::shared_ptr<void>> uploaded;  // for as long as the device takes to prepare
   for (size_t i = 0; i < literals; ++i) {
     const std::string_view bytes = model->literals[i].bytes();

@@ -77,6 +77,7 @@ void* SharedPacked::filled_by(const Kernel& kernel, const cj_execution* how) {
   if (is_filled_.load(std::memory_order_acquire)) return memory_.get();
   const std::scoped_lock lock(mutex_);
   if (is_filled_) return memory_.get();
+  if (kernel.module) kernel.module->forbid_capture(how);
   std::vector<void*> pointers(kernel.arguments.size());
   const size_t bytes = kernel.packed().bytes();
   memory_ = kernel.module ? cuda::unguarded_memory(kernel.module->device(), bytes)

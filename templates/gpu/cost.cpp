@@ -9,7 +9,7 @@ void count(const Tally& tally, const Demand& demand) {
                threads = tasks * real(demand.threads_in_task);
   const double resident = real(gpu.resident_tasks(demand.threads_in_task, demand.registers, demand.shared_bytes));
   tally.step("launch").add(Price::gpu_launch);
-  const Tally issuing = tally.step("stage").times(demand.kind),
+  const Tally stage = tally.step("stage"), issuing = stage.times(demand.kind),
               waiting = issuing.meanwhile().times(std::ceil(tasks / std::max(resident, 1.0))),
               moving = issuing.meanwhile().meanwhile();
   issuing.add(Price::gpu_instruction, threads * demand.instructions);
@@ -17,7 +17,8 @@ void count(const Tally& tally, const Demand& demand) {
   waiting.add(Price::gpu_wait, demand.waits);
   waiting.add(Price::gpu_latency, demand.instructions + demand.matrix_slots);
   moving.add(Price::gpu_cache_byte, threads * demand.cache_bytes);
-  moving.add(Price::gpu_memory_byte, demand.memory_bytes / real(gpu.multiprocessors));
+  // No kind of code can make the memory faster.
+  stage.meanwhile().meanwhile().add(Price::gpu_memory_byte, demand.memory_bytes / real(gpu.multiprocessors));
 }
 
 void count_copy(const Tally& tally, double elements, int element_bytes, double sector_bytes) {

@@ -91,12 +91,21 @@ std::optional<Quantized> as_uniform(Term term) {
 
 bool is_integer_convolution(Term term) { return term->as<Layer>() && term->as<Layer>()->has_scale(); }
 
-/// The convolution with this bias, if that counts in the steps of its sums.
+/// How much a bias may add before a sum can wrap around, which in real numbers it would not.
+Number headroom(Term convolution) {
+  const int64_t terms = convolution.input(1)->count() / std::max<int64_t>(convolution->shape[1], 1);
+  return INT32_MAX - Number(terms) * 255 * 128;
+}
+
+/// The convolution with this bias, if that counts in the steps of its sums, and fits them.
 std::optional<Term> with_bias(Term convolution, Term bias) {
   const int64_t filters = convolution->shape[1];
   const std::optional<Quantized> given = as_quantized(bias);
   if (convolution->as<Layer>()->has_bias || !given || given->integers->element != Element::i32 || given->zero != 0 ||
       bias->shape[1] != filters || bias->count() != filters)
+    return std::nullopt;
+  const std::optional<Numbers> steps = numbers_of(given->integers);
+  if (!steps || std::ranges::any_of(*steps, [&](Number one) { return std::abs(one) > headroom(convolution); }))
     return std::nullopt;
   const Array& scales = convolution.input(2)->as<Literal>()->array;
   for (int64_t i = 0; i < filters; ++i) {
@@ -118,7 +127,7 @@ std::optional<Term> integer_convolution(Term node) {
   Numbers scales(node->shape[1]);
   for (int64_t i = 0; Number & scale : scales)
     scale = static_cast<float>(x->scales[0] * w->scale(i++ % w->integers->shape[filter_axis]));
-  if (!std::ranges::all_of(scales, is_usual)) return std::nullopt;
+  if (!std::ranges::all_of(scales, is_usual) || headroom(node) < 0) return std::nullopt;
 
   const bool has_bias = std::exchange(layer.has_bias, false);
   layer.input = {x->uniform().value_or(Quantization{}).scalar, x->zero};

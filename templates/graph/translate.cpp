@@ -14,6 +14,8 @@ constexpr int64_t first_opset = 7;
 /// Throws if there is none.
 Definition definition_of(const Model::Node& node) {
   const Definition define = definition_named(node.op);
+  if (!define && node.op.find("DynamicQuantize") != std::string::npos)
+    fail(Fault::unsupported, "the operator is not supported; quantize the model statically");
   if (!define) fail(Fault::unsupported, "the operator is not supported");
   if (!node.objection.empty()) fail(Fault::unsupported, "{}", node.objection);
   return define;

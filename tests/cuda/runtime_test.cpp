@@ -159,6 +159,32 @@ TEST(GpuApi, AModelFollowsItsPointersOnEachStreamAndIsCaptured) {
     EXPECT_EQ(on_host(y.at(i)), (i % 2 == 0 ? Floats{-9, -7, -4, 0} : Floats{-3, 0, -2, -1})) << i;
 }
 
+TEST(GpuApi, ACaptureSurvivesAModelThatIsReleasedOrHasNeverRun) {
+  std::optional released = small_model();
+  const convjit::Kernel cold = small_model(), warm = small_model();
+  convjit::DeviceBuffer x = on_device({1, 2, 3, 4}), y = on_device({}), scratch(warm.bytes("scratch"));
+  const cuda::Entered entered(cuda::Device::numbered(0));
+  CUstream stream = new_stream();
+  run_model(*released, x, y, nullptr, stream);
+  run_model(warm, x, y, nullptr, stream);
+  DRIVER_CALL(cuStreamSynchronize, 2000, stream);
+  x.upload(Floats{4, 3, -2, 1}.data());
+
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  DRIVER_CALL(cuStreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  released.reset();
+  const cj_execution how{.size = sizeof(cj_execution), .stream = stream};
+  const std::array<void*, 4> pointers{x.data(), y.data(), nullptr, scratch.data()};
+  EXPECT_EQ(cj_run(cold.handle(), pointers.data(), &how), CJ_INVALID);
+  EXPECT_THAT(cj_last_error(), ::testing::HasSubstr("being captured"));
+  run_model(warm, x, y, scratch.data(), stream);
+  DRIVER_CALL(cuStreamEndCapture, 10000, stream, &graph);
+  DRIVER_CALL(cuGraphInstantiateWithFlags, 11040, &executable, graph, 0);
+  DRIVER_CALL(cuGraphLaunch, 10000, executable, nullptr);
+  EXPECT_THAT(on_host(y), ElementsAre(-3, 0, -2, -1));
+}
+
 TEST(GpuApi, PreparesAndRunsFromAThreadWithNoContext) {
   const convjit::Kernel kernel(
       {.input = {1, 1, 4}, .filters = 1, .kernel = 4, .pad = convjit::Padding::causal, .constant_filter = true},

@@ -14,8 +14,8 @@ from onnxruntime.quantization import QuantType
 import convjit
 import convjit.torch
 from convjit.torch import tensors
-from onnx_graphs import RandomGraph, in_onnxruntime
-from support import IS_FULL, assert_close, cases, compiled, python
+from onnx_graphs import RandomGraph, Writer, in_onnxruntime
+from support import IS_FULL, assert_close, cases, compiled, normal, python
 from test_backend import network
 from test_cuda import CUDA, Disguised
 from test_onnx_operators import FOLDERS, outcome
@@ -66,6 +66,13 @@ def test_an_operator_gives_the_cpus_results(folder):
 def test_a_quantized_model_gives_the_cpus_bytes():
     file = quantized(residual_network(), X, per_channel=True, activation_type=QuantType.QUInt8)
     assert on_gpu(file, x=X)[0].tobytes() == convjit.Model(file)(X).tobytes()
+
+
+def test_tf32_leaves_matrix_products_alone():
+    write, x = Writer(), normal(64, 128)
+    w = normal(128, 128)
+    file = write.file(write("MatMul", write.input("x", x.shape), write.constant(w)))
+    assert_close(downloaded(convjit.Model(file, math="tf32")(Disguised(x, CUDA))), x @ w)
 
 
 def test_inputs_in_the_wrong_place_are_named():

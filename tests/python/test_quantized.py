@@ -91,6 +91,25 @@ def test_weights_with_a_zero_point_run_in_f32():
     assert distance(convjit.Model(file)(X), in_onnxruntime(file, x=X)[0]) < 5e-3
 
 
+@pytest.mark.parametrize(("channels", "bias"), [(64, 2**31 - 1000), (70_000, 0)])
+def test_a_sum_beyond_32_bits_does_not_wrap(channels, bias):
+    write, x = Writer(), np.full((1, channels, 1, 2), 255, np.float32)
+    y = write("DequantizeLinear", write("QuantizeLinear", write.input("x", x.shape), 1.0), 1.0)
+    w = write("DequantizeLinear", write.constant(np.full((2, channels, 1, 1), 127, np.int8)), 1.0)
+    b = write("DequantizeLinear", write.constant(np.int32([bias, 0])), 1.0)
+    y = convjit.Model(write.file(write("Conv", y, w, b)))(x)
+    np.testing.assert_allclose(y[0, :, 0, 0], np.array([bias, 0]) + 255 * 127 * channels, 1e-5)
+
+
+def test_a_linear_resize_and_a_softmax_in_the_operator_form():
+    write = Writer()
+    y = convolution(write, write.input("x", X.shape), 3, 8, 3)
+    real = write.file(write("Softmax", write("Resize", y, "", [1.0, 1.0, 2.0, 1.5], mode="linear"), axis=1))
+    file = quantized(real, X, quant_format=QuantFormat.QOperator, activation_type=QuantType.QUInt8)
+    assert [node.op_type for node in onnx.load("net.onnx").graph.node][2:4] == ["Resize", "QLinearSoftmax"]
+    assert distance(convjit.Model(file)(X), in_onnxruntime(real, x=X)[0]) < 0.03
+
+
 def test_a_pretrained_network_gives_the_same_bytes_everywhere():
     rows, columns = np.indices((128, 128))
     x = np.float32([[np.sin(rows / period) + np.cos(rows * columns / period**3) for period in (5, 9, 14)]])

@@ -109,9 +109,14 @@ class GpuWriter {
         for (const bool is_narrow : {false, true}) {
           check("cuModuleGetFunction", {function, out_.value("ptr", "load ptr, {}", module),
                                         constant(is_narrow ? launch.narrow_function : launch.function)});
-          if (launch.must_ask_for_shared_memory())
-            check("cuFuncSetAttribute", {out_.value("ptr", "load ptr, {}", function),
-                                         word(cuda::Launch::shared_bytes_attribute), word(launch.shared_bytes)});
+          if (launch.must_ask_for_shared_memory()) {
+            // A later GPU may have less of it.
+            const Typed lacks =
+                fails("cuFuncSetAttribute", {out_.value("ptr", "load ptr, {}", function),
+                                             word(cuda::Launch::shared_bytes_attribute), word(launch.shared_bytes)});
+            out_.when(lacks, [&] { out_.call("i32", "cuModuleUnload", {out_.value("ptr", "load ptr, {}", module)}); });
+            out_.return_if(lacks, word(CJ_UNSUPPORTED));
+          }
           keep(row_, image.handle(i, is_narrow), function);
         }
       }

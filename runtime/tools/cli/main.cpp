@@ -230,6 +230,7 @@ class CommandLine {
     add_option(parser, "cpu", "The processor whose caches to plan for; by default host");
     add_option(parser, "device", "The number of a GPU; by default 0");
     add_option(parser, "threads", "By default, one for each processor");
+    add_option(parser, "math", "For a model's convolutions: fast, strict or tf32");
     add_option(parser, "fallback", "1 lets a back end that cannot compile give way to the next; the default with auto");
     add_option(parser, "schedule", "As 'convjit show' prints it; by default a record's, or else the cost model's");
   }

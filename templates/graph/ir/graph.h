@@ -45,6 +45,7 @@ struct Layer {
   Activation activation{};
   // Of a layer on 8-bit integers. Such a convolution has a scale.
   Quantization input{}, output{}, residual{};
+  bool is_matrix_product = false;
 
   bool has_scale() const { return is_convolution() && ir::is_8_bit(input.scalar); }
   bool is_convolution() const { return name.starts_with("conv"); }

@@ -146,8 +146,9 @@ class StepWriter {
       layer.keys +=
           fmt::format(" y.type={}{}{}", ir::name_of(result), layer.output.spell("y"), layer.residual.spell("residual"));
     if (layer.is_convolution() && graph_[node_->inputs[1]].is_constant()) layer.keys += " w.constant=1";
-    if (layer.is_convolution() && !math.empty() &&
-        (math != "tf32" || (result == ir::Scalar::f32 && !layer.has_scale())))
+    // By default PyTorch allows TF32 in convolutions, and not in matrix products.
+    const bool admits_tf32 = result == ir::Scalar::f32 && !layer.has_scale() && !layer.is_matrix_product;
+    if (layer.is_convolution() && !math.empty() && (math != "tf32" || admits_tf32))
       layer.keys += fmt::format(" math={}", math);
     return layer;
   }

@@ -155,7 +155,10 @@ Terms lrn(const Call& call) {
 Term pointwise(Term x, Term w, int64_t groups) {
   Shape shape = w->shape;
   shape.resize(x->rank(), 1);
-  return layer_of({"conv", fmt::format(" filters={} groups={} kernel=1", shape[0], groups), "", groups},
+  return layer_of({.name = "conv",
+                   .keys = fmt::format(" filters={} groups={} kernel=1", shape[0], groups),
+                   .groups = groups,
+                   .is_matrix_product = true},
                   {x, reshape(w, shape)});
 }
 

@@ -125,6 +125,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"com.microsoft::QLinearMul", [](const Call& c) { return binary("Mul", c); }},
     {"com.microsoft::QLinearSigmoid", [](const Call& c) { return unary("Sigmoid", c); }},
     {"com.microsoft::QLinearLeakyRelu", [](const Call& c) { return unary("LeakyRelu", c); }},
+    {"com.microsoft::QLinearSoftmax", [](const Call& c) { return unary("Softmax", c); }},
     {"com.microsoft::QLinearAveragePool", [](const Call& c) { return pool("AveragePool", c); }},
     {"com.microsoft::QLinearGlobalAveragePool", [](const Call& c) { return pool("GlobalAveragePool", c); }},
     {"com.microsoft::QLinearConcat", concatenation},

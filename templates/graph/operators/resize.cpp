@@ -37,6 +37,7 @@ class Resizer {
         cubic_(static_cast<double>(call.number("cubic_coeff_a", -0.75))),
         outside_(call.number("extrapolation_value", 0)) {}
 
+  bool blends() const { return mode_ != nearest; }
   bool crops() const { return coordinates_ == crop; }
 
   Term resize(Term x, const Stretch& stretch) const {
@@ -166,10 +167,12 @@ Terms resize(const Call& call) {
   }
   // Shrinking comes first, from the outermost axis, and growing ends with it. The largest pass then moves whole rows.
   std::ranges::sort(stretches, {}, [](const Stretch& one) { return one.scale < 1 ? one.axis - 64 : -one.axis; });
-  Term y = call[0];
+  const Element element = call[0]->element;
+  const bool blends_bytes = (element == Element::u8 || element == Element::i8) && resizer.blends();
+  Term y = blends_bytes ? cast(call[0], Element::f32) : call[0];
   for (const Stretch& stretch : stretches) y = resizer.resize(y, stretch);
   for (const Stretch& stretch : stretches) y = resizer.crops() ? resizer.extrapolate(y, stretch) : y;
-  return {y};
+  return {blends_bytes ? cast(map(Function::Kind::round, {y}), element) : y};
 }
 
 constexpr auto operators = std::to_array<Operator>({{"Resize", resize}, {"Upsample", resize}});
