@@ -146,7 +146,7 @@ class Verifier {
                 (is_word(a) && program_[compute.result].scalar == Scalar::f32),
             "words become f32");
     require(!is_dot(compute.op) || (is_word(b) && c == compute.result), "a dot product of words adds to its result");
-    require(!has_threads() || !(is_dot(compute.op) || compute.op == Op::pick_bytes),
+    require(!has_threads() || (!is_dot(compute.op) && compute.op != Op::pick_bytes),
             "threads keep one element in a lane");
     require(compute.op != Op::pick_bytes || program_[a].lanes >= 4, "bytes are picked among sixteen");
     require(compute.op != Op::select_words ||

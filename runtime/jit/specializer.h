@@ -32,6 +32,6 @@ struct PlannedKernel {
   ir::Program program;
 };
 PlannedKernel plan_kernel(const Problem& problem, const Options& options);
-std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& options);
+std::shared_ptr<const Kernel> specialize(const Problem& problem, const Options& given);
 
 }  // namespace cj

@@ -1,5 +1,7 @@
 #include "templates/blocks/narrow_copy.h"
 
+#include <algorithm>
+
 namespace cj {
 namespace {
 

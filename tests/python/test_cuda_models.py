@@ -98,7 +98,8 @@ static float x[2 * 3 * 24 * 24], y[2 * 40];
 int cuDevicePrimaryCtxRetain(void**, int), cuCtxPushCurrent_v2(void*), cuStreamSynchronize(void*);
 int main(void) {
   void* context;
-  if (!fread(x, sizeof x, 1, stdin) || net_run_prepare(packed, scratch, 0) || net_run(x, y, packed, scratch, 0)) return 1;
+  if (!fread(x, sizeof x, 1, stdin)) return 1;
+  if (net_run_prepare(packed, scratch, 0) || net_run(x, y, packed, scratch, 0)) return 1;
   if (cuDevicePrimaryCtxRetain(&context, 0) || cuCtxPushCurrent_v2(context) || cuStreamSynchronize(0)) return 2;
   return !fwrite(y, sizeof y, 1, stdout);
 }

@@ -12,8 +12,8 @@ double relative_error(const Array& actual, const Expected& expected) {
   for (size_t i = 0; i < actual.size(); ++i) {
     const double wanted = expected.values[i];
     const double slack = expected.slack < 1 ? expected.slack * (1 + std::abs(wanted)) : expected.slack;
-    if (actual[i] != wanted && !(std::isfinite(wanted) && std::abs(actual[i] - wanted) <= slack) &&
-        !(std::isnan(actual[i]) && std::isnan(wanted)))
+    const bool is_near = std::isfinite(wanted) && std::abs(actual[i] - wanted) <= slack;
+    if (actual[i] != wanted && !is_near && !(std::isnan(actual[i]) && std::isnan(wanted)))
       difference += std::pow(actual[i] - wanted, 2);
     size += std::isfinite(wanted) ? wanted * wanted : 0;
   }
