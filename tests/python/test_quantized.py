@@ -15,7 +15,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 import convjit
 from convjit.command import BUNDLED
 from onnx_graphs import RandomGraph, Writer, in_onnxruntime
-from support import cases, normal
+from support import assert_close, cases, normal
 
 X = normal(2, 3, 24, 24)
 
@@ -98,13 +98,14 @@ def test_a_sum_beyond_32_bits_does_not_wrap(channels, bias):
     w = write("DequantizeLinear", write.constant(np.full((2, channels, 1, 1), 127, np.int8)), 1.0)
     b = write("DequantizeLinear", write.constant(np.int32([bias, 0])), 1.0)
     y = convjit.Model(write.file(write("Conv", y, w, b)))(x)
-    np.testing.assert_allclose(y[0, :, 0, 0], np.array([bias, 0]) + 255 * 127 * channels, 1e-5)
+    assert_close(y[0, :, 0, 0], np.array([bias, 0]) + 255 * 127 * channels)
 
 
 def test_a_linear_resize_and_a_softmax_in_the_operator_form():
     write = Writer()
     y = convolution(write, write.input("x", X.shape), 3, 8, 3)
-    real = write.file(write("Softmax", write("Resize", y, "", [1.0, 1.0, 2.0, 1.5], mode="linear"), axis=1))
+    y = write("Resize", y, "", write.constant(np.float32([1, 1, 2, 1.5])), mode="linear")
+    real = write.file(write("Softmax", y, axis=1))
     file = quantized(real, X, quant_format=QuantFormat.QOperator, activation_type=QuantType.QUInt8)
     assert [node.op_type for node in onnx.load("net.onnx").graph.node][2:4] == ["Resize", "QLinearSoftmax"]
     assert distance(convjit.Model(file)(X), in_onnxruntime(real, x=X)[0]) < 0.03
