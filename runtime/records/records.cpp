@@ -36,20 +36,21 @@ Timing timing_in(const JsonFields& json, const std::string& at) {
 
 Hardware hardware_in(const JsonFields& json, const std::string& at) {
   const auto text = [&](const char* key) { return json.text(at + "/hardware/" + key); };
-  const auto size = [&](const char* key) {
-    return json.contains(at + "/hardware/" + key) ? json.integer(at + "/hardware/" + key) : 0;
+  const bool is_gpu = text("isa").starts_with("sm_");
+  const auto size = [&](const char* key, bool applies) {
+    return applies && json.contains(at + "/hardware/" + key) ? json.integer(at + "/hardware/" + key) : 0;
   };
   Hardware read{text("processor"),
                 text("backend"),
                 text("isa"),
-                size("l1_bytes"),
-                size("l1_ways"),
-                size("l2_bytes"),
-                size("multiprocessors"),
+                size("l1_bytes", !is_gpu),
+                size("l1_ways", !is_gpu),
+                size("l2_bytes", !is_gpu),
+                size("multiprocessors", is_gpu),
                 json.integer(at + "/threads")};
   const auto is_size = [](std::int64_t number) { return 0 < number && number < std::int64_t{1} << 32; };
   const bool has_caches = is_size(read.l1_ways) && is_size(read.l1_bytes / read.l1_ways) && is_size(read.l2_bytes);
-  if (!is_size(read.threads) || !(read.isa.starts_with("sm_") ? is_size(read.multiprocessors) : has_caches))
+  if (!is_size(read.threads) || !(is_gpu ? is_size(read.multiprocessors) : has_caches))
     fail(Fault::invalid, "its hardware has no sizes");
   return read;
 }
