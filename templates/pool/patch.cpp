@@ -161,7 +161,7 @@ void PatchWriter::pool(const Tensor& x, const Box& windows, const Box& patch, co
   const bool prefetches = !team_ && combine == marked_max && type_.lanes > 1 && x.layout.span() * bytes > far_bytes;
   const auto load = [&](const Lanes& lanes, int64_t) {
     if (prefetches) builder_.prefetch(x.at(lanes.first) + ahead_bytes / bytes, 1);
-    const Value value = read(x, lanes, combine == sum ? 0 : -INFINITY);
+    const Value value = read(x, lanes, combine == sum ? real(pool_.zero) : -INFINITY);
     return pool_.zero == 0 ? value : value + real(-pool_.zero);
   };
   const Results results = pool_.kind == Kind::norm ? norms(x, patch) : fold(combine, false, patch, load);

@@ -24,6 +24,12 @@ TEST(Interpreted, GpuSchedulesAreExactOnIntegers) {
   }
 }
 
+TEST(Interpreted, OnAGpuTheAveragesPaddingIsTheZeroPoint) {
+  Checker checker("avgpool input=1x3x4x7 kernel=5 stride=2 pad=2 type=u8 layout=nhwc divisor=padded x.zero=26",
+                  "backend=interpreter isa=sm_90");
+  checker.check("patches:lanes=1,lines=1,tile=1,team=1");
+}
+
 TEST(Interpreted, AnyGpuNumbersAreRightOrRefused) {
   int accepted = 0;
   const int count = cases(60, 600);

@@ -210,6 +210,14 @@ TEST(Extensions, TheDotProductOfBf16KeepsTheBound) {
   EXPECT_GE(checked, cases(90, 900) / 10);
 }
 
+TEST(Extensions, PairsComeFromUnfoldedWindows) {
+  Checker("conv input=2x1x9x24 filters=8 kernel=6x8 pass=backward_filter type=bf16",
+          "backend=interpreter isa=avx512+bf16 threads=1")
+      .check(
+          "im2col/direct:swapped=0,tile=12,vectors=1,taps=1,filters=8,channels=48,depth=1,rows=2,columns=17,parts=1,"
+          "x_staged=0,y_staged=1,dot=1,tasks=1");
+}
+
 TEST(Extensions, AnUnpairedPixelMeetsNoOtherInput) {
   // The first tap never reads the last input.
   const auto problem = parse_problem("conv input=1x1x4 filters=1 kernel=2 type=bf16 pass=backward_filter");

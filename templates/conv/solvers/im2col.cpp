@@ -35,7 +35,7 @@ class Im2col {
   void write(const Memory& whole, const Plan::Write& write_product) const {
     Builder& builder = whole.builder;
     Memory memory = whole;
-    memory.x = builder.scratch("windows", conv_.scalar, inner().x.span());
+    memory.x = builder.scratch("windows", conv_.stored, inner().x.span());
     const Tensor windows{&builder, memory.x, inner().x};
     grid_.drive(builder, "unfold", ir::Phase::run, [&] {
       return [&, read = source_.open(target_, {&builder, whole.x, conv_.x})](const Grid::Spans& at) {
