@@ -130,9 +130,14 @@ class Generator {
     }
   }
 
+  /// A remainder may have wide coefficients already.
+  static Index spread(const Index& narrow) try { return narrow * 0x9E3779B9; } catch (const Overflow&) {
+    return narrow;
+  }
+
   Value hashed() {
     const Type words{Scalar::u32, type_.lanes};
-    const Value seed = builder_.number(words, index() * 0x9E3779B9);
+    const Value seed = builder_.number(words, spread(index()));
     std::vector<int> picks(type_.lanes);
     for (int& pick : picks) pick = static_cast<int>(random_.between(0, 2 * type_.lanes - 1));
     Value word = builder_.shuffle(seed, builder_.number(words, random_.between(-9, 9)), picks);
