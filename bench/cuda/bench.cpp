@@ -30,7 +30,8 @@ std::shared_ptr<const Kernel> Order::compile() const { return specialize(*proble
 
 // In processes, since NVRTC's threads wait for each other most of the time. A child must not call the driver.
 void compile_ahead(const std::vector<Order>& orders) {
-  const int driver_major = cuda::driver().version / 1000, generation = parse_options(gpu_options).target.gpu.generation;
+  const int driver_major = cuda::driver().version / 1000;
+  const std::string isa = parse_options(gpu_options).isa;
   std::vector<std::string> sources(orders.size());
   std::ranges::transform(orders, sources.begin(), [](const Order& order) {
     return cuda::write_source(plan_for(*order.problem, options_for(order)).program).text;
@@ -43,7 +44,7 @@ void compile_ahead(const std::vector<Order>& orders) {
     if (fork() != 0) continue;
     try {
       for (size_t i = taken++; i < sources.size(); i = taken++)
-        cuda_binary(sources[i], generation, driver_major, "a benchmark");
+        cuda_binary(sources[i], isa, driver_major, "a benchmark");
     } catch (const std::exception&) {
       _exit(1);
     }

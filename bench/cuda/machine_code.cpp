@@ -21,7 +21,7 @@ std::string listing_of(const Problem& problem, const Options& options) {
   const ir::Program program = lowered_program(problem, default_schedule(problem, options), options.target);
   const test::ScratchFolder folder;
   const std::string path = folder.path / "kernel.cubin";
-  write_file(path, cuda::compile(cuda::write_source(program).text, options.target.gpu.generation).cubin);
+  write_file(path, cuda::compile(cuda::write_source(program).text, options.isa).cubin);
   const auto [status, output] = test::shell(fmt::format("nvdisasm --print-code '{}' 2>&1", path));
   if (status != 0) fail(Fault::unsupported, "nvdisasm failed: {}", output);
   return output;

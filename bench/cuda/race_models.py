@@ -93,14 +93,14 @@ def race(make: Callable[[], nn.Module], device: str, precision: str) -> dict[str
     }
     turns = [{name: seconds_of(*way, 100 if x.is_cuda else 1) for name, way in ways.items()} for _ in range(5)]
     seconds = {name: min(turn[name] for turn in turns) for name in ways}
-    ours, theirs = ways["convjit"][1], ways["PyTorch"][1]
+    exact = copy.deepcopy(model).double()(x.double())
     return {
         "device": torch.cuda.get_device_name() if x.is_cuda else "cpu",
         "model": make.__name__,
         "precision": precision,
         "seconds": seconds,
         "speedup": min(seconds["PyTorch"], seconds["PyTorch, channels-last"]) / seconds["convjit"],
-        "distance": float((ours - theirs).norm() / theirs.norm()),
+        "errors": {name: float((y - exact).norm() / exact.norm()) for name, (_, y) in ways.items()},
     }
 
 

@@ -68,7 +68,7 @@ int main(int count, char** words) try {
   const cj::bench::Bench bench(words[2], std::stoi(words[1]));
   cj::bench::Problems problems = count == 3 ? cj::bench::random_problems() : cj::bench::Problems{};
   for (const char* list : std::span(words + 3, words + count)) {
-    for (const cj::ListedProblem& listed : cj::bench::all_passes(list, "")) problems.push_back(listed.problem);
+    for (const cj::ListedProblem& listed : cj::bench::workload(list, "")) problems.push_back(listed.problem);
   }
   return cj::bench::survey(bench, problems) ? 0 : 1;
 } catch (const std::exception& error) {

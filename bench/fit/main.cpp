@@ -7,6 +7,7 @@
 #include "bench/fit/fitter.h"
 #include "bench/fit/layers.h"
 #include "bench/fit/survey.h"
+#include "compiler/cuda/architecture.h"
 #include "runtime/host/files.h"
 #include "runtime/tools/measure/timing.h"
 #include "templates/operators.h"
@@ -110,8 +111,9 @@ void fit_gpus() {
     }
     // A fit that explains no more would only move the choices among plans that the survey has not timed.
     constexpr double least_gain = 1.01;
-    rows += gain < least_gain ? fmt::format("// {} gains too little over the general prices.\n", isa)
-                              : spell_row(isa, target, fitted(problems, target, sweeps));
+    rows += gain < least_gain
+                ? fmt::format("// {} gains too little over the general prices.\n", isa)
+                : spell_row(cuda::isa_of(target.gpu.generation), target, fitted(problems, target, sweeps));
   }
   write_file(SOURCE_DIR "/runtime/options/fitted_gpus.def", rows);
 }

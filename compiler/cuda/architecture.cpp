@@ -27,13 +27,17 @@ constexpr std::array<Architecture, 9> architectures{{
 
 }  // namespace
 
-std::vector<int> known_generations() {
-  std::vector<int> generations(architectures.size());
-  std::ranges::transform(architectures, generations.begin(), &Architecture::generation);
-  return generations;
+std::vector<Gpu> known_gpus() {
+  std::vector<Gpu> gpus;
+  for (const Architecture& architecture : architectures) {
+    const Gpu gpu = gpu_of(architecture.generation);
+    gpus.emplace_back(gpu).has_warpgroups = false;
+    if (gpu.has_warpgroups) gpus.push_back(gpu);
+  }
+  return gpus;
 }
 
-Target target_for(int generation) {
+Gpu gpu_of(int generation) {
   const auto* const later = std::ranges::upper_bound(architectures, generation, {}, &Architecture::generation);
   if (later == architectures.begin()) {
     fail(Fault::unsupported, "this GPU is {}, but the CUDA back end needs {} or later", isa_of(generation),
@@ -42,16 +46,15 @@ Target target_for(int generation) {
   const Architecture& known = later[-1];
   const bool is_ampere_or_later = generation >= 80;
   const int64_t shared_bytes = known.shared_kib << 10;
-  return {.vector_bytes = 16,
-          .picks_bytes = false,
-          .gpu = {.generation = known.generation,
-                  .multiprocessors = known.multiprocessors,
-                  .threads = known.threads,
-                  .tasks = known.tasks,
-                  .shared_bytes = shared_bytes,
-                  .task_shared_bytes = shared_bytes - (is_ampere_or_later ? 1024 : 0),
-                  .f64_slowdown = known.f64_slowdown,
-                  .has_matrix_units = is_ampere_or_later}};
+  return {.generation = known.generation,
+          .multiprocessors = known.multiprocessors,
+          .threads = known.threads,
+          .tasks = known.tasks,
+          .shared_bytes = shared_bytes,
+          .task_shared_bytes = shared_bytes - (is_ampere_or_later ? 1024 : 0),
+          .f64_slowdown = known.f64_slowdown,
+          .has_matrix_units = is_ampere_or_later,
+          .has_warpgroups = generation == 90};
 }
 
 }  // namespace cj::cuda

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <memory>
 
-#include "compiler/cuda/architecture.h"
 #include "compiler/cuda/source.h"
 #include "compiler/support/environment.h"
 #include "compiler/support/library.h"
@@ -94,10 +93,10 @@ int64_t count_before(std::string_view text, std::string_view unit) {
   return std::stoll(std::string(text.substr(begin, end - begin)));
 }
 
-Binary compile_once(const std::string& source, int generation) {
+Binary compile_once(const std::string& source, const std::string& isa) {
   const Nvrtc& api = nvrtc();
   const CompilerInUse use(api.library);
-  std::vector<std::string> flags = compiler_flags(generation);
+  std::vector<std::string> flags = compiler_flags(isa);
   // A hit in NVRTC's own cache would have no log.
   if (std::pair(api.identity.major, api.identity.minor) >= std::pair(12, 9)) flags.emplace_back("--no-cache");
   std::vector<const char*> words(flags.size());
@@ -110,7 +109,7 @@ Binary compile_once(const std::string& source, int generation) {
   const std::string log = owner ? without_null(api.log.of(program)) : "";
   if (status == invalid_option) {
     fail(Fault::unsupported, "NVRTC {}.{} cannot compile for {}; install a later CUDA toolkit, or pass an earlier isa",
-         api.identity.major, api.identity.minor, isa_of(generation));
+         api.identity.major, api.identity.minor, isa);
   }
   if (status == builtins_failure) api.library.reject("cannot load libnvrtc-builtins");
   if (status != 0)
@@ -123,21 +122,20 @@ Binary compile_once(const std::string& source, int generation) {
 
 const Compiler& compiler(int driver_major) { return nvrtc(driver_major).identity; }
 
-std::vector<std::string> compiler_flags(int generation) {
-  return {"--gpu-architecture=" + isa_of(generation), "--std=c++17", "--fmad=false", "--disable-warnings",
-          "--ptxas-options=-v"};
+std::vector<std::string> compiler_flags(const std::string& isa) {
+  return {"--gpu-architecture=" + isa, "--std=c++17", "--fmad=false", "--disable-warnings", "--ptxas-options=-v"};
 }
 
 // Left to itself the assembler saves registers so that more blocks fit, and at times it spills to get there.
-Binary compile(const std::string& source, int generation) {
-  Binary binary = compile_once(source, generation);
+Binary compile(const std::string& source, const std::string& isa) {
+  Binary binary = compile_once(source, isa);
   std::string roomy = source;
   for (size_t at = 0; (at = binary.log.find(entry_heading, at)) != std::string::npos;) {
     at += entry_heading.size();
     const std::string function = binary.log.substr(at, binary.log.find('\'', at) - at);
     if (resources_of(binary, function).stack_bytes > 0) roomy = with_all_registers(roomy, function);
   }
-  return roomy == source ? binary : compile_once(roomy, generation);
+  return roomy == source ? binary : compile_once(roomy, isa);
 }
 
 Resources resources_of(const Binary& binary, std::string_view function) {

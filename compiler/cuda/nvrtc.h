@@ -17,8 +17,8 @@ struct Binary {
 };
 
 /// All that decides the result, other than the source and the compiler itself.
-std::vector<std::string> compiler_flags(int generation);
-Binary compile(const std::string& source, int generation);
+std::vector<std::string> compiler_flags(const std::string& isa);
+Binary compile(const std::string& source, const std::string& isa);
 
 struct Compiler {
   int major, minor;

@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "compiler/ir/ir.h"
+#include "compiler/cuda/hopper.h"
 
 namespace cj::cuda {
 namespace {
 
 constexpr const char* conversions = R"(#define INLINE static __device__ __forceinline__
 
-extern __shared__ __align__(128) char shared[];
+extern __shared__ __align__(1024) char shared[];
 
 template <class T> INLINE T lesser(T a, T b) { return min(a, b); }
 template <class T> INLINE T greater(T a, T b) { return max(a, b); }
@@ -197,6 +197,8 @@ std::string prelude(const Needs& needs) {
   if (needs.copies || needs.matrices) text += places;
   if (needs.copies) text += copies;
   if (needs.matrices) text += fmt::format("\nconstexpr float tf32_nudge = {:a}f;\n", ir::tf32_nudge) + matrices;
+  if (!needs.of_hopper.empty()) text += hopper_prelude;
+  for (const auto& [name, definition] : needs.of_hopper) text += definition;
   return text;
 }
 

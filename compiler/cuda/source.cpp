@@ -80,7 +80,6 @@ class StageWriter {
   StageWriter(const Program& program, const Stage& stage, Needs& needs)
       : program_(program), stage_(stage), needs_(needs), indices_(program), is_declared_(program.types.size()) {
     if (stage.threads == 0) fail(Fault::internal, "stage {} has no threads", stage.name);
-    walk(stage.body, [&](const Statement& statement) { has_copies_ |= std::holds_alternative<Copy>(statement.node); });
     needs.copies |= has_copies_;
     std::map<std::string, int> namesakes;
     for (const BufferId id : buffers_of(stage)) {
@@ -93,7 +92,8 @@ class StageWriter {
 
   /// Appends the stage's functions to `text`.
   Launch write(const std::string& name, std::string& text) {
-    Launch launch{name, name, stage_.phase, stage_.tasks, stage_.threads, shared_bytes(program_, stage_)};
+    Launch launch{name,         name,           stage_.phase,
+                  stage_.tasks, stage_.threads, shared_bytes(program_, stage_) + (has_ring_ ? ring_bytes : 0)};
     write_body();
     std::vector<std::string> parameters, names;
     for (const auto& [id, pointer] : pointers_) {
@@ -104,15 +104,26 @@ class StageWriter {
                                        buffer.is_exclusive ? "__restrict__ " : "", pointer.name));
       names.push_back(pointer.name);
     }
-    const std::string signature = fmt::format("(\n    {})", fmt::join(parameters, ",\n    "));
+    const std::string pointers = fmt::to_string(fmt::join(parameters, ",\n    "));
+    std::string maps, references;
+    for (size_t i = 0; const TensorMap& map : maps_) {
+      const Buffer& buffer = program_[map.buffer];
+      launch.parameters.push_back({buffer.argument, buffer.byte_offset + map.offset * bytes_of(buffer.scalar),
+                                   MapEncoding::tensor_alignment, MapEncoding(map, buffer.scalar)});
+      names.push_back(fmt::format("map{}", i++));
+      maps += ",\n    const __grid_constant__ Map " + names.back();
+      references += ",\n    const Map& " + names.back();
+    }
+    const std::string signature = fmt::format("(\n    {}{})", pointers, maps);
     const std::string entry = fmt::format("extern \"C\" __global__ void __launch_bounds__({}) ", stage_.threads);
     text += fmt::format("\n// {} blocks, with {} bytes of shared memory.\n", stage_.tasks, launch.shared_bytes);
-    if (!relies_on_alignment_) {
+    if (!relies_on_alignment_ && !has_ring_) {
       text += fmt::format("{}{}{} {{\n{}}}\n", entry, name, signature, body_);
       return launch;
     }
     launch.narrow_function += "_narrow";
-    text += fmt::format("template <bool aligned> INLINE void {}_body{} {{\n{}}}\n", name, signature, body_);
+    text += fmt::format("template <bool aligned> INLINE void {}_body(\n    {}{}) {{\n{}}}\n", name, pointers,
+                        references, body_);
     for (const std::string& function : {launch.function, launch.narrow_function}) {
       text += fmt::format("{}{}{} {{\n  {}_body<{}>({});\n}}\n", entry, function, signature, name, function == name,
                           fmt::join(names, ", "));
@@ -147,6 +158,7 @@ class StageWriter {
       if (buffer.argument == shared_memory)
         line("{0}* const {1} = ({0}*)(shared + {2});", type_name(buffer.scalar), pointer.name, buffer.byte_offset);
     }
+    if (has_ring_) line("const unsigned ring = __cvta_generic_to_shared(shared + {});", shared_bytes(program_, stage_));
     line("{} = blockIdx.x;", indices_.declaration(stage_.task));
     line("{} = threadIdx.x;", indices_.declaration(stage_.thread));
     write(stage_.body);
@@ -227,8 +239,8 @@ class StageWriter {
   void write(const Loop& loop) {
     // Unrolling a short body lets its loads overlap. A long one would only take registers and time to compile.
     constexpr int64_t short_body = 16;
-    bool is_long = statement_count(loop.body) > short_body;
-    walk(loop.body, [&](const Statement& inner) { is_long |= std::holds_alternative<MatrixProduct>(inner.node); });
+    const bool is_long =
+        statement_count(loop.body) > short_body || contains<MatrixProduct>(loop.body) || contains<BulkCopy>(loop.body);
     OpenLoop outer = std::exchange(loop_, {loop.variable, body_.size(), 2 * depth_});
     if (is_long) line("#pragma unroll 1");
     line("for ({0} = {1}; {2} < {3}; ++{2}) {{", indices_.counter(loop), indices_.text(loop.begin),
@@ -304,6 +316,9 @@ class StageWriter {
     fail(Fault::internal, "threads have no tiles");
   }
   void write(const Barrier& barrier) {
+    if (!running_sums_.empty()) line("wait_for_products<{}>();", barrier.spared);
+    for (; barrier.spared == 0 && !running_sums_.empty(); running_sums_.erase(running_sums_.begin()))
+      line("pin({});", name(*running_sums_.begin()));
     line("{}__syncthreads();", has_copies_ ? fmt::format("wait_for_copies<{}>(); ", barrier.spared) : "");
   }
   void write(const Copy& copy) {
@@ -313,7 +328,12 @@ class StageWriter {
     line("copy<{}, {}>({}, {}, {});", copy.count, width({&copy.to, &copy.from}, copy.count), to, from, reads);
   }
   void write(const MatrixProduct& product) {
-    const auto& [sums, a, b] = product;
+    const auto& [sums, a, b, is_of_warpgroup] = product;
+    if (is_of_warpgroup) {
+      running_sums_.insert(sums);
+      return line("{}({}, {}, {});", needed(define_product(program_, product)), name(sums), pointer(a.first),
+                  pointer(b.first));
+    }
     needs_.matrices = true;
     const auto shape = [](const Matrix& matrix) {
       return fmt::format("Matrix<{}, {}, {}, {}>", matrix.rows, matrix.row_step, matrix.depth_step, matrix.is_nudged);
@@ -322,17 +342,57 @@ class StageWriter {
     line("add_product<{}, {}>({}, {}, {});", shape(a), shape(b), name(sums), rows, columns);
   }
 
+  std::string needed(Definition definition) {
+    needs_.of_hopper[definition.name] = std::move(definition.text);
+    return definition.name;
+  }
+  void write(const OpenRing& ring) {
+    ring_ = ring;
+    line("open_ring<aligned, {}, {}>(ring);", ring.copies, ring.length);
+  }
+  void write(const Await& await) {
+    line("await<aligned, {}>(ring, {}); start_products();", ring_.length, indices_.text(await.round));
+  }
+  // Each copy of a round falls to another warp, since it takes a thread some hundred cycles.
+  void write(const BulkCopy& copy) {
+    const TensorMap& map = copy.from;
+    const size_t number = std::ranges::find(maps_, map) - maps_.begin();
+    if (number == maps_.size()) maps_.push_back(map);
+    std::string coordinates, shifts, axes;
+    for (size_t i = 0; const auto& [extent, stride, count, first, step, most_shift] : map.axes) {
+      const auto& [place, shift] = copy.starts[i];
+      coordinates += ", " + indices_.text(place * step + first);
+      if (count > 0) shifts += ", " + indices_.text(shift);
+      if (i++ > 0)
+        axes += fmt::format(", Axis<{}, {}, {}, {}, {}>{{int({}), int({})}}", extent, stride, count, first, step,
+                            indices_.text(place), indices_.text(shift));
+    }
+    line("if constexpr (!aligned) {{");
+    line("  gather_lines<{}, {}, {}>({}, {}, {}{});", map.lines, stage_.threads, map.axes[0].extent, pointer(copy.to),
+         pointer({map.buffer, map.offset}), indices_.text(copy.starts[0].place), axes);
+    line("}} else if (threadIdx.x == {}) {{", bulk_copies_++ % ring_.copies * warp_threads % stage_.threads);
+    line("  const unsigned barrier = ring + (unsigned)({}) % {} * 8;", indices_.text(copy.round), ring_.length);
+    line("  expect_bytes(barrier, {});", map.lines * line_bytes);
+    line("  {}({}, map{}, barrier{}{});", needed(define_bulk_copy(map)), pointer(copy.to), number, coordinates, shifts);
+    line("}}");
+  }
+
   const Program& program_;
   const Stage& stage_;
   Needs& needs_;
   IndexWriter indices_;
   std::map<BufferId, Pointer> pointers_;
   std::vector<bool> is_declared_;  // by ValueId
-  bool has_copies_ = false, relies_on_alignment_ = false;
+  const bool has_copies_ = contains<Copy>(stage_.body), has_ring_ = contains<OpenRing>(stage_.body);
+  bool relies_on_alignment_ = false;
   std::string body_;
   size_t depth_ = 1;
   OpenLoop loop_;  // the innermost
   int hoisted_count_ = 0;
+  OpenRing ring_{1, 1};
+  int bulk_copies_ = 0;
+  std::vector<TensorMap> maps_;
+  std::set<ValueId> running_sums_;  // to which a warpgroup may still be adding
 };
 
 }  // namespace

@@ -1,7 +1,9 @@
 // A program as CUDA C++ that needs no header.
 #pragma once
 
-#include "compiler/ir/ir.h"
+#include <optional>
+
+#include "compiler/cuda/hopper.h"
 
 namespace cj::cuda {
 
@@ -11,7 +13,8 @@ struct Launch {
   struct Parameter {
     int argument;
     int64_t byte_offset;
-    int alignment;  // in bytes, that `function` needs
+    int alignment;                     // in bytes, that `function` needs
+    std::optional<MapEncoding> map{};  // which is passed in its place, and which the narrow function does not read
   };
 
   std::string function;

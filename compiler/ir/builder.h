@@ -104,9 +104,12 @@ class Builder {
 
   void barrier(int spared = 0) { block_.push_back({Barrier{spared}}); }
   void copy(Address to, Address from, int64_t count, std::vector<Condition> conditions);
-  void add_product(Value sums, Matrix a, Matrix b) {
-    block_.push_back({MatrixProduct{sums.id, std::move(a), std::move(b)}});
+  void add_product(Value sums, Matrix a, Matrix b, bool is_of_warpgroup = false) {
+    append({MatrixProduct{sums.id, std::move(a), std::move(b), is_of_warpgroup}});
   }
+  void open_ring(int copies, int length) { append({OpenRing{copies, length}}); }
+  void bulk_copy(BulkCopy copy) { append({std::move(copy)}); }
+  void await(Index round) { append({Await{std::move(round)}}); }
 
   Value compute(Op op, Value a, Value b = {}, Value c = {}, Value d = {});
   Value shuffle(Value a, Value b, std::vector<int> lanes);

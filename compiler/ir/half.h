@@ -45,4 +45,10 @@ inline float cut_to_tf32(float number) {
   return std::isnan(number) ? number : std::bit_cast<float>(std::bit_cast<std::uint32_t>(number) & ~0x1fffU);
 }
 
+/// To the nearest, with ties to even.
+inline float round_to_tf32(float number) {
+  const auto bits = std::bit_cast<std::uint32_t>(number);
+  return std::isnan(number) ? number : cut_to_tf32(std::bit_cast<float>(bits + 0xfff + (bits >> 13 & 1)));
+}
+
 }  // namespace cj::ir

@@ -6,6 +6,7 @@
 #include <deque>
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #include "compiler/ir/elements.h"
 #include "compiler/ir/walk.h"
@@ -259,14 +260,31 @@ class Thread {
   void run(const MatrixProduct& product) {
     const int64_t depth = matrix_depth_bytes / bytes_of(program_[product.a.first.buffer].scalar);
     const int64_t across = product.b.rows / 8, place = number_ % warp_threads;
+    const int64_t first_row = product.is_of_warpgroup ? number_ % warpgroup_threads / warp_threads * 16 : 0;
     for (int64_t lane = 0; double& sum : lanes_of(product.result)) {
-      const std::vector<float> a = row_of(product.a, lane / 2 / across * 8 + place / 4, depth);
+      const std::vector<float> a = row_of(product.a, first_row + lane / 2 / across * 8 + place / 4, depth);
       const std::vector<float> b = row_of(product.b, lane / 2 % across * 8 + place % 4 * 2 + lane % 2, depth);
       const double total = std::inner_product(a.begin(), a.end(), b.begin(), sum);
       sum = is_word(product.result) ? constant_of(Scalar::u32, static_cast<int64_t>(total)) : static_cast<float>(total);
       ++lane;
     }
   }
+  void run(const BulkCopy& copy) {
+    if (number_ > 0) return;
+    const Scalar scalar = program_[copy.to.buffer].scalar;
+    const int length = line_bytes / bytes_of(scalar);
+    for (int64_t line = 0; line < copy.from.lines; ++line) {
+      void* const to = std::memset(locate(copy.to + line * length, length), 0, line_bytes);
+      const std::optional<int64_t> offset = offset_of_line(copy, line);
+      for (int64_t i = 0, place = number_of(copy.starts[0].place); offset && i < length; ++i, ++place) {
+        if (place < 0 || place >= copy.from.axes[0].extent) continue;
+        const double element = read_element(scalar, locate({copy.from.buffer, *offset + place}, 1), 0);
+        write_element(scalar, to, i, scalar == Scalar::f32 ? round_to_tf32(static_cast<float>(element)) : element);
+      }
+    }
+  }
+  void run(const OpenRing&) {}
+  void run(const Await&) {}
 
  private:
   std::span<double> lanes_of(ValueId value) {
@@ -279,14 +297,29 @@ class Thread {
   bool is_word(ValueId value) const { return program_[value].scalar == Scalar::u32; }
   bool is_single(ValueId value) const { return program_[value].scalar == Scalar::f32; }
 
+  /// Nothing if it lies outside.
+  std::optional<int64_t> offset_of_line(const BulkCopy& copy, int64_t line) const {
+    int64_t offset = copy.from.offset, carry = line;
+    for (size_t i = 1; i < copy.starts.size(); ++i) {
+      const TensorMap::Axis& axis = copy.from.axes[i];
+      const int64_t number = number_of(copy.starts[i].place) + carry, count = axis.count > 0 ? axis.count : INT64_MAX;
+      const int64_t place = axis.first + number % count * axis.step + number_of(copy.starts[i].shift);
+      if (place < 0 || place >= axis.extent) return std::nullopt;
+      offset += place * axis.stride;
+      carry = number / count;
+    }
+    return offset;
+  }
+
   std::vector<float> row_of(const Matrix& matrix, int64_t row, int64_t depth) const {
     const Scalar scalar = program_[matrix.first.buffer].scalar;
-    const void* first =
-        locate(matrix.first, (matrix.rows - 1) * matrix.row_step + static_cast<int>(depth - 1) * matrix.depth_step + 1);
+    const int64_t block = matrix.block_step == 0 ? matrix.rows : matrix.depth_step;
+    const void* first = locate(matrix.first + (row / block * matrix.block_step + row % block * matrix.row_step),
+                               static_cast<int>(depth - 1) * matrix.depth_step + 1);
     std::vector<float> elements(depth);
     const float factor = scalar == Scalar::f32 && !matrix.is_nudged ? tf32_nudge : 1;
     for (int64_t i = 0; i < depth; ++i) {
-      const double element = read_element(scalar, first, row * matrix.row_step + i * matrix.depth_step);
+      const double element = read_element(scalar, first, i * matrix.depth_step);
       elements[i] = cut_to_tf32(static_cast<float>(element) * factor);
     }
     return elements;

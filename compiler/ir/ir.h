@@ -185,11 +185,11 @@ struct TileProduct {
   int sums, a, b;  // three different tiles
 };
 
-// The next three are only for stages with threads.
+// The rest are only for stages with threads.
 
-/// Waits for all the task's threads, and for their copies.
+/// Waits for all the task's threads, and for their copies and their warpgroups' products.
 struct Barrier {
-  int spared = 0;  // but not for the copies of so many of the latest stretches between barriers
+  int spared = 0;  // but not for those of so many of the latest stretches between barriers
 };
 struct Condition {
   Index index;
@@ -207,7 +207,8 @@ struct Matrix {
   Address first;
   int rows;  // a multiple of 16
   int row_step, depth_step;
-  bool is_nudged = false;  // already
+  bool is_nudged = false;  // already, or rounded
+  int block_step = 0;      // where a bulk copy's lines go down the rows: from each line's worth of rows to the next
 };
 /// The matrix units cut an f32 short to TF32. A nudge by this factor makes that a rounding, to within 0.72 of the last
 /// place and with no bias. Unlike an addition to the bits it keeps a NaN, in one instruction.
@@ -218,13 +219,61 @@ inline constexpr int matrix_depth_bytes = 32;
 struct MatrixProduct {
   ValueId result;
   Matrix a, b;
+  /// Or a warpgroup does, and each of its warps has 16 of the 64 rows of a. Both factors then come from bulk copies,
+  /// and the sums are not ready until a barrier has waited for them.
+  bool is_of_warpgroup = false;
+};
+
+inline constexpr int line_bytes = 128, most_lines = 256;  // of a bulk copy
+inline constexpr int longest_ring = 8;
+/// A tensor as a bulk copy reads it. Outside its extents it is zero.
+struct TensorMap {
+  /// Lines follow each other along the second axis. An axis with a `count` has that many places for them, from `first`
+  /// and `step` apart, and then carries into the next. Either none has one, or all but the first and the last.
+  struct Axis {
+    int64_t extent, stride;
+    int64_t count = 0, first = 0, step = 1;
+    int64_t most_shift = 0;
+    bool operator==(const Axis&) const = default;
+  };
+  bool wraps() const { return axes.at(1).count > 0; }
+  bool operator==(const TensorMap&) const = default;
+
+  std::vector<Axis> axes;  // the first is contiguous, and each line lies along it
+  BufferId buffer{};
+  int64_t offset = 0;
+  int lines = 0;
+};
+/// The whole task starts to copy lines to shared memory, for products of warpgroups alone to read. It rounds f32 to
+/// TF32.
+struct BulkCopy {
+  struct Start {
+    Index place;
+    Index shift{};  // is added to where each line lies
+  };
+  Address to;
+  TensorMap from;
+  std::vector<Start> starts;  // by axis
+  Index round;
+};
+/// The whole task agrees on how many bulk copies make a round, and how many rounds may be under way or in use.
+struct OpenRing {
+  int copies, length;
+};
+/// The whole task waits for a round's bulk copies. Rounds count from 0, and each is waited for in its turn.
+struct Await {
+  Index round;
 };
 
 struct Statement {
   std::variant<Loop, Guard, Let, Fetch, Constant, Number, Load, Store, Compute, Shuffle, Prefetch, TileMove,
-               TileProduct, Barrier, Copy, MatrixProduct>
+               TileProduct, Barrier, Copy, MatrixProduct, BulkCopy, OpenRing, Await>
       node;
 };
+
+template <class Node>
+concept NeedsThreads = std::same_as<Node, Barrier> || std::same_as<Node, Copy> || std::same_as<Node, MatrixProduct> ||
+                       std::same_as<Node, BulkCopy> || std::same_as<Node, OpenRing> || std::same_as<Node, Await>;
 
 /// Stands for an argument's number in a buffer of which each task has its own, for its threads to share.
 inline constexpr int shared_memory = -1;

@@ -64,8 +64,9 @@ class Printer {
            (range.max == Range().max ? "" : fmt::format(" <= {}", range.max));
   }
   std::string text(const Matrix& matrix) const {
-    return fmt::format("{} {}rows at {} by {} and {}", matrix.rows, matrix.is_nudged ? "nudged " : "",
-                       text(matrix.first), matrix.row_step, matrix.depth_step);
+    return fmt::format("{} {}rows at {} by {} and {}{}", matrix.rows, matrix.is_nudged ? "nudged " : "",
+                       text(matrix.first), matrix.row_step, matrix.depth_step,
+                       matrix.block_step == 0 ? "" : fmt::format(" in blocks by {}", matrix.block_step));
   }
   std::string typed(ValueId value) const {
     return fmt::format("{}: {}x{}", name_of(value), ir::name_of(program_[value].scalar), program_[value].lanes);
@@ -138,8 +139,20 @@ class Printer {
     line("copy {} from {} to {}{}", copy.count, text(copy.from), text(copy.to), conditions);
   }
   void print(const MatrixProduct& product) {
-    line("{} += product({}, {})", name_of(product.result), text(product.a), text(product.b));
+    line("{} += {}product({}, {})", name_of(product.result), product.is_of_warpgroup ? "warpgroup_" : "",
+         text(product.a), text(product.b));
   }
+  void print(const BulkCopy& copy) {
+    line("in round {}, copy {} lines of {} to {}", to_string(copy.round), copy.from.lines,
+         text(Address{copy.from.buffer, copy.from.offset}), text(copy.to));
+    for (size_t i = 0; const auto& [extent, stride, count, first, step, most_shift] : copy.from.axes) {
+      const auto& [place, shift] = copy.starts[i++];
+      line("  along {} by {}, from {}{}", extent, stride, to_string(place),
+           count == 0 ? "" : fmt::format(" of {} places at {} by {}", count, to_string(shift + first), step));
+    }
+  }
+  void print(const OpenRing& ring) { line("open a ring of {} rounds, each of {} copies", ring.length, ring.copies); }
+  void print(const Await& await) { line("await round {}", to_string(await.round)); }
 
   const Program& program_;
   std::string text_;

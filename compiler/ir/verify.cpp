@@ -1,6 +1,7 @@
 #include "compiler/ir/verify.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "compiler/ir/walk.h"
 
@@ -208,17 +209,58 @@ class Verifier {
               "a matrix has 16 rows at a time, and a step of 1");
     }
     const Scalar sums = is_8_bit(program_[product.a.first.buffer].scalar) ? Scalar::u32 : Scalar::f32;
-    require(program_[product.result] == Type{sums, product.a.rows * product.b.rows / warp_threads},
-            "a warp's sums hold the product");
+    const int threads = product.is_of_warpgroup ? warpgroup_threads : warp_threads;
+    require(program_[product.result] == Type{sums, product.a.rows * product.b.rows / threads},
+            "the threads' sums hold the product");
+    for (const Matrix* matrix : {&product.a, &product.b}) {
+      const int bytes = bytes_of(program_[matrix->first.buffer].scalar);
+      require(filled_in_bulk_.contains(matrix->first.buffer) == product.is_of_warpgroup,
+              "warpgroups read what bulk copies write, and nothing else");
+      require(!product.is_of_warpgroup || (product.a.rows == 64 && (matrix->depth_step == 1 || bytes == 2) &&
+                                           matrix->row_step * matrix->depth_step * bytes == line_bytes),
+              "a warpgroup has 64 rows, and reads whole lines, which go along the depth unless they are of halves");
+    }
   }
+  void check(const BulkCopy& copy) {
+    check(copy.to);
+    for_each_index(copy, [&](const Index& index) { check(index); });
+    const Buffer &to = program_[copy.to.buffer], &from = program_[copy.from.buffer];
+    require(is_shared(copy.to) && from.argument != shared_memory && to.scalar == from.scalar,
+            "a bulk copy goes from an argument to shared memory, and keeps the type");
+    const int64_t steps = std::gcd(copy.to.offset.granularity(), copy.to.offset.constant());
+    require(std::gcd(to.byte_offset, steps * bytes_of(to.scalar)) % (int64_t{8} * line_bytes) == 0 &&
+                copy.from.lines % 8 == 0 && copy.from.lines <= most_lines,
+            "a bulk copy writes eight lines at a time, and at most 256");
+    require(is_within_limits(copy.from, from.scalar) && copy.starts.size() == copy.from.axes.size(),
+            "a tensor map is within its limits, and has a start for each axis");
+    filled_in_bulk_.insert(copy.to.buffer);
+  }
+  void check(const OpenRing& ring) const {
+    require(has_threads() && ring.length <= longest_ring, "only threads have a ring, of at most 8 rounds");
+  }
+  void check(const Await& await) const { check(await.round); }
 
   const Program& program_;
   const Stage* stage_ = nullptr;
   std::vector<Scope> scopes_;        // by ValueId
   std::vector<Variable> variables_;  // bound here, outermost first
+  std::set<BufferId> filled_in_bulk_;
 };
 
 }  // namespace
+
+// They are those of the driver's tensor maps. The axes that wrap share 16 bits for each of their numbers.
+bool is_within_limits(const TensorMap& map, Scalar scalar) {
+  const int64_t rank = std::ssize(map.axes), most_stride = int64_t{1} << 36, most_extent = int64_t{1} << 30;
+  if (rank < 2 || rank > 5 || map.axes[0].stride != 1 || map.axes[0].extent > most_extent) return false;
+  const int64_t half = int64_t{1} << (16 / std::max<int64_t>(rank - 2, 1) - 1);
+  return std::ranges::all_of(std::span(map.axes).subspan(1), [&](const TensorMap::Axis& axis) {
+    const int64_t overhang = axis.count == 0 ? 0 : axis.first + (axis.count - 1) * axis.step - (axis.extent - 1);
+    return axis.extent <= most_extent && Range{1, most_stride}.contains(axis.stride) &&
+           axis.stride * bytes_of(scalar) % 16 == 0 && axis.step <= 8 && axis.most_shift < 2 * half &&
+           Range{-half, half - 1}.contains(axis.first) && Range{-half, half - 1}.contains(overhang);
+  });
+}
 
 void verify(const Program& program) {
   Verifier verifier(program);

@@ -38,8 +38,22 @@ Scalar stored_type(const Program& program, const Access& access) {
 template <class Node, class Visitor>
 void for_each_address(Node& node, const Visitor& visit) {
   if constexpr (requires { node.address; }) visit(node.address);
-  if constexpr (requires { node.from; }) visit(node.to), visit(node.from);
+  if constexpr (requires { node.to; }) visit(node.to);
+  if constexpr (requires { visit(node.from); }) visit(node.from);
   if constexpr (requires { node.a.first; }) visit(node.a.first), visit(node.b.first);
+}
+
+/// The indices that it names outside those.
+template <class Node, class Visitor>
+void for_each_index(Node& node, const Visitor& visit) {
+  if constexpr (requires { node.index; }) visit(node.index);
+  if constexpr (requires { node.round; }) visit(node.round);
+  if constexpr (requires { node.conditions; }) {
+    for (auto& condition : node.conditions) visit(condition.index);
+  }
+  if constexpr (requires { node.starts; }) {
+    for (auto& start : node.starts) visit(start.place), visit(start.shift);
+  }
 }
 
 /// Visits every statement at any depth, each before those that it contains.
@@ -55,6 +69,13 @@ void walk(const Block& block, const Visitor& visit) {
   }
 }
 
+template <class Node>
+bool contains(const Block& block) {
+  bool found = false;
+  walk(block, [&](const Statement& statement) { found |= std::holds_alternative<Node>(statement.node); });
+  return found;
+}
+
 inline int64_t statement_count(const Block& block) {
   int64_t count = 0;
   walk(block, [&](const Statement&) { ++count; });
@@ -67,6 +88,7 @@ inline std::set<BufferId> buffers_of(const Stage& stage) {
   walk(stage.body, [&](const Statement& statement) {
     const auto note = [&](const Address& address) { buffers.insert(address.buffer); };
     std::visit([&](const auto& node) { for_each_address(node, note); }, statement.node);
+    if (const auto* copy = std::get_if<BulkCopy>(&statement.node)) buffers.insert(copy->from.buffer);
   });
   return buffers;
 }

@@ -205,8 +205,7 @@ class StageWriter {
                 data = integer(1, "i32");
     out_.call("void", "llvm.prefetch.p0", {pointer(prefetch.address), reading, locality, data});
   }
-  template <class Node>
-    requires std::same_as<Node, Barrier> || std::same_as<Node, Copy> || std::same_as<Node, MatrixProduct>
+  template <NeedsThreads Node>
   void write(const Node&) {
     fail(Fault::internal, "LLVM code has no threads within a task");
   }

@@ -78,10 +78,7 @@ class Sweeper {
   template <class Node>
   bool is_needed(Node& node) {
     for_each_address(node, [&](const Address& address) { use(address.offset); });
-    if constexpr (requires { node.conditions; }) {
-      for (const Condition& condition : node.conditions) use(condition.index);
-    }
-    if constexpr (requires { node.index; }) use(node.index);
+    for_each_index(node, [&](const Index& index) { use(index); });
     return true;
   }
 

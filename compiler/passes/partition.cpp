@@ -228,16 +228,12 @@ class Partitioner {
     block_.push_back({std::move(move)});
   }
   void append(const TileProduct& product) { block_.push_back({product}); }
-  void append(const Barrier& barrier) { block_.push_back({barrier}); }
-  void append(const Copy& old) {
-    Copy copy{rewritten(old.to), rewritten(old.from), old.count, old.conditions};
-    for (Condition& condition : copy.conditions) condition.index = rewritten(condition.index);
-    block_.push_back({std::move(copy)});
-  }
-  void append(MatrixProduct product) {
-    product.result = rewritten(product.result);
-    for_each_address(product, [&](Address& address) { address = rewritten(address); });
-    block_.push_back({std::move(product)});
+  template <NeedsThreads Node>
+  void append(Node node) {
+    if constexpr (requires { node.result; }) node.result = rewritten(node.result);
+    for_each_address(node, [&](Address& address) { address = rewritten(address); });
+    for_each_index(node, [&](Index& index) { index = rewritten(index); });
+    block_.push_back({std::move(node)});
   }
   void append(const Store& old) {
     block_.push_back({Store{rewritten(old.value), rewritten(old.address), old.count, old.is_raw}});

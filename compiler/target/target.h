@@ -5,7 +5,7 @@
 namespace cj {
 
 inline constexpr int cache_line_bytes = 64, page_bytes = 4096;
-inline constexpr int warp_threads = 32;
+inline constexpr int warp_threads = 32, warpgroup_threads = 128;
 
 /// A GPU is a number of multiprocessors, each of which runs several tasks at a time.
 struct Gpu {
@@ -17,6 +17,7 @@ struct Gpu {
   std::int64_t task_shared_bytes = 0;  // the most for one task
   std::int64_t f64_slowdown = 2;       // beside f32
   bool has_matrix_units = false;       // and asynchronous copies
+  bool has_warpgroups = false;         // and bulk copies; code that uses them runs on no other generation
 
   /// The tasks that one multiprocessor can hold at a time.
   std::int64_t resident_tasks(std::int64_t threads_in_task, std::int64_t thread_registers,

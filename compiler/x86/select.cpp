@@ -96,8 +96,7 @@ class Selector {
     writer_.append({.opcode = Opcode::label, .label = end});
   }
 
-  template <class Node>
-    requires std::same_as<Node, Barrier> || std::same_as<Node, Copy> || std::same_as<Node, MatrixProduct>
+  template <NeedsThreads Node>
   void select(const Node&) {
     fail(Fault::internal, "x86 code has no threads within a task");
   }

@@ -47,8 +47,7 @@ Device open(int number) {
   };
   std::array<char, 256> name{};
   api.check(api.device_get_name(name.data(), name.size() - 1, handle), "describe a device");
-  Device device{number, name.data(), target_for(10 * ask(capability_major) + ask(capability_minor)).gpu,
-                ask(l2_cache_size)};
+  Device device{number, name.data(), gpu_of(10 * ask(capability_major) + ask(capability_minor)), ask(l2_cache_size)};
   device.gpu.multiprocessors = ask(multiprocessor_count);
   api.check(api.primary_context_retain(&device.context, handle), "open a device");
   if (ask(memory_pools_supported) != 0) device.scratch_pool = new_pool(device);

@@ -70,6 +70,8 @@ Driver load() {
   bind(api.executable_destroy, "cuGraphExecDestroy", 10000);
   bind(api.executable_set_kernel, "cuGraphExecKernelNodeSetParams", 12000);
   bind(api.executable_launch, "cuGraphLaunch", 10000);
+  bind(api.encode_tiled, "cuTensorMapEncodeTiled", 12000);
+  bind(api.encode_im2col, "cuTensorMapEncodeIm2col", 12000);
 
   Driver::Result result = initialize(0);
   if (result == 0) result = count_devices(&api.devices);

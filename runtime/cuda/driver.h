@@ -72,6 +72,13 @@ struct Driver {
   Result (*executable_destroy)(Handle);
   Result (*executable_set_kernel)(Handle, Handle node, const KernelNode*);
   Result (*executable_launch)(Handle, Handle stream);
+  Result (*encode_tiled)(void* map, int type, unsigned rank, Pointer, const std::uint64_t* extents,
+                         const std::uint64_t* strides, const std::uint32_t* box, const std::uint32_t* steps,
+                         int interleave, int swizzle, int l2_promotion, int filling);
+  Result (*encode_im2col)(void* map, int type, unsigned rank, Pointer, const std::uint64_t* extents,
+                          const std::uint64_t* strides, const int* lower_corner, const int* upper_corner,
+                          unsigned channels, unsigned pixels, const std::uint32_t* steps, int interleave, int swizzle,
+                          int l2_promotion, int filling);
 };
 
 /// Throws an error that says what to install, if there is no driver or no device.

@@ -7,19 +7,36 @@
 namespace cj::cuda {
 namespace {
 
+Driver::Result encode(void* to, const MapEncoding& map, Driver::Pointer tensor) {
+  using Map = MapEncoding;
+  if (!map.is_im2col) {
+    return driver().encode_tiled(to, map.type, map.rank, tensor, map.extents.data(), map.byte_strides.data(),
+                                 map.box.data(), map.steps.data(), Map::interleave, Map::swizzle, Map::l2_promotion,
+                                 Map::filling);
+  }
+  return driver().encode_im2col(to, map.type, map.rank, tensor, map.extents.data(), map.byte_strides.data(),
+                                map.lower_corner.data(), map.upper_corner.data(), map.box[0], map.box[1],
+                                map.steps.data(), Map::interleave, Map::swizzle, Map::l2_promotion, Map::filling);
+}
+
 /// Hands `use` the stage with its parameters, and the function that their alignment allows.
 template <class Use>
 Driver::Result with_pointers(const LoadedStage& stage, std::span<void* const> pointers, const Use& use) {
   const Launch& launch = stage.launch;
-  std::array<std::byte, 512> room;  // enough for most launches to leave the heap alone
+  std::array<std::byte, 1024> room;  // enough for most launches to leave the heap alone
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   std::pmr::vector<Driver::Pointer> values(launch.parameters.size(), &memory);
   std::pmr::vector<void*> parameters(values.size(), nullptr, &memory);
   bool is_aligned = true;
-  for (size_t i = 0; const auto& [argument, byte_offset, alignment] : launch.parameters) {
+  for (size_t i = 0; const auto& [argument, byte_offset, alignment, map] : launch.parameters) {
     values[i] = std::bit_cast<Driver::Pointer>(pointers[argument]) + byte_offset;
     parameters[i] = &values[i];
-    is_aligned = values[i++] % alignment == 0 && is_aligned;
+    is_aligned = values[i] % alignment == 0 && is_aligned;
+    if (map) {
+      parameters[i] = memory.allocate(MapEncoding::bytes, MapEncoding::alignment);
+      if (const Driver::Result result = is_aligned ? encode(parameters[i], *map, values[i]) : 0) return result;
+    }
+    ++i;
   }
   return use(Driver::KernelNode{is_aligned ? stage.function : stage.narrow_function,
                                 {static_cast<unsigned>(launch.tasks), 1, 1},

@@ -53,8 +53,9 @@ std::unique_ptr<const Executable> cpu_executable(const ir::Program& program, con
   return make_executable(llvm::link(llvm_object(llvm::write_source(program, isa), isa, label), program));
 }
 
-cuda::Binary cuda_binary(const std::string& source, int generation, int driver_major, const std::string& label) {
-  const std::string key = fmt::format("{}\n{}\n{}\n{}", fmt::join(cuda::compiler_flags(generation), " "),
+cuda::Binary cuda_binary(const std::string& source, const std::string& isa, int driver_major,
+                         const std::string& label) {
+  const std::string key = fmt::format("{}\n{}\n{}\n{}", fmt::join(cuda::compiler_flags(isa), " "),
                                       environment(cuda::nvrtc_variable), driver_major, source);
   Compiled compiled = cached(key, label, [&] {
     const cuda::Compiler& nvrtc = cuda::compiler(driver_major);
@@ -64,7 +65,7 @@ cuda::Binary cuda_binary(const std::string& source, int generation, int driver_m
            "NVRTC of CUDA {0} in {2}",
            driver_major, nvrtc.major, cuda::nvrtc_variable);
     }
-    cuda::Binary binary = cuda::compile(source, generation);
+    cuda::Binary binary = cuda::compile(source, isa);
     return Compiled{nvrtc.path, std::move(binary.cubin), std::move(binary.ptx)};
   });
   return {std::move(compiled.code), std::move(compiled.ptx), ""};

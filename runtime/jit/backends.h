@@ -14,6 +14,6 @@ std::unique_ptr<const Executable> cpu_executable(const ir::Program& program, con
                                                  const std::string& label);
 
 /// A driver of this major version must be able to load it; 0 stands for any.
-cuda::Binary cuda_binary(const std::string& source, int generation, int driver_major, const std::string& label);
+cuda::Binary cuda_binary(const std::string& source, const std::string& isa, int driver_major, const std::string& label);
 
 }  // namespace cj

@@ -13,15 +13,15 @@ namespace cj::cuda {
 namespace {
 
 /// Kernels with the same source share their code. So one that a caller's graph keeps forever is loaded only once.
-std::shared_ptr<void> code_of(const std::string& source, const Device& device, int generation,
+std::shared_ptr<void> code_of(const std::string& source, const Device& device, const std::string& isa,
                               const std::string& label) {
   static Mutex mutex;
   static auto* const modules = new std::map<std::string, std::weak_ptr<void>>;  // exit handlers may still compile
-  const std::string key = fmt::format("{} {} {}", device.number, generation, digest(source));
+  const std::string key = fmt::format("{} {} {}", device.number, isa, digest(source));
   if (const std::scoped_lock lock(mutex); std::shared_ptr<void> known = (*modules)[key].lock()) return known;
 
   const Driver& api = driver();
-  const Binary binary = cuda_binary(source, generation, api.version / 1000, label);
+  const Binary binary = cuda_binary(source, isa, api.version / 1000, label);
   Driver::Handle module = nullptr;
   Driver::Result result = api.module_load(&module, binary.cubin.data());
   // A CUBIN serves one major architecture. For a later one, the driver compiles the PTX.
@@ -35,13 +35,13 @@ std::shared_ptr<void> code_of(const std::string& source, const Device& device, i
   return code;
 }
 
-std::vector<LoadedStage> load(const ir::Program& program, const Device& device, int generation,
+std::vector<LoadedStage> load(const ir::Program& program, const Device& device, const std::string& isa,
                               const std::string& label) {
   Source source = write_source(program);
   if (source.launches.empty()) return {};
   const Driver& api = driver();
   const Entered entered(device);
-  const std::shared_ptr<void> code = code_of(source.text, device, generation, label);
+  const std::shared_ptr<void> code = code_of(source.text, device, isa, label);
   std::vector<LoadedStage> stages;
   for (Launch& launch : source.launches) {
     const auto find = [&](const std::string& name) {
@@ -91,8 +91,8 @@ class StreamScratch {
 
 }  // namespace
 
-Module::Module(const ir::Program& program, const Device& device, int generation, const std::string& label)
-    : Module(device, load(program, device, generation, label), {}, false) {}
+Module::Module(const ir::Program& program, const Device& device, const std::string& isa, const std::string& label)
+    : Module(device, load(program, device, isa, label), {}, false) {}
 
 Module::Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory, bool is_graph)
     : device_(device),

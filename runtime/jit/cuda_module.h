@@ -11,7 +11,7 @@ namespace cj::cuda {
 class Module {
  public:
   /// `label` names it in the disk cache.
-  Module(const ir::Program& program, const Device& device, int generation, const std::string& label);
+  Module(const ir::Program& program, const Device& device, const std::string& isa, const std::string& label);
   /// A run of this one is a single graph, unless the caller is capturing their own.
   Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory)
       : Module(device, std::move(stages), std::move(memory), true) {}

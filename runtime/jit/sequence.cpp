@@ -62,7 +62,8 @@ cuda::Launch as_called(cuda::Launch launch, const graph::Linked::Call& call) {
   launch.phase = call.as;
   for (cuda::Launch::Parameter& parameter : launch.parameters) {
     const graph::Home& home = call.homes[parameter.argument];
-    parameter = {home.argument, parameter.byte_offset + home.byte_offset, parameter.alignment};
+    parameter.argument = home.argument;
+    parameter.byte_offset += home.byte_offset;
   }
   return launch;
 }

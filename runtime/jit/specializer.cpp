@@ -102,8 +102,7 @@ void give_way(Kernel& kernel, Options& options, const Error& error) {
 void generate_code(Kernel& kernel, const ir::Program& program, Options options) {
   const std::string label = fmt::format("{}  {}", options.isa, kernel.problem);
   if (options.backend == Backend::cuda) {
-    kernel.module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device),
-                                                   options.target.gpu.generation, label);
+    kernel.module = std::make_unique<cuda::Module>(program, cuda::Device::numbered(options.device), options.isa, label);
   }
   while (!kernel.module && !kernel.code) {
     try {

@@ -24,31 +24,35 @@ constexpr std::array<std::string_view, 3> maths{"fast", "strict", "tf32"};
 
 constexpr int offline_generation = 80;
 
-int generation_of(const Field& isa) {
-  const std::vector<int> generations = cuda::known_generations();
-  std::vector<std::string> names(generations.size());
-  std::ranges::transform(generations, names.begin(), cuda::isa_of);
-  return generations[isa.choice(std::vector<std::string_view>(names.begin(), names.end()))];
+Gpu gpu_named(const Field& isa) {
+  const std::vector<Gpu> gpus = cuda::known_gpus();
+  std::vector<std::string> names(gpus.size());
+  std::ranges::transform(gpus, names.begin(), [](const Gpu& gpu) { return cuda::isa_of(gpu); });
+  return gpus[isa.choice(std::vector<std::string_view>(names.begin(), names.end()))];
 }
 
 void resolve_gpu(const Fields& fields, bool uses_device, Options& options) {
   const std::optional<Field> isa = fields.find("isa"), number = fields.find("device");
-  const int generation = isa ? generation_of(*isa) : offline_generation;
+  Gpu gpu = isa ? gpu_named(*isa) : cuda::gpu_of(offline_generation);
   const int64_t wanted = number ? number->integer(0) : 0;
-  options.target = cuda::target_for(generation);
   if (uses_device) {
     const cuda::Device& device = cuda::Device::numbered(number ? wanted : cuda::Device::current_number());
-    if (isa && generation > device.gpu.generation)
-      isa->reject(fmt::format("is later than the {} of {}", cuda::isa_of(device.gpu.generation), device.name),
+    const Gpu asked = std::exchange(gpu, device.gpu);
+    if (isa && (asked.generation > gpu.generation || (asked.has_warpgroups && !gpu.has_warpgroups))) {
+      isa->reject(fmt::format("is {} the {} of {}", asked.generation > gpu.generation ? "later than" : "not part of",
+                              cuda::isa_of(gpu.generation), device.name),
                   Fault::unsupported);
+    }
     options.device = device.number;
     options.processor = device.name;
-    const Gpu asked = std::exchange(options.target.gpu, device.gpu);
-    if (isa) options.target.gpu.generation = asked.generation;
-    if (isa) options.target.gpu.has_matrix_units = asked.has_matrix_units;
+    if (isa) {
+      gpu.generation = asked.generation;
+      gpu.has_matrix_units = asked.has_matrix_units;
+      gpu.has_warpgroups = asked.has_warpgroups;
+    }
   }
-  options.isa = cuda::isa_of(options.target.gpu.generation);
-  options.target = priced(options.target, options.isa);
+  options.isa = cuda::isa_of(gpu);
+  options.target = priced(cuda::target_for(gpu), cuda::isa_of(gpu.generation));
 }
 
 void resolve_cpu(const Fields& fields, const Cpu& processor, bool will_run, Options& options) {

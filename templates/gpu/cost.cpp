@@ -16,7 +16,9 @@ void count(const Tally& tally, const Demand& demand) {
   issuing.add(Price::gpu_matrix_slot, threads * demand.matrix_slots);
   waiting.add(Price::gpu_wait, demand.waits);
   waiting.add(Price::gpu_latency, demand.instructions + demand.matrix_slots);
+  waiting.add(Price::gpu_round, demand.rounds);
   moving.add(Price::gpu_cache_byte, threads * demand.cache_bytes);
+  moving.add(Price::gpu_bulk_byte, threads * demand.bulk_bytes);
   // No kind of code can make the memory faster.
   stage.meanwhile().meanwhile().add(Price::gpu_memory_byte, demand.memory_bytes / real(gpu.multiprocessors));
 }

@@ -15,6 +15,8 @@ struct Demand {
   double matrix_slots = 0;  // the issue slots for which the matrix units are busy
   double waits = 1;         // for memory, one after another
   double cache_bytes = 0;   // in the sectors that it asks for
+  double rounds = 0;        // of bulk copies
+  double bulk_bytes = 0;    // its share of theirs
   int64_t registers = 48;
 
   double memory_bytes = 0;  // in all

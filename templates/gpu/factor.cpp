@@ -10,7 +10,7 @@ constexpr int64_t vector_bytes = 16, bank_row_bytes = 128;
 }  // namespace
 
 Factor Factor::transposed() const {
-  Factor other{scalar, depth, rows, !is_deep, run, spread, finding};
+  Factor other{scalar, depth, rows, !is_deep, run, spread, finding, false, is_mapped, {}, locate};
   if (find)
     other.find = [find = find](const Index& group, const Index& row, const Index& deep) {
       return find(group, deep, row);

@@ -13,6 +13,12 @@ struct Factor {
     std::vector<ir::Condition> conditions;  // it is zero unless all hold
   };
   using Finder = std::function<Element(const Index& group, const Index& row, const Index& depth)>;
+  /// Where a bulk copy starts. Its lines lie the way that the factor runs.
+  struct Lines {
+    ir::TensorMap map;
+    std::vector<ir::BulkCopy::Start> starts;
+  };
+  using Locator = std::function<Lines(const Index& line, const Index& element)>;
 
   ir::Scalar scalar = ir::Scalar::f32;
   int64_t rows = 1, depth = 1;
@@ -21,7 +27,9 @@ struct Factor {
   double spread = 1;       // the bytes of sectors that reading takes, for each byte used
   double finding = 1;      // instructions to find an element, at a new depth
   bool is_nudged = false;  // for TF32
-  Finder find;             // empty in an estimate
+  bool is_mapped = false;  // bulk copies can read it
+  Finder find;             // these two are empty in an estimate
+  Locator locate;
 
   Factor transposed() const;
 };

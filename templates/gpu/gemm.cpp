@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "templates/gpu/bulk_tile.h"
 #include "templates/gpu/items.h"
 
 namespace cj::gpu {
@@ -37,6 +38,14 @@ class Sums {
       }
       builder_.add_product(values_[0], a.matrix(copy, first_row, depth, choice_.warp_rows),
                            b.matrix(copy, first_column_, depth, choice_.warp_columns));
+    }
+  }
+
+  void add_products(const BulkTile& a, const BulkTile& b, const Index& round) const {
+    const Index row = builder_.divide(first_row, Gemm::warpgroup_rows) * Gemm::warpgroup_rows;
+    for (int64_t depth = 0; depth < choice_.depth; depth += choice_.depth * ir::matrix_depth_bytes / ir::line_bytes) {
+      builder_.add_product(values_[0], a.matrix(round, row, depth, Gemm::warpgroup_rows),
+                           b.matrix(round, 0, depth, choice_.columns), true);
     }
   }
 
@@ -91,18 +100,19 @@ class Writer : Gemm {
     const int64_t part_step = round_up(layout.span(), type_.lanes);
     const Tensor parts{&builder_, parts_ == 1 ? Address{} : builder_.scratch("parts", type_.scalar, parts_ * part_step),
                        layout};
-    builder_.stage("gemm", ir::Phase::run, parts_ * product_.groups * row_tiles_ * column_tiles_, threads_,
-                   [&](const Index& task, const Index& thread) {
-                     const Place place = place_of(task, thread);
-                     const Sums sums(builder_, choice_, type_, thread);
-                     builder_.with_temporary_memory([&] { multiply(place, sums); });
-                     if (parts_ == 1)
-                       return hand_over(place, sums, std::gcd<int64_t>(product_.run, 2 * type_.lanes), product_.finish);
-                     hand_over(place, sums, run_along(layout, dim::width, type_.lanes),
-                               [&](Value value, const Index& group, const Index& row, const Index& column) {
-                                 builder_.store(value, parts.at({0, 0, group, row, column}) + place.part * part_step);
-                               });
-                   });
+    builder_.stage(
+        "gemm", ir::Phase::run, parts_ * product_.groups * row_tiles_ * column_tiles_, threads_,
+        [&](const Index& task, const Index& thread) {
+          const Place place = place_of(task, thread);
+          const Sums sums(builder_, choice_, type_, thread);
+          builder_.with_temporary_memory([&] { is_bulk() ? multiply_in_bulk(place, sums) : multiply(place, sums); });
+          if (parts_ == 1)
+            return hand_over(place, sums, std::gcd<int64_t>(product_.run, 2 * type_.lanes), product_.finish);
+          hand_over(place, sums, run_along(layout, dim::width, type_.lanes),
+                    [&](Value value, const Index& group, const Index& row, const Index& column) {
+                      builder_.store(value, parts.at({0, 0, group, row, column}) + place.part * part_step);
+                    });
+        });
     if (parts_ == 1) return;
     add_parts(parts, type_.scalar, parts_, part_step, product_.run, [&](Value sum, const Lanes& lanes) {
       product_.finish(sum, lanes.first[dim::depth], lanes.first[dim::height], lanes.first[dim::width]);
@@ -123,11 +133,14 @@ class Writer : Gemm {
     return {thread, part, group, (is_tall ? slow : fast) * choice_.rows, (is_tall ? fast : slow) * choice_.columns};
   }
 
+  Index steps_from(const Index& first) const {
+    return steps_ % part_steps_ == 0 ? part_steps_ : builder_.min(part_steps_, Index(steps_) - first);
+  }
+
   void multiply(const Place& place, const Sums& sums) const {
     const Tile a(builder_, product_.a, a_, copies(), "a", place.thread, place.group, place.row);
     const Tile b(builder_, product_.b, b_, copies(), "b", place.thread, place.group, place.column);
-    const Index first = place.part * part_steps_;
-    const Index steps = steps_ % part_steps_ == 0 ? part_steps_ : builder_.min(part_steps_, Index(steps_) - first);
+    const Index first = place.part * part_steps_, steps = steps_from(first);
     const auto fill = [&](const Index& step, const Builder::Body& meanwhile) {
       const std::vector<ir::Condition> is_wanted{{step - steps, {.max = -1}}};
       const Index copy = builder_.modulo(step, copies()), depth = (first + step) * choice_.depth;
@@ -153,12 +166,35 @@ class Writer : Gemm {
     });
   }
 
+  // A step's products start before those of the last have ended, whose copy of the tiles is then filled again.
+  void multiply_in_bulk(const Place& place, const Sums& sums) const {
+    const BulkTile a(builder_, product_.a, choice_.rows, copies(), "a", place.row);
+    const BulkTile b(builder_, product_.b, choice_.columns, copies(), "b", place.column);
+    const Index first = place.part * part_steps_, steps = steps_from(first);
+    const auto fill = [&](const Index& step) {
+      builder_.guard(step - steps, {.max = -1}, [&] {
+        a.fill(step, (first + step) * choice_.depth);
+        b.fill(step, (first + step) * choice_.depth);
+      });
+    };
+    builder_.open_ring(a.boxes() + b.boxes(), static_cast<int>(copies()));
+    builder_.loop(copies(), fill);
+    builder_.loop(0, steps, [&](const Index& step) {
+      builder_.await(step);
+      sums.add_products(a, b, step);
+      if (copies() == part_steps_) return;
+      builder_.barrier(1);
+      builder_.guard(step, {.min = 1}, [&] { fill(step + (copies() - 1)); });
+    });
+    builder_.barrier();
+  }
+
   void hand_over(const Place& place, const Sums& sums, int64_t run, const Product::Finisher& finish) const {
     const int64_t rows = piece_rows(), pitch = piece_pitch();
-    const Address piece = builder_.shared("sums", type_.scalar, rows * pitch);
+    const Address piece = builder_.shared("sums", piece_scalar(), rows * pitch);
     builder_.loop(choice_.rows / rows, [&](const Index& number) {
       const Index own_row = sums.first_row - number * rows;
-      builder_.barrier();
+      if (!is_bulk() || rows < choice_.rows) builder_.barrier();
       builder_.guard(own_row, {0, rows - 1}, [&] { sums.store(piece + own_row * pitch, pitch); });
       builder_.barrier();
       const int64_t vectors = rows * choice_.columns / run;
@@ -194,43 +230,24 @@ Gemm::Gemm(const Product& product, const Gpu& gpu, const Choice& choice)
       a_(product.a, gpu, choice.rows, choice.depth, threads_, choice.matrix != 0),
       b_(product.b, gpu, choice.columns, choice.depth, threads_, choice.matrix != 0) {}
 
+int64_t Gemm::tile_bytes() const {
+  return copies() * (is_bulk() ? (choice_.rows + choice_.columns) * ir::line_bytes
+                               : (a_.elements() + b_.elements()) * ir::bytes_of(a_.scalar));
+}
+
 int64_t Gemm::piece_rows() const {
+  constexpr int64_t free_bytes = 300;  // for each thread: so little keeps out no task that the registers let in
+  const int64_t most_bytes = std::max(tile_bytes(), is_bulk() ? free_bytes * threads_ : 0);
   int64_t rows = choice_.rows;
-  while (rows > choice_.warp_rows && rows * piece_pitch() * ir::bytes_of(type_.scalar) > tile_bytes()) rows /= 2;
+  while (rows > choice_.warp_rows && piece_bytes(rows) > most_bytes) rows /= 2;
   return rows;
 }
 
+ir::Scalar Gemm::piece_scalar() const {
+  const bool may_round = choice_.matrix && parts_ == 1 && product_.is_only_stored && ir::is_half(product_.a.scalar);
+  return may_round ? product_.a.scalar : type_.scalar;
+}
+
 void Gemm::build(Builder& builder) const { Writer(*this, builder).write(); }
-
-Factor packed_shape(const Factor& factor, const Gemm::Choice& choice) {
-  const int64_t run = 16 / ir::bytes_of(factor.scalar);
-  return {.scalar = factor.scalar,
-          .rows = round_up(factor.rows, run),
-          .depth = round_up(factor.depth, choice.depth),
-          .is_deep = choice.matrix != 0,
-          .run = run,
-          .is_nudged = choice.matrix != 0 && factor.scalar == ir::Scalar::f32};
-}
-
-Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, int64_t groups, const Gemm::Choice& choice,
-            const std::function<Address(int64_t)>& allocate) {
-  Factor packed = packed_shape(factor, choice);
-  const Layout layout =
-      dense_layout({1, 1, groups, packed.rows, packed.depth}, packed.is_deep ? channels_first : Order{0, 1, 2, 4, 3});
-  const Tensor memory{&builder, allocate(layout.span()), layout};
-  for_each_vector(builder, "pack", phase, layout, 1, [&](const Lanes& place) {
-    const Index &row = place.first[dim::height], &depth = place.first[dim::width];
-    Factor::Element element = factor.find(place.first[dim::depth], row, depth);
-    element.conditions.insert(element.conditions.end(),
-                              {{row, {.max = factor.rows - 1}}, {depth, {.max = factor.depth - 1}}});
-    const Value value = builder.constant({ir::arithmetic_of(factor.scalar), 1}, 0);
-    builder.guard(element.conditions, [&] { builder.assign(value, builder.load(value.type, element.address)); });
-    memory.store(packed.is_nudged ? value * ir::tf32_nudge : value, place);
-  });
-  packed.find = [memory](const Index& group, const Index& row, const Index& depth) {
-    return Factor::Element{memory.at({0, 0, group, row, depth})};
-  };
-  return packed;
-}
 
 }  // namespace cj::gpu

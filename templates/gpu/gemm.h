@@ -2,8 +2,8 @@
 // both factors in shared memory. Each of its warps keeps a smaller tile of sums in registers.
 #pragma once
 
+#include "templates/gpu/cost.h"
 #include "templates/gpu/factor.h"
-#include "templates/plan/cost.h"
 
 namespace cj::gpu {
 
@@ -18,6 +18,8 @@ struct Product {
   double memory_bytes = 0;          // of the factors and the result
   Finisher finish;                  // empty in an estimate
   int64_t longest_sum = INT64_MAX;  // in one part, to be accurate
+  double spread = 1;                // the bytes of sectors that `finish` writes, for each byte of the result
+  bool is_only_stored = false;      // by `finish`, in the factors' type
 
   /// Of the sums.
   ir::Scalar scalar() const { return ir::is_8_bit(a.scalar) ? ir::Scalar::u32 : ir::arithmetic_of(a.scalar); }
@@ -26,8 +28,10 @@ struct Product {
 
 class Gemm {
  public:
+  static constexpr int64_t of_warps = 1, of_warpgroups = 2;
+  static constexpr int64_t warpgroup_rows = 64;
   struct Choice {
-    int64_t matrix;                // the matrix units multiply
+    int64_t matrix;                // 0, or whose products the matrix units do
     int64_t rows, columns, depth;  // of a task's tile
     int64_t warp_rows, warp_columns;
     int64_t parts;  // of the depth, whose sums a second stage adds in order
@@ -47,15 +51,20 @@ class Gemm {
   void build(Builder& builder) const;
 
  protected:
-  int64_t copies() const { return 2 + choice_.ahead; }
-  int64_t tile_bytes() const { return copies() * (a_.elements() + b_.elements()) * ir::bytes_of(a_.scalar); }
+  bool is_bulk() const { return choice_.matrix == of_warpgroups; }
+  int64_t copies() const { return std::min(2 + choice_.ahead, is_bulk() ? part_steps_ : INT64_MAX); }
+  int64_t tile_bytes() const;
   /// Sums leave through shared memory, so many rows at a time, so that threads can write whole lines.
   int64_t piece_rows() const;
-  int64_t shared_bytes() const {
-    return std::max(tile_bytes(), piece_rows() * piece_pitch() * ir::bytes_of(type_.scalar));
-  }
+  ir::Scalar piece_scalar() const;
+  int64_t piece_bytes(int64_t rows) const { return rows * piece_pitch() * ir::bytes_of(piece_scalar()); }
+  int64_t shared_bytes() const { return std::max(tile_bytes(), piece_bytes(piece_rows())); }
   double tasks() const { return real(parts_) * real(product_.groups) * real(row_tiles_) * real(column_tiles_); }
+  int64_t sums() const { return choice_.warp_rows * choice_.warp_columns / warp_threads; }  // of a thread
   int64_t registers() const;
+  /// Of a thread's whole main loop.
+  void add_steps(const Tally& tally, Demand& demand) const;
+  void add_bulk_steps(const Tally& tally, Demand& demand) const;
   int64_t piece_pitch() const { return choice_.columns + (choice_.matrix ? 8 : type_.lanes); }
 
   const Product& product_;
@@ -63,12 +72,7 @@ class Gemm {
   Choice choice_;
   Type type_;  // a whole vector of sums
   int64_t threads_, row_tiles_, column_tiles_, steps_, part_steps_, parts_;
-  Tile::Shape a_, b_;
+  Tile::Shape a_, b_;  // unless they come in bulk
 };
-
-/// The same factor, copied into the order that `choice` reads fastest.
-Factor packed_shape(const Factor& factor, const Gemm::Choice& choice);
-Factor pack(Builder& builder, ir::Phase phase, const Factor& factor, int64_t groups, const Gemm::Choice& choice,
-            const std::function<Address(int64_t elements)>& allocate);
 
 }  // namespace cj::gpu

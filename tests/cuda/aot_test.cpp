@@ -8,6 +8,7 @@ std::unique_ptr<GeneratedLibrary> linked_library(const std::vector<std::string>&
   auto library = std::make_unique<GeneratedLibrary>(
       std::vector<std::string>{
           "conv input=1x32x9x9 filters=64 kernel=3 pad=1 bias=1 act=relu w.constant=1 layout=nhwc type=f16",
+          "conv input=2x256x12x12 filters=128 kernel=3 pad=1 layout=nhwc w.layout=ohwi type=f16",
           "conv input=2x8x9x9 filters=8 groups=8 kernel=3 stride=2 pass=backward_data layout=nhwc",
           "conv input=2x4x9x9 filters=4 kernel=3 bias=1 pass=backward_filter",
           "maxpool input=2x8x9x9 kernel=3 indices=flat layout=nhwc", "avgpool input=0x8x9x9 kernel=3",
@@ -31,9 +32,11 @@ TEST(GeneratedForGpus, RunsWithoutNvrtc) {
 
 TEST(GeneratedForGpus, EachGenerationFindsItsCode) {
   if (std::getenv("CONVJIT_TEST_GPU")) GTEST_SKIP() << "it needs the simulator's settings";
-  const std::unique_ptr<GeneratedLibrary> library = linked_library({"sm_80", "sm_90"});
-  EXPECT_THAT(library->in_folder("strings libnet.a | grep -oe '-arch sm_..' | sort -u").output,
-              "-arch sm_80\n-arch sm_90\n");
+  const std::unique_ptr<GeneratedLibrary> library = linked_library({"sm_80", "sm_90", "sm_90a"});
+  EXPECT_THAT(
+      library->in_folder("strings libnet.a | grep -oEe '-arch sm_..a?|cuTensorMapEncodeIm2col' | LC_ALL=C sort -u")
+          .output,
+      "-arch sm_80\n-arch sm_90\n-arch sm_90a\ncuTensorMapEncodeIm2col\n");
   for (const char* generation : {"80", "89", "90", "120"}) {
     const Outcome outcome = library->run(fmt::format("CONVJIT_SIMULATOR_SM={}", generation));
     ASSERT_EQ(outcome.status, 0) << generation << outcome.output;

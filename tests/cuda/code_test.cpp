@@ -11,13 +11,13 @@
 namespace cj::test {
 namespace {
 
-void expect_no_spill(const Problem& problem, int generation) {
-  const Options options = parse_options_offline("backend=cuda isa=" + cuda::isa_of(generation));
+void expect_no_spill(const Problem& problem, const std::string& isa) {
+  const Options options = parse_options_offline("backend=cuda isa=" + isa);
   const std::string schedule = default_schedule(problem, options);
   SCOPED_TRACE(problem.canonical() + "  " + options.isa + " " + schedule);
   const cuda::Source source = cuda::write_source(lowered_program(problem, schedule, options.target));
   EXPECT_THAT(source.text, ::testing::Not(::testing::AnyOf(HasSubstr("#include"), HasSubstr("atomic"))));
-  const cuda::Binary binary = cuda::compile(source.text, generation);
+  const cuda::Binary binary = cuda::compile(source.text, isa);
   EXPECT_TRUE(binary.cubin.starts_with("\177ELF"));
   for (const cuda::Launch& launch : source.launches) {
     for (const std::string& function : {launch.function, launch.narrow_function}) {
@@ -28,10 +28,10 @@ void expect_no_spill(const Problem& problem, int generation) {
   }
 }
 
-class GpuCode : public ::testing::TestWithParam<std::tuple<int, std::string>> {};
+class GpuCode : public ::testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
 TEST_P(GpuCode, WorkloadsCompileWithNoSpillAndNoStack) {
-  int number = std::get<0>(GetParam());
+  int number = std::stoi(std::get<0>(GetParam()).substr(3));
   for (const char* list : {"resnet50", "mobilenet_v2", "vgg16", "assorted", "unusual", "pooling"}) {
     for (const ListedProblem& listed : bench::all_passes(list, "layout=" + std::get<1>(GetParam()))) {
       if (++number % cases(41, 1) == 0) expect_no_spill(*listed.problem, std::get<0>(GetParam()));
@@ -40,12 +40,12 @@ TEST_P(GpuCode, WorkloadsCompileWithNoSpillAndNoStack) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, GpuCode,
-                         ::testing::Combine(::testing::Values(80, 90), ::testing::Values("nhwc", "nchw")));
+                         ::testing::Combine(::testing::Values("sm_80", "sm_90a"), ::testing::Values("nhwc", "nchw")));
 
 TEST(GpuArchitectures, AllCompile) {
-  for (const int generation : cuda::known_generations()) {
+  for (const Gpu& gpu : cuda::known_gpus()) {
     expect_no_spill(*parse_problem("conv input=8x64x28x28 filters=64 kernel=3 pad=1 layout=nhwc type=bf16 act=gelu"),
-                    generation);
+                    cuda::isa_of(gpu));
   }
 }
 
@@ -60,8 +60,8 @@ TEST(GpuArchitectures, LargeTensorsGetLongIndices) {
 }
 
 TEST(GpuArchitectures, OccupancyAgreesWithTheToolkit) {
-  for (const int generation : cuda::known_generations()) {
-    const Gpu gpu = cuda::target_for(generation).gpu;
+  for (const Gpu& gpu : cuda::known_gpus()) {
+    const int generation = gpu.generation;
     cudaOccDeviceProp device;
     device.computeMajor = generation / 10;
     device.computeMinor = generation % 10;

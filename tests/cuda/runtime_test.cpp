@@ -353,6 +353,14 @@ TEST_F(SimulatedApi, AGpuLaterThanAllKnownRuns) {
   EXPECT_EQ(command("CONVJIT_SIMULATOR_SM=250", "run reorder input=1x1x3 --backend cuda --check").status, 0);
 }
 
+TEST_F(SimulatedApi, OnlyTheirOwnGenerationHasWarpgroups) {
+  const std::string run = "run conv input=8x64x16x16 filters=64 kernel=1 layout=nhwc type=f16 --backend cuda --check";
+  EXPECT_EQ(command("CONVJIT_SIMULATOR_SM=100", run).status, 0);
+  EXPECT_THAT(command("CONVJIT_SIMULATOR_SM=100", run + " --isa sm_90a").output,
+              HasSubstr("is not part of the sm_100"));
+  EXPECT_THAT(command("", run + " --isa sm_90").output, HasSubstr("matrix=1"));
+}
+
 TEST_F(SimulatedApi, ShowNeedsNoDriver) {
   const std::string absent = "CONVJIT_CUDA_DRIVER=/absent.so", show = "show maxpool input=1x8x8x8 kernel=2 --as ";
   EXPECT_THAT(command(absent + " CONVJIT_NVRTC=/absent.so", show + "cuda").output, HasSubstr("__global__"));
@@ -371,7 +379,7 @@ TEST_F(SimulatedApi, ASecondProcessLoadsNoCompiler) {
   };
   EXPECT_TRUE(loads_compiler());
   EXPECT_FALSE(loads_compiler());
-  EXPECT_THAT(command(environment, "cache list").output, HasSubstr("sm_90  avgpool input=1x8x8"));
+  EXPECT_THAT(command(environment, "cache list").output, HasSubstr("sm_90a  avgpool input=1x8x8"));
   std::filesystem::resize_file(*std::filesystem::directory_iterator(folder.path / "convjit"), 999);
   EXPECT_TRUE(loads_compiler());
   EXPECT_THAT(command(environment, "cache clear").output, HasSubstr("removed 1 entry"));

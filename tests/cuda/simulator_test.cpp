@@ -35,7 +35,7 @@ class Simulator : public ::testing::Test {
         body + "}";
     const cuda::Entered entered(device());
     void *module = nullptr, *function = nullptr, *parameter = static_cast<void*>(&memory);
-    driver().check(driver().module_load(&module, cuda::compile(source, 80).ptx.c_str()), "load");
+    driver().check(driver().module_load(&module, cuda::compile(source, "sm_90a").ptx.c_str()), "load");
     driver().check(driver().module_get_function(&function, module, "kernel"), "find");
     driver().check(driver().launch(function, 1, 1, 1, 64, 1, 1, 8192, nullptr, &parameter, nullptr), "launch");
     cuda::download(device(), numbers.data(), memory, sizeof numbers);
@@ -106,6 +106,37 @@ TEST_F(Simulator, DelaysACopyUntilItsWait) {
   EXPECT_EQ(numbers[0], 63);
   run_sparing(1);
   EXPECT_TRUE(std::isnan(numbers[0]));
+}
+
+TEST_F(Simulator, CatchesAnMbarrierThatNeverOpens) {
+  const auto waiting_for = [](int bytes) {
+    return fmt::format(R"(const unsigned b = __cvta_generic_to_shared(s);
+        if (t == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" :: "r"(b));
+        __syncthreads();
+        if (t == 63) asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], {};" :: "r"(b));
+        asm volatile("{{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%0], 0; }}" :: "r"(b));
+        x[t] = 100;)",
+                       bytes);
+  };
+  run(waiting_for(0));
+  EXPECT_EQ(numbers[0], 100);
+  EXPECT_THAT(fault_of(waiting_for(16)), HasSubstr("an mbarrier never opens"));
+}
+
+TEST_F(Simulator, CatchesAWriteUnderAWarpgroup) {
+  const auto sparing = [](int groups) {
+    return fmt::format(R"(float d[4] = {{}};
+        asm volatile("wgmma.fence.sync.aligned;");
+        asm volatile("wgmma.mma_async.sync.aligned.m64n8k8.f32.tf32.tf32 {{%0, %1, %2, %3}}, %4, %4, 1, 1, 1;"
+                     : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                     : "l"(0x4000004000000000 + __cvta_generic_to_shared(s) / 16));
+        asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned {};" ::: "memory");
+        __syncthreads();
+        s[t] = 0;)",
+                       groups);
+  };
+  run(sparing(0));
+  EXPECT_THAT(fault_of(sparing(1)), HasSubstr("a warpgroup may still be reading"));
 }
 
 TEST_F(Simulator, HidesItsMemoryFromTheHost) { EXPECT_DEATH(*static_cast<volatile float*>(memory) = 1, ""); }

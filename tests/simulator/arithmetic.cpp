@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/simulator/tensor_map.h"
 #include "tests/simulator/warp.h"
 
 namespace cj::simulator {
@@ -197,6 +198,7 @@ Handler conversion(const Instruction& instruction) {
   if (instruction.words.back() == "bf16") instruction.reject();
   if (result == "f16")
     return convert([=](int64_t a) { return std::bit_cast<std::uint16_t>(static_cast<_Float16>(real_of(a, from))); });
+  if (result == "tf32") return convert([](int64_t a) { return rounded_to_tf32(a); });
   if (result == "bf16")
     return convert(
         [=](int64_t a) { return std::isnan(real_of(a, from)) ? 0x7fff : (a + 0x7fff + (a >> 16 & 1)) >> 16; });
@@ -247,7 +249,7 @@ Handler move(const Instruction& instruction) {
 Handler arithmetic_handler(const Instruction& instruction) {
   const std::string& name = instruction.words[0];
   const Type type = type_of(instruction);
-  const bool keeps_address = name == "cvta" && instruction.has("global");
+  const bool keeps_address = name == "cvta" && (instruction.has("global") || instruction.has("param"));
   if (name == "mov" || keeps_address || (name == "ld" && instruction.has("param"))) return move(instruction);
   if (name == "setp") return comparison(instruction);
   if (name == "cvt") return conversion(instruction);

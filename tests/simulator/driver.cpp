@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "tests/simulator/kernel.h"
+#include "tests/simulator/tensor_map.h"
 
 namespace cj::simulator {
 namespace {
@@ -182,8 +183,11 @@ CUresult module_load(CUmodule* handle, const void* image) {
     require(!text.starts_with("\177ELF"), CUDA_ERROR_NO_BINARY_FOR_GPU, "the simulator runs only PTX");
     const size_t target = text.find(".target sm_");
     require(target != std::string_view::npos, CUDA_ERROR_INVALID_IMAGE, "this is neither a CUBIN nor PTX");
-    require(std::stoi(std::string(text.substr(target + 11, 4))) <= all.generation, CUDA_ERROR_INVALID_PTX,
-            "the PTX is for a later GPU");
+    size_t digits = 0;
+    const int generation = std::stoi(std::string(text.substr(target + 11, 4)), &digits);
+    require(generation <= all.generation, CUDA_ERROR_INVALID_PTX, "the PTX is for a later GPU");
+    require(generation == all.generation || text[target + 11 + digits] != 'a', CUDA_ERROR_INVALID_PTX,
+            "the PTX is for an earlier GPU alone");
     Module& module = all.modules.emplace_back();
     for (auto& [name, entry] : split_entries(text)) module[name] = {std::move(entry), contexts.back()};
     *handle = reinterpret_cast<CUmodule>(&module);
@@ -227,9 +231,14 @@ std::function<void()> work_of(const CUDA_KERNEL_NODE_PARAMS& node) {
   require(node.sharedMemBytes <= entry.shared_limit, CUDA_ERROR_INVALID_VALUE,
           "the function has not asked for so much shared memory");
   Kernel::Launch settings{blocks, threads, node.sharedMemBytes, std::vector<std::uint64_t>(code.parameters.size())};
-  for (size_t i = 0; i < code.parameters.size(); ++i)
-    std::memcpy(&settings.parameters[i], node.kernelParams[i], code.parameters[i].is_wide ? 8 : 4);
-  return [&entry, settings] {
+  const auto maps = std::make_shared<std::list<CUtensorMap>>();
+  for (size_t i = 0; i < code.parameters.size(); ++i) {
+    const bool is_map = code.parameter_bytes[i] == sizeof(CUtensorMap);
+    void* const place = is_map ? static_cast<void*>(&maps->emplace_back()) : &settings.parameters[i];
+    std::memcpy(place, node.kernelParams[i], code.parameter_bytes[i]);
+    if (is_map) settings.parameters[i] = reinterpret_cast<std::uint64_t>(place);
+  }
+  return [&entry, settings, maps] {
     require(!entry.is_unloaded, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the function was unloaded before it ran");
     entry.kernel->run(settings, state().memory, state().counters);
   };
@@ -242,6 +251,28 @@ CUresult launch(CUfunction function, unsigned blocks, unsigned blocks_y, unsigne
     queue_of(stream).push_back(
         work_of({function, blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, parameters}));
     ++all.counters.launches;
+  });
+}
+
+CUresult encode_tiled(CUtensorMap* to, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                      const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                      const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                      CUtensorMapL2promotion, CUtensorMapFloatOOBfill filling) {
+  return guarded<Needs::context>([&](State&) {
+    TensorMap map(type, {extents, rank}, strides, steps, address);
+    map.set_box(box);
+    map.store(to, interleave, swizzle, filling);
+  });
+}
+CUresult encode_im2col(CUtensorMap* to, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                       const cuuint64_t* extents, const cuuint64_t* strides, const int* lower, const int* upper,
+                       cuuint32_t channels, cuuint32_t pixels, const cuuint32_t* steps,
+                       CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle, CUtensorMapL2promotion,
+                       CUtensorMapFloatOOBfill filling) {
+  return guarded<Needs::context>([&](State&) {
+    TensorMap map(type, {extents, rank}, strides, steps, address);
+    map.set_corners(lower, upper, channels, pixels);
+    map.store(to, interleave, swizzle, filling);
   });
 }
 
@@ -459,6 +490,8 @@ const std::array exports{
     EXPORT(cuGraphAddKernelNode, 12000, add_kernel_node),
     EXPORT(cuGraphExecKernelNodeSetParams, 12000, set_kernel_node),
     EXPORT(cuEventElapsedTime, 2000, event_milliseconds),
+    EXPORT(cuTensorMapEncodeTiled, 12000, encode_tiled),
+    EXPORT(cuTensorMapEncodeIm2col, 12000, encode_im2col),
 };
 
 }  // namespace
@@ -497,6 +530,7 @@ LINKED(cuCtxPushCurrent, push);
 LINKED(cuCtxPopCurrent, pop);
 LINKED(cuCtxGetDevice, context_device);
 LINKED(cuModuleLoadData, module_load);
+LINKED(cuModuleUnload, module_unload);
 LINKED(cuModuleGetFunction, module_function);
 LINKED(cuFuncSetAttribute, set_attribute);
 LINKED(cuLaunchKernel, launch);
@@ -506,6 +540,8 @@ LINKED(cuMemAlloc, allocate);
 LINKED(cuMemFree, release);
 LINKED(cuMemcpyHtoD, upload);
 LINKED(cuMemcpyDtoH, download);
+LINKED(cuTensorMapEncodeTiled, encode_tiled);
+LINKED(cuTensorMapEncodeIm2col, encode_im2col);
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 
 void convjit_simulator_take_counters(cj::simulator::Counters* counters) {

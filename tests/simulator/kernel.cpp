@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace cj::simulator {
 namespace {
@@ -31,26 +32,31 @@ Kernel::Kernel(std::string_view text) : function_(parse_entry(text)) {
     if (name == "bar") expect_modifiers(instruction, {"sync"});
     if (step.kind != Kind::plain) continue;
     step.handler = matrix_handler(instruction);
+    if (!step.handler) step.handler = warpgroup_handler(instruction);
     if (step.handler) step.kind = Kind::whole_warp;
+    if (instruction.has("try_wait")) step.kind = Kind::wait;
+    if (!step.handler) step.handler = bulk_handler(instruction);
     if (!step.handler) step.handler = access_handler(instruction);
     if (!step.handler) step.handler = arithmetic_handler(instruction);
     if (!step.handler) instruction.reject();
-    if (name == "st" && instruction.has("shared") && type_of(instruction).bits < 32) grain_bytes_ = 2;
+    if (name == "st" && instruction.has("shared")) grain_bytes_ = std::min(grain_bytes_, type_of(instruction).bits / 8);
   }
 }
 
 // The lanes that are furthest behind go first, so that paths which parted meet again.
-void Kernel::advance(Warp& warp, std::vector<Path>& paths, std::vector<Counters>& counts) const {
+bool Kernel::advance(Warp& warp, std::vector<Path>& paths, std::vector<Counters>& counts) const {
   const auto waits = [&](const Path& path) {
     return steps_.at(path.at).kind == Kind::barrier ||
-           (steps_[path.at].kind == Kind::whole_warp && path.mask != all_lanes);
+           (steps_[path.at].kind == Kind::whole_warp && path.mask != all_lanes) ||
+           (steps_[path.at].kind == Kind::wait && !has_waited(warp, function_.code[path.at], path.mask));
   };
+  bool has_moved = false;
   const auto join = [&](const Path& path) {
     if (path.mask == 0) return;
     const auto place = std::ranges::lower_bound(paths, path.at, {}, &Path::at);
     place != paths.end() && place->at == path.at ? (void)(place->mask |= path.mask) : (void)paths.insert(place, path);
   };
-  for (auto next = paths.begin(); (next = std::ranges::find_if_not(paths, waits)) != paths.end();) {
+  for (auto next = paths.begin(); (next = std::ranges::find_if_not(paths, waits)) != paths.end(); has_moved = true) {
     Path path = *next;
     next = paths.erase(next);
     const size_t meeting = next == paths.end() ? steps_.size() : next->at;
@@ -70,6 +76,7 @@ void Kernel::advance(Warp& warp, std::vector<Path>& paths, std::vector<Counters>
     }
     join(path);
   }
+  return has_moved;
 }
 
 void Kernel::run_block(std::vector<Warp>& warps, unsigned threads, std::vector<Counters>& counts) const {
@@ -77,7 +84,9 @@ void Kernel::run_block(std::vector<Warp>& warps, unsigned threads, std::vector<C
   for (size_t i = 0; i < warps.size(); ++i)
     paths[i] = {{0, all_lanes >> (lanes - std::min<unsigned>(threads - warps[i].first_thread, lanes))}};
   for (;;) {
-    for (size_t i = 0; i < warps.size(); ++i) advance(warps[i], paths[i], counts);
+    for (bool moves = true; std::exchange(moves, false);) {
+      for (size_t i = 0; i < warps.size(); ++i) moves |= advance(warps[i], paths[i], counts);
+    }
     if (std::ranges::all_of(paths, &std::vector<Path>::empty)) return;
     const size_t barrier = paths[0].empty() ? 0 : paths[0][0].at;
     unsigned arrived = 0;
@@ -87,7 +96,8 @@ void Kernel::run_block(std::vector<Warp>& warps, unsigned threads, std::vector<C
       ++counts[own[0].at++].instructions;
     }
     if (arrived != threads)
-      throw Fault(CUDA_ERROR_LAUNCH_FAILED, "only some of the threads reach a barrier or a matrix instruction");
+      throw Fault(CUDA_ERROR_LAUNCH_FAILED,
+                  "only some of the threads reach a barrier or a matrix instruction, or an mbarrier never opens");
     warps[0].shared.pass_barrier();
   }
 }
@@ -147,7 +157,9 @@ std::vector<bool> Kernel::loop_around(size_t instruction) const {
 
 void Kernel::add_up(const std::vector<Counters>& counts, Counters& totals) const {
   const auto is = [&](size_t at, std::string_view name) { return function_.code[at].words[0] == name; };
-  const auto multiplies = [&](size_t at) { return is(at, "fma") || is(at, "mma"); };
+  const auto multiplies = [&](size_t at) {
+    return is(at, "fma") || is(at, "mma") || function_.code[at].has("mma_async");
+  };
   std::int64_t most = 0;
   for (size_t at = 0; at < counts.size(); ++at) {
     totals.used_bytes += counts[at].used_bytes;
@@ -167,7 +179,7 @@ void Kernel::add_up(const std::vector<Counters>& counts, Counters& totals) const
     if (!main_loop[at]) continue;
     totals.instructions += counts[at].instructions;
     totals.multiply_adds += is(at, "fma") ? counts[at].instructions : 0;
-    totals.matrix_products += is(at, "mma") ? counts[at].instructions : 0;
+    totals.matrix_products += multiplies(at) && !is(at, "fma") ? counts[at].instructions : 0;
     totals.wavefronts += counts[at].wavefronts;
     totals.least_wavefronts += counts[at].least_wavefronts;
   }

@@ -18,7 +18,7 @@ class Kernel {
   void run(const Launch& launch, GlobalMemory& memory, Counters& totals) const;
 
  private:
-  enum class Kind { plain, branch, exit, barrier, whole_warp };
+  enum class Kind { plain, branch, exit, barrier, whole_warp, wait };
   struct Step {
     Kind kind;
     Handler handler;
@@ -29,8 +29,8 @@ class Kernel {
     Mask mask;
   };
 
-  /// Until all its lanes have left or wait at a barrier.
-  void advance(Warp& warp, std::vector<Path>& paths, std::vector<Counters>& counts) const;
+  /// Until all its lanes have left or wait. Returns whether any moved.
+  bool advance(Warp& warp, std::vector<Path>& paths, std::vector<Counters>& counts) const;
   void run_block(std::vector<Warp>& warps, unsigned threads, std::vector<Counters>& counts) const;
   std::vector<bool> loop_around(size_t instruction) const;
   void add_up(const std::vector<Counters>& counts, Counters& totals) const;

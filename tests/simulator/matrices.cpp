@@ -1,11 +1,10 @@
 // ldmatrix and mma. The layouts follow the PTX manual's tables of fragments, where a lane is a group (its number
 // over 4) and a place in that group.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <numeric>
 
-#include "tests/simulator/warp.h"
+#include "tests/simulator/tensor_core.h"
 
 namespace cj::simulator {
 namespace {
@@ -33,52 +32,17 @@ void load_matrices(Warp& warp, const std::vector<Operand>& operands, bool is_tra
   warp.count_banks(addresses, 16, all_lanes >> (lanes - 8 * count));
 }
 
-enum class Format { f16, bf16, tf32 };
-
 /// Element i of the fragment that starts at an operand.
 float element_of(const Warp& warp, const Operand* first, int lane, int i, Format format) {
-  if (format == Format::tf32) return std::bit_cast<float>(warp.slots[first[i].slot][lane] & ~0x1fffU);
-  const auto bits = static_cast<std::uint16_t>(warp.slots[first[i / 2].slot][lane] >> (i % 2 * 16));
-  return format == Format::f16 ? static_cast<float>(std::bit_cast<_Float16>(bits))
-                               : std::bit_cast<float>(std::uint32_t{bits} << 16);
+  return number_in(
+      format == Format::tf32 ? warp.slots[first[i].slot][lane] : warp.slots[first[i / 2].slot][lane] >> (i % 2 * 16),
+      format);
 }
 
-using Line = std::array<double, 16>;  // by depth
-
-/// The power of two in a number's exponent field, which for a subnormal one is `least`.
-double power_of(double number, double least) {
-  return number == 0 ? 0
-                     : std::max(least, std::bit_cast<double>(std::bit_cast<std::uint64_t>(number) & 0x7ffULL << 52));
-}
-
-struct Factor {
-  Line numbers, powers;
-};
-using Factors = std::array<Factor, 16>;
-
-Factors factors_of(const std::array<Line, 16>& lines, Format format) {
-  Factors factors{};
-  for (size_t i = 0; i < lines.size(); ++i) {
-    factors[i].numbers = lines[i];
-    std::ranges::transform(lines[i], factors[i].powers.begin(),
-                           [&](double number) { return power_of(number, format == Format::f16 ? 0x1p-14 : 0x1p-126); });
-  }
+std::array<Factor, 16> factors_of(const std::array<Line, 16>& lines, Format format) {
+  std::array<Factor, 16> factors;
+  std::ranges::transform(lines, factors.begin(), [&](const Line& line) { return Factor(line, format); });
   return factors;
-}
-
-/// As an H100 does it, bit for bit on normal data. Each term is cut off 25 bits below the largest exponent, and their
-/// exact sum is cut to 24 bits.
-double add_products(double addend, const Factor& a, const Factor& b) {
-  double plain = addend, largest = power_of(addend, 0x1p-126);
-  for (size_t i = 0; i < a.numbers.size(); ++i) {
-    plain += a.numbers[i] * b.numbers[i];
-    largest = std::max(largest, a.powers[i] * b.powers[i]);
-  }
-  if (!std::isfinite(plain) || largest == 0) return plain;
-  const double scale = 0x1p25 / largest;
-  auto units = static_cast<std::int64_t>(addend * scale);
-  for (size_t i = 0; i < a.numbers.size(); ++i) units += static_cast<std::int64_t>(a.numbers[i] * b.numbers[i] * scale);
-  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(static_cast<double>(units) / scale) >> 29 << 29);
 }
 
 // The operands are d, a, b and c, of 4, 4, 2 and 4 registers.
@@ -97,7 +61,7 @@ void multiply(Warp& warp, const std::vector<Operand>& operands, Format format) {
       b[group][depth] = element_of(warp, &operands[8], lane, i, format);
     }
   }
-  const Factors left = factors_of(a, format), right = factors_of(b, format);
+  const std::array<Factor, 16> left = factors_of(a, format), right = factors_of(b, format);
   constexpr Type single{'f', 32};
   std::array<Lanes<double>, 4> d{};
   for (int i = 0; i < 4; ++i) {
@@ -148,7 +112,7 @@ Handler matrix_handler(const Instruction& instruction) {
     return [operands = instruction.operands, a = type_of(instruction, 2), b = type_of(instruction, 1)](
                Warp& warp, Mask) { multiply_bytes(warp, operands, a, b); };
   }
-  const Format format = instruction.has("tf32") ? Format::tf32 : instruction.has("bf16") ? Format::bf16 : Format::f16;
+  const Format format = format_of(instruction);
   expect_modifiers(instruction, {"sync", "aligned", "row", "col", format == Format::tf32 ? "m16n8k8" : "m16n8k16"});
   return [operands = instruction.operands, format](Warp& warp, Mask) { multiply(warp, operands, format); };
 }

@@ -60,12 +60,19 @@ std::byte* GlobalMemory::write(std::uint64_t address, size_t bytes, std::uint32_
 }
 
 SharedMemory::SharedMemory(size_t bytes, int grain_bytes)
-    : bytes_(bytes), grain_bits_(grain_bytes / 2), readers_(bytes / grain_bytes + 1), writers_(readers_) {}
+    : bytes_(bytes),
+      grain_bits_(grain_bytes / 2),
+      readers_(bytes / grain_bytes + 1),
+      writers_(readers_),
+      holders_(bytes / 16 + 1) {}
 
 void SharedMemory::clear() {
   std::ranges::fill(bytes_, not_a_number);
   std::ranges::fill(readers_, 0);
   std::ranges::fill(writers_, 0);
+  std::ranges::fill(holders_, 0);
+  held_.clear();
+  mbarriers.clear();
   epoch_ = epoch_step;
 }
 
@@ -96,9 +103,30 @@ std::byte* SharedMemory::write(std::uint64_t address, size_t bytes, unsigned thr
   for (size_t i = offset >> grain_bits_; i <= (offset + bytes - 1) >> grain_bits_; ++i) {
     if (writers_[i] >= epoch_ && writers_[i] != visit) report_race(address, "wrote");
     if (readers_[i] >= epoch_ && readers_[i] != visit) report_race(address, "read");
+    if (holders_[(i << grain_bits_) / 16] > 0)
+      throw Fault(CUDA_ERROR_LAUNCH_FAILED, "a race: a warpgroup may still be reading these bytes");
     writers_[i] = visit;
   }
   return &bytes_[offset];
+}
+
+std::byte* SharedMemory::land(std::uint64_t address, size_t bytes) {
+  const size_t offset = offset_of(address, bytes);
+  std::fill_n(&writers_[offset >> grain_bits_], bytes >> grain_bits_, 0);
+  return &bytes_[offset];
+}
+
+const std::byte* SharedMemory::hold(std::uint64_t address, size_t bytes, unsigned thread) {
+  std::deque<Pieces>& commits = held_[thread];
+  if (commits.empty()) commits.emplace_back();
+  ++holders_[commits.back().emplace_back(offset_of(address, bytes) / 16)];
+  return read(address, bytes, several);
+}
+
+void SharedMemory::release(unsigned thread, size_t spared) {
+  for (std::deque<Pieces>& commits = held_[thread]; commits.size() > spared + 1; commits.pop_front()) {
+    for (const size_t piece : commits.front()) --holders_[piece];
+  }
 }
 
 }  // namespace cj::simulator

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <deque>
 #include <map>
 #include <unordered_map>
 #include <vector>
@@ -43,10 +44,16 @@ class GlobalMemory {
       writers_;  // by page: a thread's number plus 1
 };
 
+struct Mbarrier {
+  unsigned count, phase = 0, arrived = 0;
+  std::int64_t missing_bytes = 0;
+  std::vector<std::pair<std::uint64_t, std::vector<std::byte>>> copies;  // that have not landed
+};
+
 /// A block's shared memory. It throws if two threads touch the same bytes between barriers, and either writes.
 class SharedMemory {
  public:
-  /// Races are told apart to within 2 or 4 bytes.
+  /// Races are told apart to within 1, 2 or 4 bytes.
   SharedMemory(size_t bytes, int grain_bytes);
 
   /// For a new block: all is NaN.
@@ -54,6 +61,14 @@ class SharedMemory {
   void pass_barrier() { epoch_ += epoch_step; }
   const std::byte* read(std::uint64_t address, size_t bytes, unsigned thread);
   std::byte* write(std::uint64_t address, size_t bytes, unsigned thread);
+  /// A write that an mbarrier shows to all.
+  std::byte* land(std::uint64_t address, size_t bytes);
+  /// A read that goes on until its thread has committed it, and released all but the `spared` latest commits.
+  const std::byte* hold(std::uint64_t address, size_t bytes, unsigned thread);
+  void commit(unsigned thread) { held_[thread].emplace_back(); }
+  void release(unsigned thread, size_t spared);
+
+  std::map<std::uint64_t, Mbarrier> mbarriers;
 
  private:
   // A visit is the epoch plus a thread's number, or plus `several`.
@@ -65,6 +80,9 @@ class SharedMemory {
   int grain_bits_;
   std::vector<std::uint32_t> readers_, writers_;
   std::uint32_t epoch_ = epoch_step;
+  using Pieces = std::vector<size_t>;            // of 16 bytes
+  std::map<unsigned, std::deque<Pieces>> held_;  // by thread and commit; the last is open
+  std::vector<int> holders_;                     // by piece
 };
 
 }  // namespace cj::simulator

@@ -30,7 +30,11 @@ class Parser {
       if (header[i] != ".param") continue;
       const bool is_wide = header.at(i + 1).ends_with("64");
       while (header.at(i).find("_param_") == std::string::npos) ++i;
-      function_.parameters.push_back(names_[header[i]] = new_operand(is_wide));
+      const std::vector<std::string> parts = split(header[i], "[]");
+      const size_t bytes = function_.parameter_bytes.emplace_back(parts.size() > 1 ? std::stoul(parts[1])
+                                                                  : is_wide        ? 8
+                                                                                   : 4);
+      function_.parameters.push_back(names_[parts[0]] = new_operand(bytes > 4));
     }
     for (const std::string& statement : split(text.substr(body), ";")) parse_statement(statement);
     for (const auto& [number, label] : branches_) function_.code[number].target = labels_.at(label);

@@ -42,7 +42,8 @@ struct Function {
   int slots = 0;
   std::map<std::uint64_t, int> constants;  // their slots
   std::vector<Operand> parameters;
-  Operand thread, block;  // %tid.x and %ctaid.x
+  std::vector<size_t> parameter_bytes;  // the operand of one with more than 8 is its address
+  Operand thread, block;                // %tid.x and %ctaid.x
   unsigned most_threads = 1024;
 };
 

@@ -67,6 +67,11 @@ using Handler = std::function<void(Warp&, Mask)>;
 Handler arithmetic_handler(const Instruction& instruction);
 Handler access_handler(const Instruction& instruction);
 Handler matrix_handler(const Instruction& instruction);
+Handler bulk_handler(const Instruction& instruction);
+Handler warpgroup_handler(const Instruction& instruction);
+
+/// Whether an mbarrier.try_wait would succeed. Until then its warp lets the others run.
+bool has_waited(Warp& warp, const Instruction& instruction, Mask mask);
 
 /// Of the last modifier, or the one so many before.
 Type type_of(const Instruction& instruction, size_t from_end = 0);

@@ -16,6 +16,33 @@ inline std::string random_gpu_problem(Family family, int seed, double products) 
   return with_keys(random_problem(family, seed, products), keys[seed % keys.size()]);
 }
 
+inline constexpr const char* channels_last_filters = "w.layout=ohwi dw.layout=ohwi";
+
+/// Its channels and filters come in whole vectors, as tensor maps need.
+inline std::string random_mapped_problem(int seed) {
+  Random random(seed);
+  const int axes = random.among<int>({1, 2, 2, 2, 3}), side = std::array{0, 90, 13, 6}.at(axes);
+  const auto by_axis = [&](int least, int most) {
+    std::string text = std::to_string(random.between(least, most));
+    for (int i = 1; i < axes; ++i) text += fmt::format("x{}", random.between(least, most));
+    return text;
+  };
+  for (;;) {
+    const bool is_pointwise = random.between(0, 3) == 0;
+    const std::string text =
+        fmt::format("{} input={}x{}x{} filters={} kernel={} stride={} dilation={} pad={} layout={}",
+                    std::array{"conv type=f16", "conv type=bf16 pass=backward_filter",
+                               "conv type=f16 pass=backward_data", "conv math=tf32 bias=1", "conv type=s8",
+                               "conv_transpose type=f16 act=relu", "conv type=f16 pass=backward_filter"}
+                        .at(seed % 7),
+                    random.between(1, 3), 16 * random.between(1, 9), by_axis(1, side), 8 * random.between(1, 20),
+                    by_axis(1, is_pointwise ? 1 : 3), by_axis(1, 2), by_axis(1, 2), by_axis(0, is_pointwise ? 0 : 2),
+                    random.among<std::string>({"nhwc", "nhwc", "nchw"}));
+    if (const auto problem = parse_if_it_fits(text); problem && problem->operations() < 3e7)
+      return seed % 3 == 0 ? text : SharedKeys(channels_last_filters).parse(text)->canonical();
+  }
+}
+
 /// The variant, and those of its features that have code of their own.
 inline std::string kind_of(const std::string& schedule) {
   const std::string first = schedule.substr(0, schedule.find('/')) + ',';
@@ -25,7 +52,7 @@ inline std::string kind_of(const std::string& schedule) {
     if (place != std::string::npos && first.compare(place + std::strlen(knob), 3, off) != 0)
       kind += std::string(" ") + knob;
   }
-  return kind;
+  return first.find("matrix=2") == std::string::npos ? kind : kind + " in bulk";
 }
 
 /// One schedule of each kind, where a staged input and a deeper pipeline count as kinds too.
@@ -40,9 +67,10 @@ inline void check_each_kind(Checker& checker, int most_phases = INT_MAX) {
 
 inline std::set<std::string> gpu_kinds(Family family) {
   const std::vector<std::set<std::string>> kinds{
-      {"plain", "direct", "gemm", "gemm parts", "gemm matrix", "gemm matrix parts"},
-      {"gather", "spread", "fill", "direct", "gemm", "gemm matrix"},
-      {"plain", "lanewise team", "lanewise parts team", "gemm", "gemm parts", "gemm matrix", "gemm matrix parts"},
+      {"plain", "direct", "gemm", "gemm parts", "gemm matrix", "gemm matrix parts", "gemm matrix in bulk"},
+      {"gather", "spread", "fill", "direct", "gemm", "gemm matrix", "gemm matrix in bulk"},
+      {"plain", "lanewise team", "lanewise parts team", "gemm", "gemm parts", "gemm matrix", "gemm matrix parts",
+       "gemm matrix in bulk"},
       {"gather", "direct", "gemm", "gemm matrix"},
       {"plain", "patches", "patches team"},
       {"copy", "copy turned"},

@@ -9,7 +9,7 @@ namespace {
 TEST(Interpreted, GpuSchedulesMatchTheReference) {
   for (int seed = 0; seed < cases(120, 900) && !HasFailure(); ++seed) {
     Checker checker(random_gpu_problem(families[seed % families.size()], seed, 2e4),
-                    seed % 7 == 0 ? "backend=interpreter isa=sm_75" : "backend=interpreter isa=sm_90");
+                    seed % 7 == 0 ? "backend=interpreter isa=sm_75" : "backend=interpreter isa=sm_90a");
     if (seed / 6 % 2 == 0) checker.roughen();
     check_each_kind(checker);
   }
@@ -18,7 +18,7 @@ TEST(Interpreted, GpuSchedulesMatchTheReference) {
 TEST(Interpreted, GpuSchedulesAreExactOnIntegers) {
   for (int seed = 0; seed < cases(60, 600) && !HasFailure(); ++seed) {
     Checker checker(random_integer_problem(seed, 2e4),
-                    seed % 7 == 0 ? "backend=interpreter isa=sm_75" : "backend=interpreter isa=sm_90");
+                    seed % 7 == 0 ? "backend=interpreter isa=sm_75" : "backend=interpreter isa=sm_90a");
     if (seed % 3 == 0) checker.saturate();
     check_each_kind(checker);
   }
@@ -26,7 +26,7 @@ TEST(Interpreted, GpuSchedulesAreExactOnIntegers) {
 
 TEST(Interpreted, OnAGpuTheAveragesPaddingIsTheZeroPoint) {
   Checker checker("avgpool input=1x3x4x7 kernel=5 stride=2 pad=2 type=u8 layout=nhwc divisor=padded x.zero=26",
-                  "backend=interpreter isa=sm_90");
+                  "backend=interpreter isa=sm_90a");
   checker.check("patches:lanes=1,lines=1,tile=1,team=1");
 }
 
@@ -36,7 +36,7 @@ TEST(Interpreted, AnyGpuNumbersAreRightOrRefused) {
   for (int seed = 0; seed < count && !HasFailure(); ++seed) {
     Random random(seed);
     Checker checker(random_gpu_problem(families[seed % families.size()], -1 - seed, 2e4),
-                    "backend=interpreter isa=sm_90");
+                    "backend=interpreter isa=sm_90a");
     const std::vector<Candidate> candidates = checker.candidates();
     for (int i = 0; i < 8 && !HasFailure(); ++i) {
       const std::string schedule = mutated(random, random.among(candidates).schedule);
@@ -51,7 +51,7 @@ TEST(Interpreted, AnyGpuNumbersAreRightOrRefused) {
 TEST(Interpreted, PhasesOfTheStrideShareLaunches) {
   const auto stages = [](const std::string& schedule) {
     const std::string text = "conv input=2x32x13x13 filters=32 kernel=3 stride=2 pad=1 layout=nhwc pass=backward_data";
-    const std::string options = "backend=interpreter isa=sm_90";
+    const std::string options = "backend=interpreter isa=sm_90a";
     Checker(text, options).check(schedule);
     std::string names;
     for (const ir::Stage& stage : parse_problem(text)->build(schedule, parse_options(options).target).stages)

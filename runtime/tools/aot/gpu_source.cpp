@@ -9,6 +9,7 @@
 namespace cj::aot {
 namespace {
 
+using cuda::MapEncoding;
 using llvm::integer;
 using llvm::Typed;
 
@@ -41,7 +42,7 @@ class GpuWriter {
       if (!unit.problem) source.launches = launches_of_calls(variant, source.launches);
       if (source.launches.empty()) continue;
       const std::string label = fmt::format("{}  {}", variant.options.isa, unit.title);
-      const cuda::Binary binary = cuda_binary(source.text, variant.options.target.gpu.generation, 0, label);
+      const cuda::Binary binary = cuda_binary(source.text, variant.options.isa, 0, label);
       // A CUBIN serves one major architecture. For a later one, the driver compiles the PTX.
       images_.push_back(
           {variant.options.isa, source.launches, {constant(binary.cubin), constant(binary.ptx)}, handles_});
@@ -125,15 +126,34 @@ class GpuWriter {
     });
   }
 
-  void write_launch(const Image& image, size_t stage, const Typed& values, const Typed& parameters) {
+  void write_encoding(const Typed& to, const MapEncoding& map, const Typed& address) {
+    const auto array = [&](const auto& numbers) {
+      return constant({reinterpret_cast<const char*>(numbers.data()), sizeof numbers});
+    };
+    const Typed tensor = out_.cast("inttoptr", address, "ptr");
+    std::vector<Typed> arguments{to,     word(map.type),     word(map.rank),
+                                 tensor, array(map.extents), array(map.byte_strides)};
+    if (map.is_im2col)
+      arguments.insert(arguments.end(),
+                       {array(map.lower_corner), array(map.upper_corner), word(map.box[0]), word(map.box[1])});
+    else
+      arguments.push_back(array(map.box));
+    arguments.insert(arguments.end(), {array(map.steps), word(MapEncoding::interleave), word(MapEncoding::swizzle),
+                                       word(MapEncoding::l2_promotion), word(MapEncoding::filling)});
+    check(map.is_im2col ? "cuTensorMapEncodeIm2col" : "cuTensorMapEncodeTiled", arguments);
+  }
+
+  void write_launch(const Image& image, size_t stage, const Typed& values, const Typed& maps, const Typed& parameters) {
     const cuda::Launch& launch = image.launches[stage];
     Typed excess = integer(0);
-    for (int64_t i = 0; const auto& [argument, byte_offset, alignment] : launch.parameters) {
+    for (int64_t i = 0; const auto& [argument, byte_offset, alignment, map] : launch.parameters) {
       const Typed base = out_.value("i64", "load i64, {}", element(arguments_, argument));
       const Typed address = out_.value("i64", "add {}, {}", base, byte_offset), place = element(values, i);
       out_.line("store {}, {}", address, place);
-      out_.line("store {}, {}", place, element(parameters, i++));
       excess = out_.value("i64", "or {}, {}", excess, out_.value("i64", "urem {}, {}", address, alignment).name);
+      const Typed room = element(maps, i * MapEncoding::bytes / 8);
+      out_.line("store {}, {}", map ? room : place, element(parameters, i++));
+      if (map) out_.when(out_.value("i1", "icmp eq {}, 0", excess), [&] { write_encoding(room, *map, address); });
     }
     const Typed wide = recall(row_, image.handle(stage, false)), narrow = recall(row_, image.handle(stage, true));
     const Typed function =
@@ -159,12 +179,14 @@ class GpuWriter {
     }
     out_.function(fmt::format("internal {} nounwind", launches_function(phase)), [&] {
       const Typed values = out_.value("ptr", "alloca [{} x i64]", most_parameters),
+                  maps = out_.value("ptr", "alloca [{} x i8], align {}", most_parameters * MapEncoding::bytes,
+                                    MapEncoding::alignment),
                   parameters = out_.value("ptr", "alloca [{} x ptr]", most_parameters);
       for (const Image& image : images_) {
         const Typed is_loaded = out_.value("i1", "icmp ne {}, null", recall(row_, image.first_handle));
         out_.when(is_loaded, [&] {
           for (size_t i = 0; i < image.launches.size(); ++i) {
-            if (image.launches[i].phase == phase) write_launch(image, i, values, parameters);
+            if (image.launches[i].phase == phase) write_launch(image, i, values, maps, parameters);
           }
         });
         out_.return_if(is_loaded, word(CJ_SUCCESS));

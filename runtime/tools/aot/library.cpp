@@ -141,7 +141,7 @@ Targets parse_targets(const std::vector<std::string>& names, std::string_view op
     }
   }
   const auto cpus = std::ssize(known);
-  for (const int generation : cuda::known_generations()) known.insert(known.begin() + cpus, cuda::isa_of(generation));
+  for (const Gpu& gpu : cuda::known_gpus()) known.insert(known.begin() + cpus, cuda::isa_of(gpu));
   std::set<size_t> chosen;
   for (const std::string& name : names)
     chosen.insert(Field{"target", name}.choice(std::vector<std::string_view>(known.begin(), known.end())));

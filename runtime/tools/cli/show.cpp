@@ -1,5 +1,6 @@
 #include <set>
 
+#include "compiler/cuda/architecture.h"
 #include "compiler/cuda/nvrtc.h"
 #include "compiler/cuda/source.h"
 #include "compiler/ir/print.h"
@@ -29,7 +30,7 @@ Options options_of(const Request& request) {
 
 /// After a comment for each function, on what it takes.
 std::string ptx_of(const cuda::Source& source, const Gpu& gpu, Json& report) {
-  const cuda::Binary binary = cuda::compile(source.text, gpu.generation);
+  const cuda::Binary binary = cuda::compile(source.text, cuda::isa_of(gpu));
   std::string text;
   report["functions"] = Json::array();
   for (const cuda::Launch& launch : source.launches) {

@@ -4,8 +4,7 @@
 #include "templates/blocks/contraction.h"
 #include "templates/conv/gpu/matrices.h"
 #include "templates/conv/gpu/staging.h"
-#include "templates/gpu/cost.h"
-#include "templates/gpu/gemm.h"
+#include "templates/gpu/packing.h"
 
 namespace cj::conv {
 namespace {
@@ -20,9 +19,15 @@ bool admits_matrix_units(const Convolution& conv) {
 
 class Implicit {
  public:
-  static constexpr std::array knobs{Knob{"matrix", 0, 1},  Knob{"rows", 32, 256},     Knob{"columns", 32, 256},
-                                    Knob{"depth", 8, 128}, Knob{"warp_rows", 32, 64}, Knob{"warp_columns", 32, 64},
-                                    Knob{"parts"},         Knob{"ahead", 0, 3},       Knob{"packed", 0, 1},
+  static constexpr std::array knobs{Knob{"matrix", 0, 2},
+                                    Knob{"rows", 32, 256},
+                                    Knob{"columns", 32, 256},
+                                    Knob{"depth", 8, 128},
+                                    Knob{"warp_rows", 16, 64},
+                                    Knob{"warp_columns", 32, 256},
+                                    Knob{"parts"},
+                                    Knob{"ahead", 0, ir::longest_ring - 2},
+                                    Knob{"packed", 0, 1},
                                     Knob{"staged", 0, 1}};
   struct Choice {
     Gemm::Choice tiles;
@@ -38,7 +43,8 @@ class Implicit {
       const Implicit any(conv, target, {{.matrix = uses_matrix_units ? 1 : 0, .depth = 8}, 0, staged});
       for (const Gemm::Choice& tiles :
            Gemm::propose(any.product(any.matrices(nullptr), {conv.stored}), target.gpu, admits_matrix_units(conv))) {
-        for (int64_t packed = staged; packed <= 1; ++packed) choices.push_back({tiles, packed, staged});
+        for (int64_t packed = conv.is_filter_constant; packed <= (conv.result == Result::y); ++packed)
+          choices.push_back({tiles, packed, staged});
       }
     }
     return choices;
@@ -46,7 +52,7 @@ class Implicit {
 
   Implicit(const Convolution& conv, const Target& target, const Choice& choice)
       : given_(conv),
-        conv_(choice.staged && !objection_to_staging(conv) ? on_staged_input(conv) : conv),
+        conv_(choice.staged && !objection_to_staging(conv) ? on_staged_inputs(conv) : conv),
         gpu_(target.gpu),
         choice_(choice) {}
 
@@ -57,7 +63,7 @@ class Implicit {
     if (choice_.packed ? conv_.result == Result::w : conv_.is_filter_constant)
       return "a constant filter is packed, and a gradient is not";
     if (choice_.staged && objection_to_staging(given_)) return objection_to_staging(given_);
-    if (!choice_.packed && (choice_.staged || conv_.is_integer())) return "this filter has to be packed";
+    if (!choice_.packed && conv_.is_integer()) return "this filter has to be packed";
     if (conv_.zero != 0 && std::ranges::any_of(conv_.window, &Axis::is_padded))
       return "padding that is not 0 has to be staged";
     const gpu::Product shapes = planned_product();
@@ -67,22 +73,14 @@ class Implicit {
   }
 
   void count(const Tally& tally) const {
-    if (choice_.staged) count_staging(tally, given_, conv_);
+    if (choice_.staged) count_staging(tally, given_);
     Gemm(planned_product(), gpu_, choice_.tiles).count(tally);
     if (choice_.packed && !conv_.is_filter_constant)
       gpu::count_copy(tally.times(conv_.zero == 0 ? 1 : 2), volume(conv_.w.extents), conv_.stored_bytes(), 32);
   }
 
   void build(const Context& given) const {
-    const Context context{given.builder,
-                          given.target,
-                          conv_,
-                          choice_.staged ? stage_input(given, conv_) : given.x,
-                          given.w,
-                          given.y,
-                          given.result,
-                          given.packed_argument,
-                          {}};
+    const Context context = choice_.staged ? stage_inputs(given, conv_) : given;
     const Matrices all = matrices(&context);
     Factor filters = all.filters();
     if (choice_.packed) {
@@ -102,7 +100,9 @@ class Implicit {
                         : is_filter ? dim::batch
                                     : dim::width,
                         sum.type.lanes};
-      context.result.finish(conv_.zero == 0 ? sum : sum + offsets.load(sum.type, lanes), lanes);
+      context.builder.guard(is_filter ? all.is_in_w(lanes.first) : std::vector<ir::Condition>(), [&] {
+        context.result.finish(conv_.zero == 0 ? sum : sum + offsets.load(sum.type, lanes), lanes);
+      });
     };
     Gemm(whole, gpu_, choice_.tiles).build(context.builder);
   }
@@ -138,14 +138,15 @@ class Implicit {
     return is_matrix ? std::min(flat, conv_.most_terms_in_matrix_units()) : flat;
   }
 
+  bool is_bulk() const { return choice_.tiles.matrix == Gemm::of_warpgroups; }
   // Steps that follow each other read the same channels at another tap, which the cache still holds.
   int64_t chunk() const {
     const int64_t channels = conv_.channels();
     if (conv_.taps() == 1) return channels;
-    if (conv_.result != Result::w && channels % choice_.tiles.depth == 0) return choice_.tiles.depth;
+    if (is_bulk() || (conv_.result != Result::w && channels % choice_.tiles.depth == 0)) return choice_.tiles.depth;
     return conv_.x.step(dim::channel) == 1 ? channels : 1;
   }
-  Matrices matrices(const Context* context) const { return {conv_, chunk(), given_.channels(), context}; }
+  Matrices matrices(const Context* context) const { return {conv_, chunk(), given_.channels(), is_bulk(), context}; }
   Factor result(const Matrices& all) const { return conv_.result == Result::w ? all.filters() : all.outputs(); }
 
   gpu::Product planned_product() const {
@@ -160,6 +161,8 @@ class Implicit {
       product.b = product.a.transposed();
       product.a = all.outputs().transposed();
     }
+    product.spread = written.spread;
+    product.is_only_stored = conv_.epilogue.steps.empty();
     product.longest_sum =
         longest_sum() - ceil_divide(longest_sum(), 16);  // with room for whole steps, and for adding the parts
     if (!written.is_deep) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "templates/conv/gpu/maps.h"
 #include "templates/gpu/cost.h"
 
 namespace cj::conv {
@@ -26,8 +27,8 @@ Factor Matrices::lying(int64_t rows, int64_t depth, const Layout& layout, std::p
 
 Point Matrices::feature_of(const Index& number) const {
   const Extents& w = conv_.w.extents;
-  const auto [chunk, depth, row, column, channel] =
-      gpu::digits_of(context_->builder, number, Extents{conv_.channels() / chunk_, w[2], w[3], w[4], chunk_});
+  const auto [chunk, depth, row, column, channel] = gpu::digits_of(
+      context_->builder, number, Extents{ceil_divide(conv_.channels(), chunk_), w[2], w[3], w[4], chunk_});
   return {0, chunk * chunk_ + channel, depth, row, column};
 }
 
@@ -43,13 +44,25 @@ Point Matrices::in_w(const Index& group, const Index& filter, const Index& featu
   return point;
 }
 
+std::vector<ir::Condition> Matrices::is_in_w(const Point& point) const {
+  if (weighted_ == round_up(conv_.channels(), chunk_)) return {};
+  return {{point[dim::channel], {.max = weighted_ - 1}}};
+}
+
 Factor Matrices::patches() const {
   Layout x = conv_.x;
   x.extents[dim::channel] = conv_.channels();
-  Factor factor = lying(conv_.pixels(), conv_.channels() * conv_.taps(), x,
+  Factor factor = lying(conv_.pixels(), features(), x,
                         {dim::width, conv_.window[dim::width].is_pointwise() ? conv_.y.extents[dim::width] : 1},
                         {dim::channel, chunk_});
   factor.finding = conv_.taps() == 1 ? 2 : chunk_ % 8 == 0 ? 4 : 16;
+  if (wants_maps_ && factor.is_deep) {
+    const PixelMap map(x, conv_.window, factor.scalar);
+    factor.is_mapped = map.exists();
+    factor.locate = [this, map](const Index& pixel, const Index& feature) {
+      return map.lines(context_->x, pixel, feature_of(feature));
+    };
+  }
   if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& pixel, const Index& feature) {
     Point point = in_y(0, pixel, 0);
@@ -66,17 +79,23 @@ Factor Matrices::patches() const {
 }
 
 Factor Matrices::filters() const {
-  Factor factor = lying(conv_.filters(), conv_.channels() * conv_.taps(), conv_.w, {dim::batch, conv_.filters()},
-                        {dim::channel, chunk_});
+  Layout w = conv_.w;
+  w.extents[dim::channel] = weighted_;
+  Factor factor = lying(conv_.filters(), features(), w, {dim::batch, conv_.filters()}, {dim::channel, chunk_});
   if (chunk_ == 1 && conv_.w.step(dim::width) == 1) factor = {factor.scalar, factor.rows, factor.depth};
   if (conv_.is_integer()) factor.scalar = ir::Scalar::s8;
   factor.finding = conv_.taps() == 1 ? 1 : 8;
+  if (wants_maps_) {
+    const FilterMap map(w, factor.is_deep, factor.scalar);
+    factor.is_mapped = map.exists();
+    factor.locate = [this, map, is_deep = factor.is_deep](const Index& line, const Index& element) {
+      return map.lines(context_->w, is_deep ? in_w(0, line, element) : in_w(0, element, line));
+    };
+  }
   if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& filter, const Index& feature) {
     const Point point = in_w(group, filter, feature);
-    Factor::Element element{context_->filters_of(group).at(point)};
-    if (weighted_ < conv_.channels()) element.conditions.push_back({point[dim::channel], {.max = weighted_ - 1}});
-    return element;
+    return Factor::Element{context_->filters_of(group).at(point), is_in_w(point)};
   };
   return factor;
 }
@@ -85,6 +104,13 @@ Factor Matrices::outputs() const {
   Factor factor = lying(conv_.pixels(), conv_.filters(), conv_.y, {dim::width, conv_.y.extents[dim::width]},
                         {dim::channel, conv_.filters()});
   factor.finding = 4;
+  if (wants_maps_ && factor.is_deep) {
+    const PixelMap map(conv_.y, pointwise_window(conv_.y.extents), factor.scalar);
+    factor.is_mapped = map.exists();
+    factor.locate = [this, map](const Index& pixel, const Index& filter) {
+      return map.lines(context_->y, pixel, {0, filter});
+    };
+  }
   if (!context_) return factor;
   factor.find = [this](const Index& group, const Index& pixel, const Index& filter) {
     return Factor::Element{context_->y.at(in_y(group, pixel, filter))};

@@ -102,6 +102,11 @@ Plans split_phases(const Convolution& conv, const Target& target, const Query& q
     all.add(phase.conv, volume(phase.repeats));
     products += volume(phase.repeats) * phase.conv.products();
   }
+  // A tensor map starts at one place, and a launch has room for only so many.
+  constexpr size_t most_mapped = 12;
+  const bool may_have_maps = phases.size() <= most_mapped && std::ranges::all_of(phases, [](const Phase& phase) {
+                               return volume(phase.repeats) == 1 || phase.conv.channels() == 0;
+                             });
   std::vector<Plans> parts;
   for (const Query& part : query.for_parts(all.kinds.size())) {
     const Convolution& kind = all.kinds[parts.size()];
@@ -113,6 +118,7 @@ Plans split_phases(const Convolution& conv, const Target& target, const Query& q
                    share = kind.channels() > 0 ? kind.products() / products : 1 / count;
       own.gpu.multiprocessors = static_cast<int64_t>(std::ceil(share * all));
       count *= real(own.gpu.multiprocessors) / all;
+      own.gpu.has_warpgroups &= may_have_maps;
     }
     for (Plan& plan : parts.emplace_back(solve(kind, own, part))) plan.repeats = count;
   }
