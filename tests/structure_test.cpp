@@ -53,10 +53,17 @@ void expect_order(const std::string& top, const std::vector<std::vector<std::str
 TEST(Structure, FoldersIncludeOnlyThoseBeforeThem) {
   expect_order("compiler", {{"support"}, {"target"}, {"ir"}, {"passes", "executable"}, {"x86", "cuda", "llvm"}},
                {"fmt/", "xbyak/"});
-  expect_order(
-      "templates",
-      {{"problem"}, {"plan"}, {"blocks"}, {"gpu"}, {"operator"}, {"conv", "pool", "elementwise"}, {"loops"}, {"graph"}},
-      {"templates/operators.h", "compiler/support/", "compiler/target/target.h", "compiler/ir/", "fmt/"});
+  expect_order("templates",
+               {{"problem"},
+                {"plan"},
+                {"blocks"},
+                {"gpu"},
+                {"operator"},
+                {"pool", "elementwise"},
+                {"loops"},
+                {"conv"},
+                {"graph"}},
+               {"templates/operators.h", "compiler/support/", "compiler/target/target.h", "compiler/ir/", "fmt/"});
   const Prefixes below_runtime{"compiler/", "templates/", "convjit/",  "fmt/",
                                "nlohmann/", "CLI/",       "nanobind/", "protozero/"};
   expect_order("runtime",

@@ -12,6 +12,7 @@
 #include "runtime/jit/packed.h"
 #include "runtime/jit/sequence.h"
 #include "templates/graph/fuse.h"
+#include "templates/graph/lower/prologues.h"
 #include "templates/graph/lower/steps.h"
 #include "templates/graph/lower/strips.h"
 #include "templates/graph/translate.h"
@@ -203,7 +204,8 @@ Network::Assembly Network::assemble(const std::vector<graph::Shape>& shapes, con
   double size = 1;
   for (const graph::Step& step : steps.steps) size += step.packs() ? step.problem->operations() : 0;
   const bool are_cold = !is_gpu && has_cold_filters(steps, options.target);
-  if (!is_gpu) steps = graph::fuse_on_strips(std::move(steps), options.target, strip_height(options.schedule));
+  steps = is_gpu ? graph::fuse_prologues(std::move(steps))
+                 : graph::fuse_on_strips(std::move(steps), options.target, strip_height(options.schedule));
   const Packings::Choice earlier = packings_.nearest(options, size);
 
   Assembly whole;

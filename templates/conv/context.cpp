@@ -22,7 +22,16 @@ Memory Memory::from(const Convolution& conv, const Point& first_x, const Point& 
 Context Memory::with(const Convolution& conv, const Target& target) const {
   const std::array<Tensor, 3> all{{{&builder, y, conv.y}, {&builder, x, conv.x}, {&builder, w, conv.w}}};  // by Result
   const Destination result{all[static_cast<size_t>(conv.result)], conv.epilogue, operands};
-  return {builder, target, conv, all[1], all[2], all[0], result, packed_argument, needs_plain_sums};
+  Context context{builder, target, conv, all[1], all[2], all[0], result, packed_argument, needs_plain_sums};
+  for (size_t i = 0; i < prologue_operands.size(); ++i)
+    context.prologue_operands.push_back({&builder, prologue_operands[i], conv.prologue.operands[i]});
+  return context;
+}
+
+Value Context::input(Type type, const Lanes& lanes) const {
+  std::vector values{x.load(type, lanes)};
+  for (const Tensor& operand : prologue_operands) values.push_back(operand.load(type, lanes));
+  return conv.prologue ? conv.prologue.apply(values) : values[0];
 }
 
 Address Context::filter_memory(int64_t elements, std::string_view arrangement, std::optional<ir::Scalar> scalar) const {

@@ -16,6 +16,7 @@ struct Memory {
   std::vector<Address> operands;  // of the epilogue
   int packed_argument;
   std::optional<Address> needs_plain_sums{};  // see screen.h
+  std::vector<Address> prologue_operands{};
 
   /// For a part of `conv`, whose tensors start at these elements.
   Memory from(const Convolution& conv, const Point& first_x, const Point& first_w, const Point& first_y) const;
@@ -32,7 +33,10 @@ struct Context {
   Destination result;
   int packed_argument;
   std::optional<Address> needs_plain_sums;
+  std::vector<Tensor> prologue_operands{};
 
+  /// Of x, after the prologue.
+  Value input(Type type, const Lanes& lanes) const;
   /// w, where only the filters of this group are in their places.
   Tensor filters_of(const Index& group) const { return {w.builder, w.base + group * conv.group_skew, w.layout}; }
 

@@ -11,21 +11,22 @@ namespace {
 /// An axis, and where it is in the tensors.
 struct Strided {
   Axis axis;
-  int d = -1;  // -1 for an added axis of extent 1
-  int64_t x_stride = 0;
+  int d = -1;              // -1 for an added axis of extent 1
+  int64_t input_step = 1;  // a stride that the axis has lost
 
   int64_t stride_in(const Layout& layout) const { return d < 0 ? 0 : layout.strides[d]; }
+  int64_t input_stride_in(const Layout& layout) const { return stride_in(layout) * input_step; }
 };
 
 std::vector<Strided> axes_of(const Convolution& conv) {
   std::vector<Strided> axes;
   for (const int d : {dim::batch, dim::depth, dim::height, dim::width}) {
-    Strided s{conv.window[d], d, conv.x.strides[d]};
+    Strided s{conv.window[d], d};
     if (d == dim::batch) s.axis = {.input = conv.x.extents[d], .output = conv.x.extents[d]};
     if (s.axis.output == 1) s.axis.stride = 1;
     if (s.axis.kernel == 1 && !s.axis.is_padded()) {
       if (s.axis.output == 1) continue;
-      s.x_stride *= s.axis.stride;
+      s.input_step = s.axis.stride;
       s.axis = {.input = s.axis.output, .output = s.axis.output};
     }
     axes.push_back(s);
@@ -37,8 +38,11 @@ bool can_join(const Convolution& conv, const Strided& outer, const Strided& inne
   const auto continues = [&](const Layout& layout) {
     return outer.stride_in(layout) == inner.stride_in(layout) * inner.axis.output;
   };
-  return outer.axis.is_pointwise() && inner.axis.is_pointwise() &&
-         outer.x_stride == inner.x_stride * inner.axis.output && continues(conv.y) &&
+  const auto input_continues = [&](const Layout& layout) {
+    return outer.input_stride_in(layout) == inner.input_stride_in(layout) * inner.axis.output;
+  };
+  return outer.axis.is_pointwise() && inner.axis.is_pointwise() && input_continues(conv.x) && continues(conv.y) &&
+         std::ranges::all_of(conv.prologue.operands, input_continues) &&
          std::ranges::all_of(conv.epilogue.operands, continues);
 }
 
@@ -165,7 +169,9 @@ Convolution simplified(const Convolution& conv, const Target& target) {
       layout.strides[d] = stride;
     };
     const Strided& s = axes[i];
-    place(simple.x, s.axis.input, s.x_stride);
+    place(simple.x, s.axis.input, s.input_stride_in(conv.x));
+    for (size_t j = 0; j < conv.prologue.operands.size(); ++j)
+      place(simple.prologue.operands[j], s.axis.input, s.input_stride_in(conv.prologue.operands[j]));
     place(simple.y, s.axis.output, s.stride_in(conv.y));
     for (size_t j = 0; j < conv.epilogue.operands.size(); ++j)
       place(simple.epilogue.operands[j], s.axis.output, s.stride_in(conv.epilogue.operands[j]));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "templates/conv/prologue.h"
 #include "templates/plan/cost.h"
 #include "templates/plan/schedule.h"
 #include "templates/problem/epilogue.h"
@@ -31,6 +32,7 @@ struct Convolution {
   bool is_flipped = false;
   int64_t group_skew = 0;       // from each group's filters to the next, beyond what their stride gives
   double later_error_gain = 1;  // of an activation that another stage applies
+  Prologue prologue{};
 
   bool operator==(const Convolution&) const = default;
   Workload workload(const Target& target) const;

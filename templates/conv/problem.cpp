@@ -8,9 +8,9 @@ namespace cj::conv {
 namespace {
 
 constexpr auto keys = std::to_array<std::string_view>(
-    {"filters", "kernel", "stride",   "dilation", "pad",           "round",         "output_pad",
-     "groups",  "bias",   "residual", "act",      "slope",         "math",          "w.constant",
-     "y.type",  "x.zero", "y.zero",   "y.scale",  "residual.zero", "residual.scale"});
+    {"filters", "kernel", "stride",   "dilation", "pad",           "round",          "output_pad",
+     "groups",  "bias",   "residual", "act",      "slope",         "math",           "w.constant",
+     "y.type",  "x.zero", "y.zero",   "y.scale",  "residual.zero", "residual.scale", "prologue"});
 enum Pass : size_t { forward, backward_data, backward_filter };
 constexpr std::array<std::string_view, 3> passes{"forward", "backward_data", "backward_filter"};
 constexpr std::array<std::string_view, 3> open_to_csr{"x", "dy", "w"};
@@ -34,8 +34,9 @@ int64_t parse_groups(const Signature& signature, int64_t filters) {
 void reject_inapplicable(const Fields& fields, size_t pass, bool is_transposed) {
   fields.forbid(is_transposed ? "round" : "output_pad",
                 is_transposed ? "applies only to conv" : "applies only to conv_transpose");
+  if (is_transposed) fields.forbid("prologue", "applies only to conv");
   if (pass == backward_filter) fields.forbid("w.constant", "does not apply to pass=backward_filter");
-  for (const std::string_view key : {"residual", "act", "slope"}) {
+  for (const std::string_view key : {"residual", "act", "slope", "prologue"}) {
     if (pass != forward) fields.forbid(key, "applies only to pass=forward");
   }
   for (const std::string_view key :
@@ -55,6 +56,7 @@ std::string spell_features(const ConvolutionProblem& problem) {
   std::string text = Quantization{conv.stored, conv.zero}.spell("x");
   if (const ir::Scalar type = problem.output.scalar; type != conv.stored)
     text += fmt::format(" y.type={}", output_names.at(std::ranges::find(output_types, type) - output_types.begin()));
+  if (conv.prologue) text += " prologue=" + conv.prologue.expression->spell();
   text += problem.output.spell("y") + (problem.has_bias ? " bias=1" : "");
   if (problem.has_residual) text += " residual=1" + problem.residual.spell("residual");
   text += spell_activation(problem.activation);
@@ -99,6 +101,7 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
   if (pass != forward) conv.y = signature.add_tensor(y_name, Role::input, outputs);
   const Role w_role = pass == backward_filter ? Role::output : conv.is_filter_constant ? Role::constant : Role::input;
   conv.w = signature.add_tensor(w_name, w_role, w, conv.is_integer() ? ir::Scalar::s8 : conv.stored);
+  conv.prologue = Prologue::parse(signature);
   if (has_bias) {
     signature.add_vector(pass == forward ? "bias" : "dbias", pass == forward ? Role::input : Role::output, filters,
                          conv.is_integer() ? ir::Scalar::i32 : conv.stored);
@@ -123,6 +126,7 @@ ConvolutionProblem::ConvolutionProblem(Words words, bool is_transposed) {
                   spell_window(conv.window, conv.axes, is_transposed ? WindowUse::transposed : WindowUse::convolution),
                   conv.groups == 1 ? "" : fmt::format(" groups={}", conv.groups));
   adopt(signature, is_transposed ? "conv_transpose" : "conv", geometry, spell_features(*this));
+  if (is_sparse()) fields.forbid("prologue", "does not apply to sparse tensors");
 }
 
 void ConvolutionProblem::parse_quantization(const Signature& signature) {
@@ -147,6 +151,8 @@ Memory ConvolutionProblem::memory_of(const Operands& operands) const {
   for (const char* name : {"bias", "scale", "residual", "dbias"}) {
     if (const std::optional<Tensor> operand = operands.find(name)) memory.operands.push_back(operand->base);
   }
+  for (const std::string_view name : std::span(prologue_operands).first(conv.prologue.operands.size()))
+    memory.prologue_operands.push_back(operands[name].base);
   if (has_residual) operands.builder.may_coincide(operands["residual"].base, operands["y"].base);
   return memory;
 }
@@ -160,8 +166,9 @@ cj::Plans<Operands> ConvolutionProblem::plans(const Target& target, const Query&
     });
   }
   return wrap<Operands>("", {},
-                        has_bias && conv.result == Result::w ? with_bias_gradient(conv, y_name == "dy", target, query)
-                                                             : screened(conv, target, solve(conv, target, query)),
+                        conv.prologue                          ? with_prologue(conv, target, query)
+                        : has_bias && conv.result == Result::w ? with_bias_gradient(conv, y_name == "dy", target, query)
+                                                               : screened(conv, target, solve(conv, target, query)),
                         [this](const Operands& operands, const Plan::Write& write) { write(memory_of(operands)); });
 }
 

@@ -10,7 +10,7 @@ constexpr int64_t vector_bytes = 16, bank_row_bytes = 128;
 }  // namespace
 
 Factor Factor::transposed() const {
-  Factor other{scalar, depth, rows, !is_deep, run, spread, finding, false, is_mapped, {}, locate};
+  Factor other{scalar, depth, rows, !is_deep, run, spread, finding, false, is_mapped, {}, locate, prologue};
   if (find)
     other.find = [find = find](const Index& group, const Index& row, const Index& deep) {
       return find(group, deep, row);
@@ -32,7 +32,8 @@ Tile::Shape::Shape(const Factor& factor, const Gpu& gpu, int64_t rows, int64_t d
   const int64_t padding = for_matrix_units && !is_deep ? 8 : vector_bytes / bytes;
   row_step = is_deep ? depth + padding : 1;
   depth_step = is_deep ? 1 : rows + padding;
-  is_copied = gpu.has_matrix_units && scalar == factor.scalar && (run == 1 || !transposes()) && run * bytes >= 4;
+  is_copied = gpu.has_matrix_units && scalar == factor.scalar && (run == 1 || !transposes()) && run * bytes >= 4 &&
+              !factor.prologue.apply;
 }
 
 Tile::Tile(Builder& builder, const Factor& factor, const Shape& shape, int64_t copies, const char* name,
@@ -70,22 +71,40 @@ Tile::Tile(Builder& builder, const Factor& factor, const Shape& shape, int64_t c
 Tile::Filling Tile::filling(const Index& copy, const Index& first_depth) const {
   const Type type{ir::arithmetic_of(shape_.scalar), static_cast<int>(shape_.run)};
   std::vector<Value> vectors(shape_.is_copied ? 0 : places_.size());
-  for (Value& vector : vectors) vector = builder_.constant(type, 0);
+  std::vector operands(vectors.size(), std::vector<Value>(factor_.prologue.operands));
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    vectors[i] = builder_.constant(type, 0);
+    for (Value& operand : operands[i]) operand = builder_.constant(type, 0);
+  }
+  const auto element_at = [=, this](const Place& place) {
+    Factor::Element element = factor_.find(group_, place.source_row, first_depth + place.depth);
+    if (factor_.depth % shape_.depth != 0)
+      element.conditions.push_back({first_depth + place.depth, {.max = factor_.depth - 1}});
+    return element;
+  };
   const auto start = [=, this] {
     for (size_t i = 0; i < places_.size(); ++i) {
       const Place& place = places_[i];
-      Factor::Element element = factor_.find(group_, place.source_row, first_depth + place.depth);
-      if (factor_.depth % shape_.depth != 0)
-        element.conditions.push_back({first_depth + place.depth, {.max = factor_.depth - 1}});
+      const Factor::Element element = element_at(place);
       if (shape_.is_copied) {
         builder_.copy(at(copy, place.row, place.depth), element.address, shape_.run, element.conditions);
       } else {
-        builder_.guard(element.conditions, [&] { builder_.assign(vectors[i], builder_.load(type, element.address)); });
+        builder_.guard(element.conditions, [&] {
+          builder_.assign(vectors[i], builder_.load(type, element.address));
+          for (size_t j = 0; j < operands[i].size(); ++j)
+            builder_.assign(operands[i][j], element.load_operand(type, j));
+        });
       }
     }
   };
   const auto finish = [=, this] {
     for (size_t i = 0; i < vectors.size(); ++i) {
+      if (factor_.prologue.apply) {
+        std::vector<Value> values = operands[i];
+        values.insert(values.begin(), vectors[i]);
+        builder_.guard(element_at(places_[i]).conditions,
+                       [&] { builder_.assign(vectors[i], factor_.prologue.apply(values)); });
+      }
       const Address first = at(copy, places_[i].row, places_[i].depth);
       if (!shape_.transposes()) builder_.store(vectors[i], first);
       for (int lane = 0; shape_.transposes() && lane < type.lanes; ++lane)

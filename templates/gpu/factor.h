@@ -10,7 +10,8 @@ namespace cj::gpu {
 struct Factor {
   struct Element {
     Address address;
-    std::vector<ir::Condition> conditions;  // it is zero unless all hold
+    std::vector<ir::Condition> conditions;              // it is zero unless all hold
+    std::function<Value(Type, size_t)> load_operand{};  // of the prologue, for a run
   };
   using Finder = std::function<Element(const Index& group, const Index& row, const Index& depth)>;
   /// Where a bulk copy starts. Its lines lie the way that the factor runs.
@@ -30,6 +31,12 @@ struct Factor {
   bool is_mapped = false;  // bulk copies can read it
   Finder find;             // these two are empty in an estimate
   Locator locate;
+  /// What is done to the elements on their way.
+  struct Prologue {
+    std::function<Value(const std::vector<Value>&)> apply;  // to a run, and the operands after it
+    int64_t operands = 0;
+    double instructions = 0;  // for a run
+  } prologue;
 
   Factor transposed() const;
 };

@@ -121,8 +121,10 @@ int64_t Gemm::registers() const {
   const int words = ir::bytes_of(type_.scalar) / 4;
   int64_t count = (sums() + 32) * words;
   if (is_bulk()) return count;
-  for (const Tile::Shape* tile : {&a_, &b_})
-    count += tile->vectors() * ((tile->reads_deep ? 4 : 2) + (tile->is_copied ? 0 : tile->run * words));
+  for (const auto& [factor, tile] : {std::pair{&product_.a, &a_}, {&product_.b, &b_}}) {
+    const int64_t passing = tile->is_copied ? 0 : (1 + factor->prologue.operands) * tile->run * words;
+    count += tile->vectors() * ((tile->reads_deep ? 4 : 2) + passing);
+  }
   return count;
 }
 
@@ -151,6 +153,7 @@ void Gemm::add_steps(const Tally& tally, Demand& demand) const {
     const double vectors = real(tile->vectors()), depths = tile->reads_deep ? 1 : vectors;
     moving += depths * factor->finding * tally[Price::gpu_finding] +
               vectors * (tile->is_copied ? 3 : tally[Price::gpu_passing] + real(tile->transposes() ? tile->run : 1));
+    moving += vectors * factor->prologue.instructions;
     cache_bytes += vectors * real(tile->run) * bytes * factor->spread;
   }
   const double depth = real(choice_.depth), reading = depth * real(choice_.warp_rows + choice_.warp_columns);

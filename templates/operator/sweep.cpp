@@ -20,12 +20,6 @@ int vector_dimension(const Layout& layout) { return layout.fastest(layout.extent
 bool is_empty(const Extents& extents) { return std::ranges::count(extents, 0) > 0; }
 int64_t product(const Extents& extents) { return dense_layout(extents, channels_first).span(); }
 
-Layout dense_like(const Layout& model, const Extents& extents) {
-  Order order = channels_first;
-  std::ranges::stable_sort(order, std::greater(), [&](int d) { return model.step(d); });
-  return dense_layout(extents, order);
-}
-
 /// Cuts a box into runs of a few vectors, in the layout's order. It leaves whole the dimensions in which `cut` is 1.
 void for_each_run(Builder& builder, const Layout& layout, Type type, const Box& box, const Extents& cut,
                   const std::function<void(const Box&)>& body) {

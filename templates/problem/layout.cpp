@@ -118,6 +118,12 @@ Layout dense_layout(const Extents& extents, const Order& order, int64_t block) {
   return layout;
 }
 
+Layout dense_like(const Layout& model, const Extents& extents) {
+  Order order = channels_first;
+  std::ranges::stable_sort(order, std::greater(), [&](int d) { return model.step(d); });
+  return dense_layout(extents, order);
+}
+
 Extents natural_strides(const Layout& layout) {
   const bool is_channels_last = layout.block == 1 && layout.strides[dim::channel] == 1 &&
                                 *std::max_element(layout.strides.begin() + first_axis, layout.strides.end()) > 1;

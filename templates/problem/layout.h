@@ -48,6 +48,8 @@ struct Layout {
 };
 
 Layout dense_layout(const Extents& extents, const Order& order, int64_t block = 1);
+/// Its dimensions lie in the same order as the model's.
+Layout dense_like(const Layout& model, const Extents& extents);
 
 /// The strides, with those of NCHW or NHWC in place of the zeros where there is no second index.
 Extents natural_strides(const Layout& layout);

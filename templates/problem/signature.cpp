@@ -20,7 +20,9 @@ const std::vector<std::string>& argument_keys() {
   // Never destroyed, since exit handlers may compile.
   static const auto* const all = [] {
     auto* keys = new std::vector<std::string>;
-    for (const char* argument : {"x", "y", "dx", "dy", "residual", "w", "dw"}) {
+    std::vector<std::string_view> arguments{"x", "y", "dx", "dy", "residual", "w", "dw"};
+    arguments.insert(arguments.end(), prologue_operands.begin(), prologue_operands.end());
+    for (const std::string_view argument : arguments) {
       for (const char* suffix : {"layout", "strides", "format"})
         keys->push_back(fmt::format("{}.{}", argument, suffix));
     }

@@ -5,6 +5,9 @@
 
 namespace cj {
 
+/// The arguments that a prologue may read beside x.
+inline constexpr std::array<std::string_view, 4> prologue_operands{"x1", "x2", "x3", "x4"};
+
 class Signature {
  public:
   enum class Types { real, also_8_bit };

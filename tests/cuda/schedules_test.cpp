@@ -83,6 +83,13 @@ TEST(GpuLayers, FirstLayersStageTheirInput) {
   }
 }
 
+TEST(GpuLayers, ApplyAPrologueAsTheyRead) {
+  for (int seed = 0; seed < cases(4, 60) && !HasFailure(); ++seed) {
+    Checker checker(random_prologue_problem(seed, 3e5), "backend=cuda");
+    check_each_kind(checker);
+  }
+}
+
 TEST(GpuLayers, IntegersAreExact) {
   for (int seed = 0; seed < cases(6, 100) && !HasFailure(); ++seed) {
     Checker checker(random_integer_problem(seed, 3e5), seed % 7 == 3 ? "backend=cuda isa=sm_75" : "backend=cuda");

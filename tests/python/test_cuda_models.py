@@ -90,6 +90,22 @@ def test_the_command_lists_the_layers():
     assert [layer["problem"].split()[0] for layer in report["results"]].count("conv") == 6
 
 
+def test_a_norm_or_a_gate_before_a_layer_is_its_prologue():
+    write, x = Writer(), normal(2, 16, 9, 9)
+
+    def layer(h, kernel):
+        return write("Conv", h, write.constant(normal(16, 16, kernel, kernel) / 8), pads=[kernel // 2] * 4)
+
+    h = layer(write.input("x", x.shape), 1)
+    statistics = [write.constant(np.abs(normal(16)) + i) for i in range(4)]
+    h = write("Add", h, layer(write("Relu", write("BatchNormalization", h, *statistics)), 3))
+    file = write.file(layer(write("Mul", write("Sigmoid", write("GlobalAveragePool", h)), h), 1))
+    assert_close(on_gpu(file, x=x)[0], in_onnxruntime(file, x=x)[0])
+    Path("net.onnx").write_bytes(file)
+    ended = python("-m", "convjit", "bench", "net.onnx", "--backend", "cuda", "--json", "--seconds", 0)
+    assert ["prologue=" in line["problem"] for line in json.loads(ended.stdout)["results"]].count(True) == 2
+
+
 PROGRAM = """
 #include <stdio.h>
 #include "net.h"

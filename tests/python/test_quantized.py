@@ -1,5 +1,6 @@
 """Models as ONNX Runtime's static quantizer writes them."""
 
+import copy
 import itertools
 import subprocess
 from pathlib import Path
@@ -56,6 +57,25 @@ def gated_network():
     # An odd window has no ties, which a literal evaluation would break by its rounding errors.
     y = write("Reshape", write("AveragePool", y, kernel_shape=[3, 3], strides=[3, 3]), [2, 24, 64])
     return write.file(write("MatMul", y, write.weights(64, 40, scale=0.1)))
+
+
+def with_exact_ties(file):
+    """An average often lies halfway between two integers, where the rounding errors of f32 would decide for it."""
+    model, nodes = onnx.load_from_string(file), []
+    averages = {node.output[0] for node in model.graph.node if node.op_type.endswith("AveragePool")}
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(4096), "grid"))
+    for node in model.graph.node:
+        if node.op_type == "QuantizeLinear" and node.input[0] in averages:
+            scale = node.input[1]
+            for i, (op, *rest) in enumerate(
+                [("Div", scale), ("Mul", "grid"), ("Round",), ("Div", "grid"), ("Round",), ("Mul", scale)]
+            ):
+                nodes.append(onnx.helper.make_node(op, [node.input[0], *rest], [f"{node.output[0]} {i}"]))
+                node.input[0] = nodes[-1].output[0]
+        nodes.append(copy.copy(node))
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    return model.SerializeToString()
 
 
 def distance(y, exact):
@@ -158,7 +178,7 @@ def test_a_random_quantized_graph(seed):
     real = graph.write.file(*graph.outputs)
     try:
         file = quantized(real, graph.x, activation_type=kind, per_channel=seed % 4 < 2)
-        expected = in_onnxruntime(file, x=graph.x)
+        expected = in_onnxruntime(with_exact_ties(file), x=graph.x)
     except Exception as error:
         pytest.skip(f"ONNX Runtime cannot quantize or run it: {error}")
     results = convjit.Model(file, threads=2)(graph.x)

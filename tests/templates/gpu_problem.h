@@ -16,6 +16,18 @@ inline std::string random_gpu_problem(Family family, int seed, double products) 
   return with_keys(random_problem(family, seed, products), keys[seed % keys.size()]);
 }
 
+/// None of the prologues leaves a 0 alone.
+inline std::string random_prologue_problem(int seed, double products) {
+  const auto problem = parse_problem(random_gpu_problem(Family::forward, seed, products));
+  std::string zeros;
+  for (size_t axis = 2; axis < problem->arguments()[0].shape.size(); ++axis) zeros += "x0";
+  const std::array prologues{
+      fmt::format("mul(x0,x1);add(t0,x2);relu(t1) x1.strides=0x1{0} x2.strides=0x1{0}", zeros),
+      fmt::format("sigmoid(x1);add(x0,t0) x1.strides=1x{}{}", problem->arguments()[0].shape[0] + 1, zeros),
+      std::string("sub(x0,x1);add(t0,1)"), std::string("sigmoid(x0)")};
+  return problem->canonical() + " prologue=" + prologues.at(seed % prologues.size());
+}
+
 inline constexpr const char* channels_last_filters = "w.layout=ohwi dw.layout=ohwi";
 
 /// Its channels and filters come in whole vectors, as tensor maps need.

@@ -24,6 +24,16 @@ TEST(Interpreted, GpuSchedulesAreExactOnIntegers) {
   }
 }
 
+TEST(Interpreted, ProloguesComeBeforeThePadding) {
+  for (int seed = 0; seed < cases(40, 400) && !HasFailure(); ++seed) {
+    const std::string problem = random_prologue_problem(seed, 2e4);
+    for (const char* options : {"backend=interpreter isa=sm_90a", "threads=2"}) {
+      Checker checker(problem, options);
+      check_each_kind(checker);
+    }
+  }
+}
+
 TEST(Interpreted, OnAGpuTheAveragesPaddingIsTheZeroPoint) {
   Checker checker("avgpool input=1x3x4x7 kernel=5 stride=2 pad=2 type=u8 layout=nhwc divisor=padded x.zero=26",
                   "backend=interpreter isa=sm_90a");

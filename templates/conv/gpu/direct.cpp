@@ -52,7 +52,8 @@ class Direct {
         .kind = Price::gpu_direct,
         .threads = real(patches_.count()),
         .instructions = 40 + weights * (w_loads + pixels * real(lanes) * gpu::slots(gpu_, patch_.type.scalar)) +
-                        inputs * x_loads + pixels * y_stores,
+                        inputs * (x_loads + conv_.prologue.instructions(conv_.is_depthwise() ? lanes : 1)) +
+                        pixels * y_stores,
         .waits = 1 + weights / real(unrolls() ? conv_.taps() : std::min(kernel, most_taps)) / 2,
         .cache_bytes = inputs * x_bytes / 2 + weights * w_bytes + pixels * y_bytes,
         .registers = 32 + 3 * lanes * patch_.pixels,

@@ -56,7 +56,10 @@ Factor Matrices::patches() const {
                         {dim::width, conv_.window[dim::width].is_pointwise() ? conv_.y.extents[dim::width] : 1},
                         {dim::channel, chunk_});
   factor.finding = conv_.taps() == 1 ? 2 : chunk_ % 8 == 0 ? 4 : 16;
-  if (wants_maps_ && factor.is_deep) {
+  if (conv_.prologue) {
+    factor.prologue = {std::bind_front(&Prologue::apply, &conv_.prologue), std::ssize(conv_.prologue.operands),
+                       conv_.prologue.instructions(factor.run)};
+  } else if (wants_maps_ && factor.is_deep) {
     const PixelMap map(x, conv_.window, factor.scalar);
     factor.is_mapped = map.exists();
     factor.locate = [this, map](const Index& pixel, const Index& feature) {
@@ -64,7 +67,8 @@ Factor Matrices::patches() const {
     };
   }
   if (!context_) return factor;
-  factor.find = [this](const Index& group, const Index& pixel, const Index& feature) {
+  const int along = factor.is_deep ? dim::channel : dim::width;
+  factor.find = [this, along](const Index& group, const Index& pixel, const Index& feature) {
     Point point = in_y(0, pixel, 0);
     const Point tap = feature_of(feature);
     point[dim::channel] = group * conv_.channels() + tap[dim::channel];
@@ -73,7 +77,9 @@ Factor Matrices::patches() const {
       point[d] = conv_.window[d].position(point[d], tap[d]);
       if (conv_.window[d].is_padded()) is_inside.push_back({point[d], conv_.window[d].inside()});
     }
-    return Factor::Element{context_->x.at(point), is_inside};
+    return Factor::Element{context_->x.at(point), is_inside, [=, this](Type type, size_t operand) {
+                             return context_->prologue_operands[operand].load(type, {point, along, type.lanes});
+                           }};
   };
   return factor;
 }

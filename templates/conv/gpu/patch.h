@@ -33,9 +33,10 @@ struct ThreadPatch {
     Point start{patch.origin[dim::batch], group * conv.channels() + tap[dim::channel]};
     for (int d = first_axis; d < rank; ++d) start[d] = conv.window[d].position(patch.origin[d], tap[d]);
     for (const SharedInput& input : shared_inputs(conv.window[shared], patch.extents[shared], taps)) {
-      Value x =
-          context.x.load_or(real(conv.zero), type,
-                            {moved(start, shared, input.offset), dim::channel, conv.is_depthwise() ? type.lanes : 1});
+      const Lanes lanes{moved(start, shared, input.offset), dim::channel, conv.is_depthwise() ? type.lanes : 1};
+      Value x = context.builder.constant(type, real(conv.zero));
+      context.builder.guard(context.x.covers(lanes.first),
+                            [&] { context.builder.assign(x, context.input(type, lanes)); });
       if (conv.zero != 0) x = x + real(-conv.zero);
       for (const SharedInput::Use& one : input.uses) use(x, one);
     }

@@ -155,6 +155,7 @@ bool may_want_staging(const Convolution& conv) {
 }
 
 const char* objection_to_staging(const Convolution& conv) {
+  if (conv.prologue) return "an input with a prologue is mapped before it is staged";
   const double elements = volume(conv.reach(conv.y.extents)) / real(conv.filters()) * real(conv.channels());
   return elements > 8 * volume(conv.x.extents) + 0x1p16 ? "the padding takes too much memory" : nullptr;
 }

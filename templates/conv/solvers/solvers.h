@@ -36,6 +36,9 @@ Plans solve_around(const std::string& title, const Stages& stages, const Target&
                       });
 }
 
+/// y, of a problem that has one. No other solver takes it.
+Plans with_prologue(const Convolution& conv, const Target& target, const Query& query);
+
 /// w, and after it the sum of each channel of y, or else of x. The memory has the sums' address as its one operand.
 Plans with_bias_gradient(const Convolution& conv, bool of_y, const Target& target, const Query& query);
 

@@ -46,6 +46,7 @@ struct Layer {
   // Of a layer on 8-bit integers. Such a convolution has a scale.
   Quantization input{}, output{}, residual{};
   bool is_matrix_product = false;
+  size_t prologue_operands = 0;  // beside x; in a step they follow the filter
 
   bool has_scale() const { return is_convolution() && ir::is_8_bit(input.scalar); }
   bool is_convolution() const { return name.starts_with("conv"); }

@@ -3,17 +3,18 @@
 #include <fmt/format.h>
 
 #include "templates/operators.h"
+#include "templates/problem/signature.h"
 
 namespace cj::graph {
 namespace {
 
 std::unique_ptr<const Problem> problem_on(const Layer& layer, const std::vector<Place>& places) {
   // The rows of a matrix are the positions along one spatial axis.
-  const auto strides = [&](const char* name, const Place& place) {
+  const auto strides = [&](std::string_view name, const Place& place) {
     const Shape& given = place.view.strides;
     return fmt::format(" {}.strides={}", name,
                        spell(given.size() > 2 ? given
-                             : *name == 'w'   ? Shape{given[0], given[1], 0}
+                             : name == "w"    ? Shape{given[0], given[1], 0}
                                               : Shape{0, given[1], given[0]}));
   };
   const Shape& shape = places[0].view.shape;
@@ -21,6 +22,7 @@ std::unique_ptr<const Problem> problem_on(const Layer& layer, const std::vector<
       "{} input={}{}{}{}{}{}", layer.name, spell(shape.size() > 2 ? shape : Shape{1, shape[1], shape[0]}), layer.keys,
       layer.padding, spell_activation(layer.activation), strides("x", places[0]), strides("y", places.back()));
   if (layer.is_convolution()) text += strides("w", places[1]);
+  for (size_t i = 0; i < layer.prologue_operands; ++i) text += strides(prologue_operands.at(i), places[2 + i]);
   if (layer.has_bias) text += " bias=1";
   if (layer.has_residual) text += " residual=1" + strides("residual", places.end()[-2]);
   return parse_problem(text);

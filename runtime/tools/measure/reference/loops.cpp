@@ -58,6 +58,18 @@ Array resample(const Loop& loop, const Argument& x, const Arrays& tensors) {
 
 }  // namespace
 
+Array evaluate_prologue(const Expression& expression, const Arrays& tensors) {
+  std::vector operands{&tensors.at("x")};
+  for (const std::string_view name : std::span(prologue_operands).first(expression.operands() - 1))
+    operands.push_back(&tensors.find(name)->second);
+  Array mapped(operands[0]->size());
+  Numbers values;
+  for (size_t i = 0; i < mapped.size(); ++i)
+    mapped[i] =
+        static_cast<double>(value_of(expression, [&](size_t operand) { return (*operands[operand])[i]; }, values));
+  return mapped;
+}
+
 Outputs evaluate_loop(const Problem& problem, const Arrays& tensors) {
   const std::vector<std::string_view> words = split_words(problem.canonical());
   const auto kind = static_cast<Loop::Kind>(Field{"", words.front()}.choice(Loop::names));

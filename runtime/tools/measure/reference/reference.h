@@ -21,6 +21,8 @@ Outputs reference(const Problem& problem, const Arrays& tensors);
 Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors);
 Outputs pool_windows(const pool::Pooling& pool, const Arrays& tensors);
 Outputs evaluate_loop(const Problem& problem, const Arrays& tensors);
+/// x after the prologue.
+Array evaluate_prologue(const loops::Expression& expression, const Arrays& tensors);
 Outputs apply_companion(const Problem& problem, const Arrays& tensors);
 
 /// Of the finite elements.
