@@ -130,23 +130,25 @@ void Module::enqueue_stages(ir::Phase phase, std::span<void* const> pointers, Dr
   }
 }
 
-void Module::run(ir::Phase phase, std::span<void* const> pointers, void*& scratch, size_t scratch_bytes,
+void Module::run(ir::Phase phase, std::span<void*> pointers, size_t scratch, size_t scratch_bytes,
                  const cj_execution* how, std::span<double> seconds) const {
   const Entered entered(device_);
   const Driver::Handle stream = how ? how->stream : nullptr;
   const bool is_captured = how && is_capturing(stream);
-  const StreamScratch lent(device_, scratch ? 0 : scratch_bytes, stream);
-  if (!scratch) scratch = lent.data();
+  const StreamScratch lent(device_, pointers[scratch] ? 0 : scratch_bytes, stream);
+  if (!pointers[scratch]) pointers[scratch] = lent.data();
   const auto keep_loaded = [&] { is_captured ? lease_.extend_forever() : lease_.extend(stream); };
   try {
-    is_graph_&& phase == ir::Phase::run && !is_captured && seconds.empty()
-        ? enqueue_graph(pointers, stream)
-        : enqueue_stages(phase, pointers, stream, seconds);
+    if (is_graph_ && phase == ir::Phase::run && !is_captured && seconds.empty())
+      enqueue_graph(pointers, stream);
+    else
+      enqueue_stages(phase, pointers, stream, seconds);
   } catch (...) {
     keep_loaded();  // some stages may be running
     throw;
   }
-  how ? keep_loaded() : driver().check(driver().stream_synchronize(stream), "run a kernel");
+  if (how) return keep_loaded();
+  driver().check(driver().stream_synchronize(stream), "run a kernel");
 }
 
 }  // namespace cj::cuda

@@ -16,10 +16,10 @@ class Module {
   Module(const Device& device, std::vector<LoadedStage> stages, Lease::Needs memory)
       : Module(device, std::move(stages), std::move(memory), true) {}
 
-  /// Enqueues the stages of a phase, and waits for them if `how` is null. It lends `scratch`, which is one of the
-  /// pointers, if that is null. Unless `seconds` is empty, it waits for each stage and puts its time there.
-  void run(ir::Phase phase, std::span<void* const> pointers, void*& scratch, size_t scratch_bytes,
-           const cj_execution* how, std::span<double> seconds) const;
+  /// Enqueues the stages of a phase, and waits for them if `how` is null. It lends the pointer numbered `scratch`
+  /// if that is null. Unless `seconds` is empty, it waits for each stage and puts its time there.
+  void run(ir::Phase phase, std::span<void*> pointers, size_t scratch, size_t scratch_bytes, const cj_execution* how,
+           std::span<double> seconds) const;
   const Device& device() const { return device_; }
   const std::vector<LoadedStage>& stages() const { return stages_; }
   size_t bytes() const;

@@ -47,8 +47,8 @@ void run_stage(const Kernel& kernel, size_t stage, void* const* pointers, const 
 void run_stages(const Kernel& kernel, ir::Phase phase, std::span<void*> pointers, const cj_execution* how,
                 std::span<double> seconds) {
   if (kernel.module)
-    return kernel.module->run(phase, pointers, pointers[kernel.arguments.size() - 1], kernel.arguments.back().bytes(),
-                              how, seconds);
+    return kernel.module->run(phase, pointers, kernel.arguments.size() - 1, kernel.arguments.back().bytes(), how,
+                              seconds);
   const auto holds = [&](const Kernel::Gate& gate) {
     return gate.range.contains(static_cast<const int64_t*>(pointers[gate.argument])[gate.element]);
   };

@@ -132,19 +132,19 @@ struct Network::Assembly {
   static Source compiled_ahead(const std::vector<graph::Step>& all, const Options& options,
                                const Packings::Choice& earlier, const Source& source) {
     using Job = std::packaged_task<std::shared_ptr<const Kernel>()>;
-    const auto jobs = std::make_shared<std::vector<Job>>();
+    std::vector<Job> jobs;
+    std::map<std::string, std::shared_future<std::shared_ptr<const Kernel>>> kernels;
+    const auto key = [](const Problem& problem, const Options& own) { return problem.canonical() + own.canonical(); };
     Assembly().find_kernels(all, options, false, earlier, [&](const Problem& problem, const Options& own) {
-      jobs->emplace_back([&, own] { return source(problem, own); });
+      kernels[key(problem, own)] = jobs.emplace_back([&, own] { return source(problem, own); }).get_future();
       return std::make_shared<const Kernel>();
     });
     std::atomic<size_t> next = 0;
-    for_each_task(std::min(default_threads(), std::ssize(*jobs)), [&](int64_t) {
+    for_each_task(std::min(default_threads(), std::ssize(jobs)), [&](int64_t) {
       const DefaultArithmetic arithmetic;
-      for (size_t i = 0; (i = next++) < jobs->size();) (*jobs)[i]();
+      for (size_t i = 0; (i = next++) < jobs.size();) jobs[i]();
     });
-    return [jobs, taken = size_t{0}](const Problem&, const Options&) mutable {
-      return (*jobs)[taken++].get_future().get();
-    };
+    return [=](const Problem& problem, const Options& own) { return kernels.at(key(problem, own)).get(); };
   }
 
   /// Returns the layer of each step.

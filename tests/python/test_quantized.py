@@ -62,7 +62,7 @@ def gated_network():
 def with_exact_ties(file):
     """An average often lies halfway between two integers, where the rounding errors of f32 would decide for it."""
     model, nodes = onnx.load_from_string(file), []
-    averages = {node.output[0] for node in model.graph.node if node.op_type.endswith("AveragePool")}
+    averages = {node.output[0] for node in model.graph.node if node.op_type.endswith(("AveragePool", "Resize"))}
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(4096), "grid"))
     for node in model.graph.node:
         if node.op_type == "QuantizeLinear" and node.input[0] in averages:
