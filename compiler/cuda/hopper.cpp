@@ -63,8 +63,8 @@ INLINE void gather_lines(T* to, const T* from, int start, Axes... axes) {
 }
 
 // The swizzle's period is 1024 bytes, which is also the step from each eight lines to the next.
-INLINE unsigned long long descriptor(const void* first, unsigned block_bytes) {
-  const unsigned low = (unsigned)__cvta_generic_to_shared(first) / 16 | block_bytes / 16 << 16;
+template <class T, int offset> INLINE unsigned long long descriptor(Shared<T, offset> first, unsigned block_bytes) {
+  const unsigned low = first.address / 16 + (offset * (unsigned)sizeof(T) / 16 + (block_bytes / 16 << 16));
   return 1ull << 62 | 1024ull / 16 << 32 | low;
 }
 INLINE void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -124,7 +124,7 @@ Definition define_product(const Program& program, const MatrixProduct& product) 
   const std::string name =
       fmt::format("add_{}_{}_{}_{}_{}", product.b.rows, type(a), product.a.block_step, type(b), product.b.block_step);
   return {name, fmt::format(R"(
-INLINE void {}({}* sums, const void* a, const void* b) {{
+template <class A, class B> INLINE void {}({}* sums, A a, B b) {{
   asm volatile("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{{}}}, {}, {};"
                : {}
                : "l"(descriptor(a, {})), "l"(descriptor(b, {})));

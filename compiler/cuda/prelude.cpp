@@ -194,7 +194,7 @@ std::string prelude(const Needs& needs) {
   std::string text = conversions;
   if (needs.halves || needs.matrices) text += halves;
   text += accesses;
-  if (needs.copies || needs.matrices) text += places;
+  if (needs.copies || needs.matrices || !needs.of_hopper.empty()) text += places;
   if (needs.copies) text += copies;
   if (needs.matrices) text += fmt::format("\nconstexpr float tf32_nudge = {:a}f;\n", ir::tf32_nudge) + matrices;
   if (!needs.of_hopper.empty()) text += hopper_prelude;

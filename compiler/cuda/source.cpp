@@ -329,16 +329,15 @@ class StageWriter {
   }
   void write(const MatrixProduct& product) {
     const auto& [sums, a, b, is_of_warpgroup] = product;
+    const std::string rows = place(a.first), columns = place(b.first);
     if (is_of_warpgroup) {
       running_sums_.insert(sums);
-      return line("{}({}, {}, {});", needed(define_product(program_, product)), name(sums), pointer(a.first),
-                  pointer(b.first));
+      return line("{}({}, {}, {});", needed(define_product(program_, product)), name(sums), rows, columns);
     }
     needs_.matrices = true;
     const auto shape = [](const Matrix& matrix) {
       return fmt::format("Matrix<{}, {}, {}, {}>", matrix.rows, matrix.row_step, matrix.depth_step, matrix.is_nudged);
     };
-    const std::string rows = place(a.first), columns = place(b.first);
     line("add_product<{}, {}>({}, {}, {});", shape(a), shape(b), name(sums), rows, columns);
   }
 

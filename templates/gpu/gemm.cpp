@@ -20,6 +20,8 @@ class Sums {
         digits_of(builder, thread,
                   std::array{choice.rows / choice.warp_rows, choice.columns / choice.warp_columns, down(), across_});
     first_row = warp_row * choice.warp_rows;
+    if (choice.matrix == Gemm::of_warpgroups)
+      warpgroup_row_ = builder.divide(thread, warpgroup_threads) * Gemm::warpgroup_rows;
     first_column_ = warp_column * choice.warp_columns;
     row_ = row * (choice.matrix ? 1 : type.lanes);
     column_ = column * (choice.matrix ? 2 : type.lanes);
@@ -42,9 +44,8 @@ class Sums {
   }
 
   void add_products(const BulkTile& a, const BulkTile& b, const Index& round) const {
-    const Index row = builder_.divide(first_row, Gemm::warpgroup_rows) * Gemm::warpgroup_rows;
     for (int64_t depth = 0; depth < choice_.depth; depth += choice_.depth * ir::matrix_depth_bytes / ir::line_bytes) {
-      builder_.add_product(values_[0], a.matrix(round, row, depth, Gemm::warpgroup_rows),
+      builder_.add_product(values_[0], a.matrix(round, warpgroup_row_, depth, Gemm::warpgroup_rows),
                            b.matrix(round, 0, depth, choice_.columns), true);
     }
   }
@@ -87,7 +88,7 @@ class Sums {
   const Gemm::Choice& choice_;
   Type type_;
   int64_t across_;  // threads of a warp that lie side by side
-  Index first_column_, row_, column_;
+  Index warpgroup_row_, first_column_, row_, column_;
   std::vector<Value> values_;
 };
 

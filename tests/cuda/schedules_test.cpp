@@ -83,6 +83,16 @@ TEST(GpuLayers, FirstLayersStageTheirInput) {
   }
 }
 
+TEST(GpuLayers, FewChannelsAddUpWindows) {
+  for (const char* layer :
+       {"conv input=2x3x20x21 filters=32 kernel=7 stride=2 pad=3 pass=backward_data type=f16 layout=nhwc",
+        "conv_transpose input=1x24x9x9 filters=6 groups=2 kernel=3 stride=2 dilation=3 bias=1 act=relu"}) {
+    Checker(layer, "backend=cuda")
+        .check(fmt::format("col2im/gemm:matrix={},rows=64,columns=64,depth=16,warp_rows=32,warp_columns=32,parts=1",
+                           std::strstr(layer, "f16") ? 1 : 0));
+  }
+}
+
 TEST(GpuLayers, ApplyAPrologueAsTheyRead) {
   for (int seed = 0; seed < cases(4, 60) && !HasFailure(); ++seed) {
     Checker checker(random_prologue_problem(seed, 3e5), "backend=cuda");

@@ -24,6 +24,15 @@ TEST(Interpreted, GpuSchedulesAreExactOnIntegers) {
   }
 }
 
+TEST(Interpreted, OnAGpuWindowsMayCancelBeyondTheRangeOfTheirType) {
+  const char* const options =
+      "backend=interpreter isa=sm_90a "
+      "schedule=col2im/gemm:matrix=1,rows=32,columns=32,depth=16,warp_rows=32,warp_columns=32,parts=1";
+  EXPECT_THAT(run_on("conv_transpose input=1x1x2 filters=1 kernel=2 pad=1 type=f16",
+                     {{"x", {1024, 1024}}, {"w", {-127, 128}}}, options)["y"],
+              ::testing::ElementsAre(1024));
+}
+
 TEST(Interpreted, ProloguesComeBeforeThePadding) {
   for (int seed = 0; seed < cases(40, 400) && !HasFailure(); ++seed) {
     const std::string problem = random_prologue_problem(seed, 2e4);

@@ -91,6 +91,7 @@ class Implicit {
     }
     const Tensor offsets = conv_.zero == 0 ? Tensor{} : zero_point_offsets(given, filters);
     gpu::Product whole = product(all, filters);
+    whole.is_only_stored &= given.builder.scalar_of(given.result.tensor.base) == conv_.stored;
     whole.finish = [&, is_deep = result(all).is_deep](Value sum, const Index& group, const Index& row,
                                                       const Index& column) {
       const Index &first = is_deep ? row : column, &second = is_deep ? column : row;

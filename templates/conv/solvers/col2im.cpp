@@ -27,13 +27,11 @@ bool is_promising(const Convolution& conv, const Target& target) {
 class Col2im {
  public:
   Col2im(const Convolution& conv, const Target& target) : conv_(conv), target_(target) {
-    auto [product, steps] = Unfolded(conv, is_planar() ? channels_first : channels_last);
-    steps_ = steps;
-    product.epilogue = {};
-    product.later_error_gain = conv.error_gain();
-    product_ = transposed(product);
+    const Unfolded unfolded(conv, is_planar() ? channels_first : channels_last);
+    steps_ = unfolded.steps;
+    product_ = unfolded.gradient();
     // Then the channels of all groups lie in even steps.
-    if (conv.channels() == 1 || steps[dim::channel] == conv.taps()) steps_[dim::channel] = conv.taps(), groups_ = 1;
+    if (conv.channels() == 1 || steps_[dim::channel] == conv.taps()) steps_[dim::channel] = conv.taps(), groups_ = 1;
   }
 
   const char* objection() const {
@@ -169,6 +167,7 @@ class Col2im {
 }  // namespace
 
 Plans col2im(const Convolution& conv, const Target& target, const Query& query) {
+  if (target.is_gpu()) return col2im_with_threads(conv, target, query);
   if (query.declines(objection(conv, target)) || (!query.schedule && !is_promising(conv, target))) return {};
   const Col2im whole(conv, target);
   return query.declines(whole.objection()) ? Plans() : solve_around("col2im", whole, target, query);

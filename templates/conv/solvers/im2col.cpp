@@ -72,7 +72,9 @@ class Im2col {
 
 Plans im2col(const Convolution& conv, const Target& target, const Query& query) {
   const bool is_promising = conv.channels() < std::min<int64_t>(conv.taps() / 8, 32) && Unfolded::is_small(conv);
-  if (query.declines(Unfolded::objection(conv, target)) || (!query.schedule && !is_promising)) return {};
+  if (query.declines(target.is_gpu() ? "it needs a CPU" : Unfolded::objection(conv, target)) ||
+      (!query.schedule && !is_promising))
+    return {};
   const Im2col whole(conv, target);
   return query.declines(whole.objection()) ? Plans() : solve_around("im2col", whole, target, query);
 }

@@ -13,6 +13,7 @@ Plans solve(const Convolution& conv, const Target& target, const Query& query);
 Plans split_phases(const Convolution& conv, const Target& target, const Query& query);
 Plans merge_phases(const Convolution& conv, const Target& target, const Query& query);
 Plans col2im(const Convolution& conv, const Target& target, const Query& query);
+Plans col2im_with_threads(const Convolution& conv, const Target& target, const Query& query);
 Plans fold_axis(const Convolution& conv, const Target& target, const Query& query);
 Plans im2col(const Convolution& conv, const Target& target, const Query& query);
 Plans split_regions(const Convolution& conv, const Target& target, const Query& query);

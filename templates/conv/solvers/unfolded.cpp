@@ -22,8 +22,8 @@ std::optional<std::pair<Extents, int64_t>> joined(const Layout& w) {
 
 const char* Unfolded::objection(const Convolution& conv, const Target& target) {
   constexpr double most_growth = 16;
-  if (target.is_gpu() || !conv.workload(target).is_ordinary || volume(conv.x.extents) == 0)
-    return "it needs a CPU, and sizes that are neither empty nor enormous";
+  if (!conv.workload(target).is_ordinary || volume(conv.x.extents) == 0)
+    return "it needs sizes that are neither empty nor enormous";
   if (conv.taps() == 1 || conv.filter_density < 1 || conv.is_flipped || !joined(conv.w))
     return "it needs several taps, and dense filters without gaps";
   return conv.products() / real(conv.filters()) * conv.stored_bytes() > most_growth * conv.bytes()
@@ -31,7 +31,7 @@ const char* Unfolded::objection(const Convolution& conv, const Target& target) {
              : nullptr;
 }
 
-Unfolded::Unfolded(const Convolution& conv, const Order& order) : product(conv) {
+Unfolded::Unfolded(const Convolution& conv, const Order& order) : product(conv), error_gain(conv.error_gain()) {
   int64_t stride = 0;
   std::tie(steps, stride) = joined(conv.w).value_or(std::pair{Extents{}, 0});
   Extents windows = conv.y.extents;
@@ -40,6 +40,13 @@ Unfolded::Unfolded(const Convolution& conv, const Order& order) : product(conv) 
   product.x = dense_layout(windows, order);
   product.w = {{conv.w.extents[dim::batch], conv.channels() * conv.taps(), 1, 1, 1},
                {conv.w.strides[dim::batch], stride}};
+}
+
+Convolution Unfolded::gradient() const {
+  Convolution plain = product;
+  plain.epilogue = {};
+  plain.later_error_gain = error_gain;
+  return transposed(plain);
 }
 
 }  // namespace cj::conv

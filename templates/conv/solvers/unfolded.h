@@ -15,8 +15,12 @@ struct Unfolded {
   /// The windows are dense, in this order.
   Unfolded(const Convolution& conv, const Order& order);
 
+  /// The forward convolution of y that gives the windows, as plain sums.
+  Convolution gradient() const;
+
   Convolution product;  // pointwise, with the windows for x
   Extents steps{};      // of a group's channels and of the taps among the product's channels, which lie as in w
+  double error_gain;    // of the whole convolution
 };
 
 }  // namespace cj::conv
