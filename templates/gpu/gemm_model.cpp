@@ -81,7 +81,8 @@ std::vector<Choice> Gemm::propose(const Product& product, const Gpu& gpu, bool m
           std::array<int64_t, 3>{0, std::min<int64_t>(steps / 2, 2), std::max<int64_t>(steps - 2, 0)}.at(choice.matrix);
       choice.parts = parts;
       for (const int64_t ahead : {0, 1, 2, 4}) {
-        if ((choice.ahead = ahead) <= most_ahead) choices.push_back(choice);
+        choice.ahead = ahead;
+        if (ahead <= most_ahead) choices.push_back(choice);
       }
     }
   };
