@@ -68,10 +68,11 @@ template <class T, int offset> INLINE unsigned long long descriptor(Shared<T, of
   return 1ull << 62 | 1024ull / 16 << 32 | low;
 }
 INLINE void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int spared> INLINE void wait_for_products() {
-  asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned %0;" :: "n"(spared) : "memory");
+  asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(spared) : "memory");
 }
-// Keeps the compiler from reading sums before the wait.
+// Keeps the compiler from setting sums after the start, and from reading them before the wait.
 template <int count> INLINE void pin(float (&sums)[count]) {
 #pragma unroll
   for (int i = 0; i < count; ++i) asm volatile("" : "+f"(sums[i]) :: "memory");

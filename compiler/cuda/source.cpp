@@ -228,7 +228,25 @@ class StageWriter {
   }
 
   void write(const Block& block) {
-    for (const Statement& statement : block) std::visit([&](const auto& node) { write(node); }, statement.node);
+    // A block's products by warpgroups are one group, so that a barrier can spare them all.
+    std::vector<const Statement*> group;
+    std::set<ValueId> sums;
+    for (const Statement& statement : block) {
+      const auto* const product = std::get_if<MatrixProduct>(&statement.node);
+      if (!product || !product->is_of_warpgroup) continue;
+      group.push_back(&statement);
+      sums.insert(product->result);
+    }
+    for (const Statement& statement : block) {
+      if (!group.empty() && &statement == group.front()) start_products(sums);
+      std::visit([&](const auto& node) { write(node); }, statement.node);
+      if (!group.empty() && &statement == group.back()) line("commit_products();");
+    }
+  }
+  void start_products(const std::set<ValueId>& sums) {
+    for (const ValueId value : sums) line("pin({});", name(value));
+    line("start_products();");
+    running_sums_.insert(sums.begin(), sums.end());
   }
   void write_nested(const Block& block) {
     ++depth_;
@@ -330,10 +348,8 @@ class StageWriter {
   void write(const MatrixProduct& product) {
     const auto& [sums, a, b, is_of_warpgroup] = product;
     const std::string rows = place(a.first), columns = place(b.first);
-    if (is_of_warpgroup) {
-      running_sums_.insert(sums);
+    if (is_of_warpgroup)
       return line("{}({}, {}, {});", needed(define_product(program_, product)), name(sums), rows, columns);
-    }
     needs_.matrices = true;
     const auto shape = [](const Matrix& matrix) {
       return fmt::format("Matrix<{}, {}, {}, {}>", matrix.rows, matrix.row_step, matrix.depth_step, matrix.is_nudged);
@@ -349,9 +365,7 @@ class StageWriter {
     ring_ = ring;
     line("open_ring<aligned, {}, {}>(ring);", ring.copies, ring.length);
   }
-  void write(const Await& await) {
-    line("await<aligned, {}>(ring, {}); start_products();", ring_.length, indices_.text(await.round));
-  }
+  void write(const Await& await) { line("await<aligned, {}>(ring, {});", ring_.length, indices_.text(await.round)); }
   // Each copy of a round falls to another warp, since it takes a thread some hundred cycles.
   void write(const BulkCopy& copy) {
     const TensorMap& map = copy.from;

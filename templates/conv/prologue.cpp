@@ -15,7 +15,7 @@ Prologue Prologue::parse(Signature& signature) {
   if (prologue.expression->needs_f64 && signature.scalar != ir::Scalar::f64)
     field->reject("needs type=f64", Fault::unsupported);
   for (const std::string_view name : std::span(prologue_operands).first(count - 1))
-    prologue.operands.push_back(signature.add_tensor(name, Role::input, signature.input));
+    prologue.operands.push_back(signature.add_repeated(name));
   return prologue;
 }
 

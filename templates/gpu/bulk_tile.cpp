@@ -3,7 +3,10 @@
 namespace cj::gpu {
 
 const char* BulkTile::objection(const Factor& factor, int64_t rows) {
-  if (!factor.is_mapped) return "bulk copies cannot read these tensors";
+  if (!factor.is_mapped) {
+    return "bulk copies need one group, no prologue, short strides and dilations, and channels last in multiples of 16 "
+           "bytes, which staged=1 provides";
+  }
   if (factor.is_deep) return nullptr;
   if (!ir::is_half(factor.scalar)) return "warpgroups transpose only the half types";
   return rows < line_length(factor.scalar) ? "a tile is narrower than a line" : nullptr;

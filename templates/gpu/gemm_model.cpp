@@ -59,7 +59,8 @@ std::set<int64_t> likely_parts(const Product& product, const Gpu& gpu, const Cho
 }
 
 const char* objection_to_warpgroups(const Choice& choice, ir::Scalar scalar, const Gpu& gpu) {
-  if (!gpu.has_warpgroups || scalar == ir::Scalar::f64) return "warpgroups cannot take this type on this GPU";
+  if (!gpu.has_warpgroups) return "warpgroups need isa=sm_90a";
+  if (scalar == ir::Scalar::f64) return "warpgroups cannot take f64";
   if (choice.depth != line_length(scalar)) return "a warpgroup's step is 128 bytes deep";
   if (choice.rows < Gemm::warpgroup_rows || choice.warp_rows != warpgroup_warp_rows ||
       choice.warp_columns != choice.columns)

@@ -90,6 +90,16 @@ Layout Signature::add_tensor(std::string_view name, Role role, const Extents& ex
   return layout;
 }
 
+Layout Signature::add_repeated(std::string_view name) {
+  const Layout layout = add_tensor(name, Role::input, input);
+  Argument& own = arguments_.back();
+  for (int d = 0; d < rank && layout.block == 1; ++d) {
+    if (layout.strides[d] == 0) own.layout.extents[d] = std::min<int64_t>(input[d], 1);
+  }
+  own.shape = with_given_axes(own.layout.extents, axes);
+  return layout;
+}
+
 void Signature::add_vector(std::string_view name, Role role, int64_t channels, ir::Scalar type) {
   add({std::string(name), role, type, {channels}, dense_layout({1, channels, 1, 1, 1}, channels_first)});
 }

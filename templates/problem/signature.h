@@ -27,6 +27,8 @@ class Signature {
     return add_tensor(name, role, extents, scalar);
   }
   Layout add_tensor(std::string_view name, Role role, const Extents& extents, ir::Scalar type);
+  /// An input that is seen with the shape of x. Its own extent is 1 where a stride of 0 repeats it.
+  Layout add_repeated(std::string_view name);
   /// One element for each channel.
   void add_vector(std::string_view name, Role role, int64_t channels, ir::Scalar type);
   /// Row-major, whatever the keys say.

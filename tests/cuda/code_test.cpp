@@ -49,6 +49,23 @@ TEST(GpuArchitectures, AllCompile) {
   }
 }
 
+// The assembler adds a fence that is missing, or runs the products one by one, and only says so in its log.
+TEST(GpuArchitectures, WarpgroupsNeedNoMending) {
+  const Options options = parse_options_offline("backend=cuda isa=sm_90a");
+  for (const char* keys : {"input=8x64x28x28 kernel=1 type=f16", "input=8x128x28x28 kernel=1 type=bf16",
+                           "input=32x128x28x28 kernel=3 math=tf32", "input=32x128x28x28 kernel=3 type=s8",
+                           "input=32x128x28x28 kernel=3 type=f16 pass=backward_filter"}) {
+    SCOPED_TRACE(keys);
+    const std::unique_ptr<const Problem> problem = parse_problem(fmt::format("conv filters=128 layout=nhwc {}", keys));
+    const ir::Program program = lowered_program(*problem, default_schedule(*problem, options), options.target);
+    const cuda::Binary binary = cuda::compile(cuda::write_source(program).text, options.isa);
+    EXPECT_THAT(binary.log, ::testing::Not(HasSubstr("(C75")));
+    const size_t fence = binary.ptx.find("wgmma.fence"), product = binary.ptx.find("wgmma.mma_async");
+    ASSERT_LT(fence, product);
+    EXPECT_THAT(binary.ptx.substr(fence, product - fence), ::testing::Not(HasSubstr("0f00000000")));
+  }
+}
+
 TEST(GpuArchitectures, LargeTensorsGetLongIndices) {
   const auto source_of = [](const char* text) {
     const std::unique_ptr<const Problem> problem = parse_problem(text);

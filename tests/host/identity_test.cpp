@@ -22,7 +22,9 @@ constexpr std::string_view common_changes =
     "w.constant=1 output=3 output=3x4 indices=flat indices=compact divisor=kernel divisor=2 p=3 eps=0.5 "
     "size=4 alpha=1 beta=1 k=2 slopes=1x1x1x1 axes=1 mask=2x4x1x1 rescale=0 "
     "type=u8 type=s8 y.type=s8 y.type=f32 x.zero=1 y.zero=1 y.scale=2 y.scale=2.000001 residual.zero=1 "
-    "residual.scale=2";
+    "residual.scale=2 prologue=relu(x0) prologue=add(x0,1) prologue=add(x0,1.000001) "
+    "x1.layout=nhwc x1.strides=0x1x0x0 x2.layout=nhwc x2.strides=0x1x0x0 "
+    "x3.layout=nhwc x3.strides=0x1x0x0 x4.layout=nhwc x4.strides=0x1x0x0";
 
 /// The keys that an operator knows, as its error lists them.
 std::set<std::string> keys_of(const std::string& problem) {
@@ -35,14 +37,16 @@ std::set<std::string> keys_of(const std::string& problem) {
 
 TEST(Identity, ProblemsThatDifferInOneKeyNeverShareAKernel) {
   // These have only one value.
-  std::set<std::string> changed{"y.format", "dx.format", "dw.format", "residual.format"}, known;
+  std::set<std::string> changed{"y.format",  "dx.format", "dw.format", "residual.format",
+                                "x1.format", "x2.format", "x3.format", "x4.format"},
+      known;
   for (const std::string own :
        {"conv filters=4 kernel=2 stride=2", "conv filters=4 kernel=2 stride=2 residual=1 act=leaky_relu",
         "conv filters=4 kernel=2 stride=2 pass=backward_filter", "conv_transpose filters=4 kernel=2 stride=2",
         "maxpool kernel=2 stride=2", "avgpool kernel=2 stride=2 pass=backward",
         "lppool kernel=2 stride=2 pass=backward", "maxpool output=2", "reorder", "pad", "lrn size=3", "prelu", "l2norm",
         "dropout", "conv filters=4 kernel=2 stride=2 residual=1 type=u8", "avgpool kernel=2 stride=2 type=s8",
-        "pad pad=1 type=u8"}) {
+        "pad pad=1 type=u8", "conv filters=4 kernel=2 stride=2 prologue=where(x0,x1,x2);where(t0,x3,x4)"}) {
     const std::string base = own + " input=2x4x9x9";
     known.merge(keys_of(base));
     std::vector kernels{convjit::Kernel(base)};

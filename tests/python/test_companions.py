@@ -42,6 +42,17 @@ def test_dropout_takes_numbers():
         kernel(X, 1, 2)
 
 
+@pytest.mark.parametrize("is_expanded", [False, True])
+def test_an_operand_may_be_repeated(is_expanded):
+    x, w, gate = normal(2, 8, 5), normal(4, 8, 1), normal(1, 8, 1)
+    given = np.broadcast_to(gate, x.shape) if is_expanded else gate
+    assert_close(convjit.compile("map input=2x8x5 f=mul(x0,x1)")(x, given), x * gate)
+    layer = convjit.compile("conv input=2x8x5 filters=4 kernel=1 prologue=mul(x0,x1)")
+    assert_close(layer(x, w, given), w[..., 0] @ (x * gate))
+    with pytest.raises(convjit.InvalidError, match=r"x1 has the shape \(3, 8, 5\)"):
+        layer(x, w, np.broadcast_to(gate, (3, 8, 5)))
+
+
 def test_a_map_takes_many_inputs_with_any_strides():
     inputs = [normal(8, 5).T if i % 2 else normal(5, 16)[:, ::2] for i in range(40)]
     calls = ["add(x0,x1)", *(f"add(t{i},x{i + 2})" for i in range(38))]

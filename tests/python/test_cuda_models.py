@@ -103,6 +103,17 @@ def test_the_command_lists_the_layers():
     assert [layer["problem"].split()[0] for layer in report["results"]].count("conv") == 6
 
 
+def test_a_prologue_in_f64():
+    write, x, w = Writer(dtype=np.float64), normal(1, 4, 5, 5).astype(np.float64), normal(4, 4, 1, 1).astype(np.float64)
+    file = write.file(write("Conv", write("Sin", write.input("x", x.shape)), write.constant(w)))
+    np.testing.assert_allclose(on_gpu(file, x=x)[0], np.einsum("nchw,kc->nkhw", np.sin(x), w[..., 0, 0]), atol=1e-13)
+    Path("net.onnx").write_bytes(file)
+    assert (
+        "prologue="
+        in python("-m", "convjit", "bench", "net.onnx", "--backend", "cuda", "--json", "--seconds", 0).stdout
+    )
+
+
 def test_a_norm_or_a_gate_before_a_layer_is_its_prologue():
     write, x = Writer(), normal(2, 16, 9, 9)
 

@@ -42,6 +42,30 @@ TEST(CppApi, DescriptorsSpellEveryKey) {
   EXPECT_THAT(kernel.shape("y"), ElementsAre(2, 4, 5, 5));
 }
 
+TEST(CppApi, APrologueTakesItsOperands) {
+  const Strides of_channels{{0, 1, 0}}, of_pixels{{0, 0, 1}}, one{{0, 0, 0}};
+  const Kernel kernel({.input = {1, 2, 2},
+                       .filters = 1,
+                       .kernel = 1,
+                       .prologue = "mul(x0,x1);add(t0,x2);sub(t1,x3);max(t2,x4)",
+                       .x1_layout = of_channels,
+                       .x2_layout = of_pixels,
+                       .x3_layout = one,
+                       .x4_layout = Layout::nhwc});
+  EXPECT_THAT(kernel.shape("x1"), ElementsAre(1, 2, 1));
+  const std::vector<float> x{1, 2, 3, 4}, w{1, 100}, x1{2, 3}, x2{10, 20}, x3{5}, x4{0, 0, 25, 0};
+  std::vector<float> y(2);
+  kernel.run({.x = x.data(),
+              .w = w.data(),
+              .y = y.data(),
+              .x1 = x1.data(),
+              .x2 = x2.data(),
+              .x3 = x3.data(),
+              .x4 = x4.data()});
+  EXPECT_THAT(y, ElementsAre(7 + 1400, 25 + 2700));
+  EXPECT_THAT(to_string(convjit::Options{.isa = convjit::Isa::sm_90a}), HasSubstr("isa=sm_90a"));
+}
+
 TEST(CppApi, DescriptorsSpellThe8BitKeys) {
   using convjit::Type;
   const convjit::Conv conv{.input = {1, 4, 8},

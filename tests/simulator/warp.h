@@ -59,6 +59,7 @@ struct Warp {
   std::vector<PendingCopy> copies;
   Counters* counters = nullptr;  // of the present instruction
   std::uint32_t first_in_grid = 0;
+  bool has_wgmma_fence = false;  // since it last committed products
 };
 
 /// Runs an instruction for some lanes.

@@ -49,6 +49,7 @@ std::vector<Factor> factors_of(const std::vector<Row>& rows, Format format) {
 // The operands are the sums, the two descriptors, scales of 1, and for the half types whether each factor is
 // transposed.
 void multiply(Warp& warp, const Instruction& instruction, int columns) {
+  if (!warp.has_wgmma_fence) throw Fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a group of products starts with no fence");
   const std::span sums = std::span(instruction.operands).first(columns / 2),
                   rest = std::span(instruction.operands).subspan(sums.size());
   const auto is_transposed = [&](size_t i) { return rest.size() == 7 && warp.slots[rest[5 + i].slot][0] != 0; };
@@ -83,8 +84,13 @@ void multiply(Warp& warp, const Instruction& instruction, int columns) {
 
 Handler warpgroup_handler(const Instruction& instruction) {
   if (instruction.words[0] != "wgmma") return {};
-  if (instruction.has("fence")) return [](Warp&, Mask) {};
-  if (instruction.has("commit_group")) return [](Warp& warp, Mask) { warp.shared.commit(warp.first_thread); };
+  if (instruction.has("fence")) return [](Warp& warp, Mask) { warp.has_wgmma_fence = true; };
+  if (instruction.has("commit_group")) {
+    return [](Warp& warp, Mask) {
+      warp.shared.commit(warp.first_thread);
+      warp.has_wgmma_fence = false;
+    };
+  }
   if (instruction.has("wait_group")) {
     return [slot = instruction.operands.at(0).slot](Warp& warp, Mask) {
       warp.shared.release(warp.first_thread, warp.slots[slot][0]);

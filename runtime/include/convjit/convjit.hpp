@@ -34,6 +34,7 @@ struct Arguments {
   std::int64_t* nonzeros = nullptr;
   const void* packed = nullptr;
   void* scratch = nullptr;
+  const void *x1 = nullptr, *x2 = nullptr, *x3 = nullptr, *x4 = nullptr;  // of a prologue
 };
 
 /// Copies share their code. Any number of threads may run it at once.
@@ -113,7 +114,7 @@ class Kernel {
 
  private:
   friend class Model;
-  static constexpr std::size_t argument_names = 26;
+  static constexpr std::size_t argument_names = 30;
 
   struct Adopted {
     cj_kernel* handle;
@@ -160,6 +161,10 @@ class Kernel {
         {"dy.values", given.dy_csr.values},
         {"packed", given.packed},
         {"scratch", given.scratch},
+        {"x1", given.x1},
+        {"x2", given.x2},
+        {"x3", given.x3},
+        {"x4", given.x4},
     }};
     std::array<void*, argument_names> pointers{};
     for (const auto& [name, pointer] : named) {

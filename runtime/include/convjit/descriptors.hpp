@@ -38,7 +38,8 @@ enum class Isa {
   sm_103,
   sm_120,
   x86_64,
-  aarch64
+  aarch64,
+  sm_90a
 };
 
 enum class Extension { vnni, bf16, dotprod, amx };
@@ -96,6 +97,8 @@ struct Conv {
   std::optional<Type> y_type{};
   std::optional<int> x_zero{}, y_zero{}, residual_zero{};
   std::optional<double> y_scale{}, residual_scale{};
+  std::string prologue{};
+  Placement x1_layout{}, x2_layout{}, x3_layout{}, x4_layout{};
 };
 
 /// Give `kernel`, or else `output` for adaptive bins.

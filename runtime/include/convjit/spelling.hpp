@@ -115,7 +115,9 @@ inline std::string to_string(const Conv& conv) {
          placement(conv.pass == Pass::backward_filter ? "dw" : "w", conv.w_layout) +
          placement("residual", conv.residual_layout) + field("y.type", conv.y_type) + field("x.zero", conv.x_zero) +
          field("y.zero", conv.y_zero) + field("residual.zero", conv.residual_zero) + field("y.scale", conv.y_scale) +
-         field("residual.scale", conv.residual_scale);
+         field("residual.scale", conv.residual_scale) + (conv.prologue.empty() ? "" : " prologue=" + conv.prologue) +
+         placement("x1", conv.x1_layout) + placement("x2", conv.x2_layout) + placement("x3", conv.x3_layout) +
+         placement("x4", conv.x4_layout);
 }
 
 inline std::string to_string(const Pool& pool) {
@@ -163,7 +165,7 @@ inline std::string to_string(const Options& options) {
               ? ""
               : " isa=" +
                     word(options.isa, {"best", "avx2", "avx512", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90",
-                                       "sm_100", "sm_103", "sm_120", "x86-64", "aarch64"}) +
+                                       "sm_100", "sm_103", "sm_120", "x86-64", "aarch64", "sm_90a"}) +
                     extensions) +
          (options.cpu.empty() ? "" : " cpu=" + options.cpu) +
          (options.threads ? " threads=" + std::to_string(*options.threads) : "") +

@@ -152,9 +152,9 @@ class CommandLine {
         ->required()
         ->check([](const std::string& name) { return aot::objection_to_library_name(name); });
     parser
-        .add_option(
-            "--target", request_.targets,
-            "Any of avx512, avx2 and x86-64, or aarch64, with extensions as in avx512+vnni; or any of sm_75 to sm_120")
+        .add_option("--target", request_.targets,
+                    "Any of avx512, avx2 and x86-64, or aarch64, with extensions as in avx512+vnni; or any of sm_75 to "
+                    "sm_120, and sm_90a")
         ->required()
         ->delimiter(',')
         ->allow_extra_args(false);
@@ -226,7 +226,7 @@ class CommandLine {
   void add_options(CLI::App& parser) {
     add_option(parser, "backend", "auto, x86, llvm, cuda or interpreter");
     add_option(parser, "isa",
-               "avx2, avx512, x86-64, aarch64, or sm_75 to sm_120; by default the best that the processor has");
+               "avx2, avx512, x86-64, aarch64, sm_75 to sm_120, or sm_90a; by default the processor's own");
     add_option(parser, "cpu", "The processor whose caches to plan for; by default host");
     add_option(parser, "device", "The number of a GPU; by default 0");
     add_option(parser, "threads", "By default, one for each processor");

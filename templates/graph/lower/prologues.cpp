@@ -18,7 +18,8 @@ bool takes_prologue(const Step& step) {
 std::optional<size_t> main_operand(const Step& step) {
   const Loop* const loop = std::get_if<Loop>(&step.work);
   const auto inputs = std::span(step.places).first(step.places.size() - 1);
-  if (!loop || loop->kind != Loop::Kind::map || step.phase != ir::Phase::run || loop->expression.needs_f64 ||
+  if (!loop || loop->kind != Loop::Kind::map || step.phase != ir::Phase::run ||
+      loop->arithmetic() != ir::arithmetic_of(loop->operands.back().scalar) ||
       inputs.size() > prologue_operands.size() + 1 ||
       std::ranges::count(loop->operands, loop->operands.back().scalar, &Loop::Operand::scalar) <
           std::ssize(loop->operands))

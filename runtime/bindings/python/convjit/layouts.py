@@ -38,6 +38,13 @@ class Spec(NamedTuple):
             extent == 1 or own == other for extent, own, other in zip(self.shape, self.strides, strides, strict=True)
         )
 
+    def without_repeats(self) -> "Spec":
+        """With an extent of 1 wherever a stride of 0 repeats the elements."""
+        extents = (
+            extent if stride else min(extent, 1) for extent, stride in zip(self.shape, self.strides, strict=True)
+        )
+        return self._replace(shape=tuple(extents))
+
     def is_in(self, layout: str) -> bool:
         return self.lies_as(dense_strides(self.shape, layout))
 
@@ -60,9 +67,14 @@ def memory_spec(size: int, device: int) -> Spec:
     return Spec((size,), (1,), "uint8", device)
 
 
+def is_operand(name: str) -> bool:
+    """Of an expression."""
+    return name.removeprefix("x").isdigit()
+
+
 def keys_for(name: str, spec: Spec, rank: int) -> dict[str, str | None]:
     """The keys that describe this array as an argument of `rank` logical dimensions, if any do."""
-    if (name not in TENSORS and not name.removeprefix("x").isdigit()) or 0 in spec.shape:
+    if (name not in TENSORS and not is_operand(name)) or 0 in spec.shape:
         return {}
     layout, strides = f"{name}.layout", f"{name}.strides"
     if len(spec.shape) == rank:

@@ -54,7 +54,8 @@ class Plan:
     """A kernel in the layouts of the given arrays. The problem's own layouts serve the other arguments."""
 
     def __init__(self, framework: Framework, problem: str, options: str, given: Mapping[str, Spec]) -> None:
-        rank = keys_of(problem)["input"].count("x") + 1
+        whole = keys_of(problem)["input"]
+        rank = whole.count("x") + 1
         arranged = problem
         for name, spec in given.items():
             arranged = with_keys(arranged, layouts.keys_for(name, spec, rank))
@@ -69,7 +70,8 @@ class Plan:
             for name, _, dtype, shape, strides, block in self.kernel.arguments
         }
         for name, spec in given.items():
-            _check(name, spec, self.specs[name], problem.strip())
+            is_expanded = layouts.is_operand(name) and 0 not in spec.shape and "x".join(map(str, spec.shape)) == whole
+            _check(name, spec.without_repeats() if is_expanded else spec, self.specs[name], problem.strip())
         self.outputs = [name for name, role, _, _ in self.arguments if role == "output"]
         self.allocators = [framework.allocator(self.specs[name]) for name in self.outputs]
 

@@ -67,7 +67,7 @@ Expected products(const conv::ConvolutionProblem& problem, const Arrays& tensors
   const Result result = problem.conv.result;
   Array x = tensors.find(problem.x_name)->second, w = tensors.find(problem.w_name)->second,
         y = tensors.find(problem.y_name)->second;
-  if (conv.prologue) x = evaluate_prologue(*conv.prologue.expression, tensors);
+  if (conv.prologue) x = evaluate_prologue(problem, *conv.prologue.expression, tensors);
   for (double& input : result == Result::y ? x : y) input -= real(conv.zero);
   Array& sums = result == Result::y ? y : result == Result::x ? x : w;
   std::ranges::fill(sums, 1);

@@ -58,15 +58,20 @@ Array resample(const Loop& loop, const Argument& x, const Arrays& tensors) {
 
 }  // namespace
 
-Array evaluate_prologue(const Expression& expression, const Arrays& tensors) {
-  std::vector operands{&tensors.at("x")};
-  for (const std::string_view name : std::span(prologue_operands).first(expression.operands() - 1))
-    operands.push_back(&tensors.find(name)->second);
-  Array mapped(operands[0]->size());
+Array evaluate_prologue(const Problem& problem, const Expression& expression, const Arrays& tensors) {
+  std::vector<std::vector<int64_t>> places;
+  std::vector<const Array*> elements;
+  for (const Argument& argument : problem.arguments()) {
+    if (!argument.name.starts_with('x')) continue;
+    places.push_back(places_in(argument, problem.arguments().front().shape));
+    elements.push_back(&tensors.at(argument.name));
+  }
+  Array mapped(elements[0]->size());
   Numbers values;
-  for (size_t i = 0; i < mapped.size(); ++i)
-    mapped[i] =
-        static_cast<double>(value_of(expression, [&](size_t operand) { return (*operands[operand])[i]; }, values));
+  for (size_t i = 0; i < mapped.size(); ++i) {
+    const auto load = [&](size_t operand) { return (*elements[operand])[places[operand][i]]; };
+    mapped[i] = static_cast<double>(value_of(expression, load, values));
+  }
   return mapped;
 }
 

@@ -22,7 +22,7 @@ Outputs convolve(const conv::ConvolutionProblem& problem, const Arrays& tensors)
 Outputs pool_windows(const pool::Pooling& pool, const Arrays& tensors);
 Outputs evaluate_loop(const Problem& problem, const Arrays& tensors);
 /// x after the prologue.
-Array evaluate_prologue(const loops::Expression& expression, const Arrays& tensors);
+Array evaluate_prologue(const Problem& problem, const loops::Expression& expression, const Arrays& tensors);
 Outputs apply_companion(const Problem& problem, const Arrays& tensors);
 
 /// Of the finite elements.
