@@ -19,7 +19,7 @@ namespace cj::bench {
 namespace {
 
 Options options_for(const Order& order) {
-  Options options = parse_options(cuda::widest_options());
+  Options options = parse_options(gpu_options);
   options.schedule = order.schedule;
   return options;
 }
@@ -31,7 +31,7 @@ std::shared_ptr<const Kernel> Order::compile() const { return specialize(*proble
 // In processes, since NVRTC's threads wait for each other most of the time. A child must not call the driver.
 void compile_ahead(const std::vector<Order>& orders) {
   const int driver_major = cuda::driver().version / 1000;
-  const std::string isa = parse_options(cuda::widest_options()).isa;
+  const std::string isa = parse_options(gpu_options).isa;
   std::vector<std::string> sources(orders.size());
   std::ranges::transform(orders, sources.begin(), [](const Order& order) {
     return cuda::write_source(plan_for(*order.problem, options_for(order)).program).text;
@@ -66,7 +66,7 @@ Bench::Bench(std::string path, int seconds)
 }
 
 bool Bench::add_row(const Problem& problem, const std::function<void(Json&)>& time) const {
-  Json row{{"gpu", device.name}, {"isa", parse_options(cuda::widest_options()).isa}, {"problem", problem.canonical()}};
+  Json row{{"gpu", device.name}, {"isa", parse_options(gpu_options).isa}, {"problem", problem.canonical()}};
   try {
     time(row);
   } catch (const Error& error) {

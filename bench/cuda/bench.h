@@ -7,11 +7,12 @@
 #include <set>
 
 #include "runtime/jit/kernel.h"
-#include "tests/cuda/widest_options.h"
 
 namespace cj::bench {
 
 using Json = nlohmann::ordered_json;
+
+inline constexpr const char* gpu_options = "backend=cuda device=0";
 
 /// A kernel to compile. Without a schedule it takes the default.
 struct Order {

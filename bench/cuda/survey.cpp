@@ -42,7 +42,7 @@ void survey(const Bench& bench, std::span<const Order> orders, Json& row) {
 bool survey(const Bench& bench, const Problems& problems) {
   constexpr size_t plans = 10;
   const size_t batch = bench.is_simulated ? 1 : 160;
-  const Target target = parse_options(cuda::widest_options()).target;
+  const Target target = parse_options(gpu_options).target;
   bool is_right = true;
   for (auto next = problems.begin(); next != problems.end() && bench.seconds_left() > 0;) {
     std::vector<Order> orders;

@@ -48,8 +48,8 @@ void resolve_gpu(const Fields& fields, bool uses_device, Options& options) {
     if (isa) {
       gpu.generation = asked.generation;
       gpu.has_matrix_units = asked.has_matrix_units;
+      gpu.has_warpgroups = asked.has_warpgroups;
     }
-    gpu.has_warpgroups = asked.has_warpgroups;  // only on request, since only the simulator has run their code
   }
   options.isa = cuda::isa_of(gpu);
   options.target = priced(cuda::target_for(gpu), cuda::isa_of(gpu.generation));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/cuda/architecture.h"
 #include "runtime/host/files.h"
 #include "templates/blocks/multiplier.h"
 #include "templates/operator/problem.h"
@@ -80,6 +81,7 @@ Hardware Hardware::of(const Options& options) {
   Hardware hardware{options.processor, std::string(name_of(options.backend)),
                     options.isa.substr(0, options.isa.find('+'))};
   if (target.is_gpu()) {
+    hardware.isa = cuda::isa_of(target.gpu.generation);
     hardware.multiprocessors = target.gpu.multiprocessors;
     return hardware;
   }
@@ -119,6 +121,10 @@ bool Record::serves(const Problem& parsed, const Options& options) const {
 Options Record::options() const {
   Options options =
       parse_options_offline(fmt::format("backend={} isa={}{}", hardware.backend, hardware.isa, cj::spell(extensions)));
+  if (Gpu& gpu = options.target.gpu; options.target.is_gpu()) {
+    gpu = cuda::gpu_of(gpu.generation);  // with all that the generation has, which the record does not name
+    options.isa = cuda::isa_of(gpu);
+  }
   hardware.apply_to(options);
   return options;
 }

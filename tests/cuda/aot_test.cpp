@@ -1,5 +1,4 @@
 #include "compiler/support/library.h"
-#include "tests/cuda/widest_options.h"
 #include "tests/runtime/generated_library.h"
 
 namespace cj::test {
@@ -23,7 +22,7 @@ std::unique_ptr<GeneratedLibrary> linked_library(const std::vector<std::string>&
 
 // A later GPU has to load the PTX of the first, and one of its own generation takes the CUBIN.
 TEST(GeneratedForGpus, RunsWithoutNvrtc) {
-  for (const std::string& target : {std::string("sm_75"), parse_options(cuda::widest_options()).isa}) {
+  for (const std::string& target : {std::string("sm_75"), parse_options("backend=cuda").isa}) {
     const std::unique_ptr<GeneratedLibrary> library = linked_library({target});
     const Outcome outcome = library->run("CONVJIT_NVRTC=/absent.so");
     ASSERT_EQ(outcome.status, 0) << target << outcome.output;

@@ -353,13 +353,12 @@ TEST_F(SimulatedApi, AGpuLaterThanAllKnownRuns) {
   EXPECT_EQ(command("CONVJIT_SIMULATOR_SM=250", "run reorder input=1x1x3 --backend cuda --check").status, 0);
 }
 
-TEST_F(SimulatedApi, WarpgroupsNeedTheirOwnGenerationAndARequest) {
+TEST_F(SimulatedApi, OnlyTheirOwnGenerationHasWarpgroups) {
   const std::string run = "run conv input=8x64x16x16 filters=64 kernel=1 layout=nhwc type=f16 --backend cuda --check";
   EXPECT_EQ(command("CONVJIT_SIMULATOR_SM=100", run).status, 0);
   EXPECT_THAT(command("CONVJIT_SIMULATOR_SM=100", run + " --isa sm_90a").output,
               HasSubstr("is not part of the sm_100"));
-  EXPECT_THAT(command("", run).output, HasSubstr("matrix=1"));
-  EXPECT_THAT(command("", run + " --isa sm_90a").output, HasSubstr("matrix=2"));
+  EXPECT_THAT(command("", run + " --isa sm_90").output, HasSubstr("matrix=1"));
 }
 
 TEST_F(SimulatedApi, ShowNeedsNoDriver) {
@@ -380,7 +379,7 @@ TEST_F(SimulatedApi, ASecondProcessLoadsNoCompiler) {
   };
   EXPECT_TRUE(loads_compiler());
   EXPECT_FALSE(loads_compiler());
-  EXPECT_THAT(command(environment, "cache list").output, HasSubstr("sm_90  avgpool input=1x8x8"));
+  EXPECT_THAT(command(environment, "cache list").output, HasSubstr("sm_90a  avgpool input=1x8x8"));
   std::filesystem::resize_file(*std::filesystem::directory_iterator(folder.path / "convjit"), 999);
   EXPECT_TRUE(loads_compiler());
   EXPECT_THAT(command(environment, "cache clear").output, HasSubstr("removed 1 entry"));

@@ -1,6 +1,5 @@
 // Every kind of GPU schedule through NVRTC and the driver, on aligned and misaligned tensors in turn.
 #include "templates/operators.h"
-#include "tests/cuda/widest_options.h"
 #include "tests/simulator/client.h"
 #include "tests/templates/gpu_problem.h"
 #include "tests/templates/run_on.h"
@@ -18,7 +17,7 @@ TEST_P(GpuSchedules, EveryKindMatchesTheReference) {
   for (int seed = 0; seed < 1500 && !HasFailure(); ++seed) {
     const std::string problem = random_gpu_problem(GetParam(), seed, 2e6);
     std::optional<Checker> checker;
-    const std::string options = seed % 7 == 3 ? "backend=cuda isa=sm_75" : cuda::widest_options();
+    const std::string options = seed % 7 == 3 ? "backend=cuda isa=sm_75" : "backend=cuda";
     std::vector<Candidate> candidates = parse_problem(problem)->candidates(parse_options(options).target, 100000);
     std::ranges::rotate(candidates, candidates.begin() + seed % std::ssize(candidates));
     for (std::set<std::string> seen; const Candidate& candidate : candidates) {
@@ -96,14 +95,14 @@ TEST(GpuLayers, FewChannelsAddUpWindows) {
 
 TEST(GpuLayers, ApplyAPrologueAsTheyRead) {
   for (int seed = 0; seed < cases(4, 60) && !HasFailure(); ++seed) {
-    Checker checker(random_prologue_problem(seed, 3e5), cuda::widest_options());
+    Checker checker(random_prologue_problem(seed, 3e5), "backend=cuda");
     check_each_kind(checker);
   }
 }
 
 TEST(GpuLayers, IntegersAreExact) {
   for (int seed = 0; seed < cases(6, 100) && !HasFailure(); ++seed) {
-    Checker checker(random_integer_problem(seed, 3e5), seed % 7 == 3 ? "backend=cuda isa=sm_75" : cuda::widest_options());
+    Checker checker(random_integer_problem(seed, 3e5), seed % 7 == 3 ? "backend=cuda isa=sm_75" : "backend=cuda");
     if (seed % 3 == 0) checker.saturate();
     check_each_kind(checker, 4);
   }

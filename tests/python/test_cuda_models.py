@@ -80,9 +80,9 @@ def test_tensor_maps_follow_the_inputs_of_a_graph():
     h = write("Transpose", write.input("x", inputs[0].shape), perm=[0, 3, 1, 2])
     file = write.file(write("Conv", h, write.constant(normal(128, 128, 3, 3)), pads=[1] * 4))
     Path("net.onnx").write_bytes(file)
-    options = "--backend", "cuda", "--isa", "sm_90a", "--math", "tf32"
+    options = "--backend", "cuda", "--math", "tf32"
     assert "matrix=2" in python("-m", "convjit", "bench", "net.onnx", *options, "--json", "--seconds", 0).stdout
-    model = convjit.Model(file, backend="cuda", isa="sm_90a", math="tf32")
+    model = convjit.Model(file, backend="cuda", math="tf32")
     for x in inputs:
         (expected,) = in_onnxruntime(file, x=x)
         assert np.linalg.norm(downloaded(model(Disguised(x, CUDA))) - expected) <= 1e-3 * np.linalg.norm(expected)
