@@ -41,10 +41,9 @@ class Direct {
                  inputs = weights / real(kernel) * patch_.inputs(kernel);
     const double bytes = conv_.stored_bytes(), pixels = real(patch_.pixels);
     const double w_loads = is_packed_ || conv_.w.step(dim::batch) == 1 ? 1 : real(lanes);
-    // A load holds up the cache for each line that its warp touches, however little of it is used.
-    const double w_pitch = std::min(128.0, real(lanes * conv_.w.step(dim::batch)) * bytes);
+    // A load for which each thread has a line of its own holds up the cache for as long as 32 that are whole.
     const bool is_scattered = patch_.fastest == dim::channel && !is_packed_ && conv_.w.step(dim::batch) > 1;
-    const double w_bytes = is_scattered                     ? w_pitch * w_loads
+    const double w_bytes = is_scattered                     ? 128 * w_loads
                            : patch_.fastest == dim::channel ? real(lanes) * bytes / 2
                                                             : w_loads / 2;
     const auto [x_loads, x_bytes] = patch_.x_access();
