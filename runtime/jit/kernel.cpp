@@ -90,22 +90,13 @@ void Kernel::execute(ir::Phase phase, void* const* pointers, const cj_execution*
   if (!pointers) fail(Fault::invalid, "the array of arguments is null");
   std::array<std::byte, 512> room;  // enough for most calls to leave the heap alone
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
-  const size_t literals = !model                    ? 0
-                          : phase == ir::Phase::run ? 1
-                                                    : model->literals.size(),
-               scratch = arguments.size() - 1;
-  std::pmr::vector<void*> complete(arguments.size() + literals, nullptr, &memory);
+  const size_t scratch = arguments.size() - 1;
+  std::pmr::vector<void*> complete(arguments.size() + (model ? model->literals_for(phase).size() : 0), nullptr,
+                                   &memory);
   std::copy_n(pointers, arguments.size(), complete.begin());
-  if (module && literals > 1) module->forbid_capture(how);
-  std::vector<std::shared_ptr<void>> uploaded;  // for as long as the device takes to prepare
-  for (size_t i = 0; i < literals; ++i) {
-    const std::string_view bytes = model->literals[i].bytes();
-    void*& place = complete[scratch + 1 + i] = const_cast<char*>(bytes.data());
-    if (!module) continue;
-    place = i == 0 ? model->device_pool.get()
-                   : uploaded.emplace_back(cuda::owned_memory(module->device(), bytes.size())).get();
-    if (i > 0) cuda::upload(module->device(), place, bytes.data(), bytes.size());
-  }
+  const ModelParts::Uploads uploads =
+      model ? model->place_literals(*this, phase, std::span(complete).subspan(arguments.size()), how)
+            : ModelParts::Uploads();
   if (model && model->packed && phase == ir::Phase::run && !complete[scratch - 1] && packed().bytes() > 0)
     complete[scratch - 1] = model->packed->filled_by(*this, how);
   check_pointers(arguments, phase, complete.data(), device());

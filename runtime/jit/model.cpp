@@ -90,6 +90,26 @@ void* SharedPacked::filled_by(const Kernel& kernel, const cj_execution* how) {
   return memory_.get();
 }
 
+ModelParts::Uploads ModelParts::place_literals(const Kernel& kernel, ir::Phase phase, std::span<void*> places,
+                                               const cj_execution* how) const {
+  const std::span<const graph::Array> needed = literals_for(phase);
+  if (!kernel.module) {
+    std::ranges::transform(needed, places.begin(),
+                           [](const graph::Array& literal) { return const_cast<char*>(literal.bytes().data()); });
+    return {};
+  }
+  if (needed.size() > 1) kernel.module->forbid_capture(how);
+  const cuda::Device& device = kernel.module->device();
+  Uploads uploads;
+  places.front() = device_pool.get();
+  for (size_t i = 1; i < needed.size(); ++i) {
+    const std::string_view bytes = needed[i].bytes();
+    places[i] = uploads.emplace_back(cuda::owned_memory(device, bytes.size())).get();
+    cuda::upload(device, places[i], bytes.data(), bytes.size());
+  }
+  return uploads;
+}
+
 Network::Network(graph::Model sorted) : model_(std::move(sorted)) { graph::check_operators(model_); }
 
 /// The model's kernel, but for its code, and what that is made of.

@@ -38,6 +38,14 @@ struct ModelParts {
   std::vector<graph::Array> literals;    // the program's last arguments; only the first serves a run
   std::shared_ptr<void> device_pool;     // a GPU's copy of the first
   std::shared_ptr<SharedPacked> packed;  // null if the model has constant inputs
+
+  std::span<const graph::Array> literals_for(ir::Phase phase) const {
+    return std::span(literals).first(phase == ir::Phase::run ? 1 : literals.size());
+  }
+  /// A GPU's copies of the literals that only `prepare` reads. They must outlast it.
+  using Uploads = std::vector<std::shared_ptr<void>>;
+  /// Points `places` at the phase's literals, in memory that the kernel can read.
+  Uploads place_literals(const Kernel& kernel, ir::Phase phase, std::span<void*> places, const cj_execution* how) const;
 };
 
 /// A model's kernel, but for its code.
