@@ -75,8 +75,12 @@ class StreamScratch {
   }
   ~StreamScratch() {
     if (memory_ == 0) return;
-    if (!device_.scratch_pool) driver().stream_synchronize(stream_);
-    device_.scratch_pool ? driver().free_on_stream(memory_, stream_) : driver().free(memory_);
+    if (device_.scratch_pool) {
+      driver().free_on_stream(memory_, stream_);
+      return;
+    }
+    driver().stream_synchronize(stream_);
+    driver().free(memory_);
   }
   StreamScratch(const StreamScratch&) = delete;
   StreamScratch& operator=(const StreamScratch&) = delete;
@@ -126,7 +130,10 @@ void Module::enqueue_stages(ir::Phase phase, std::span<void* const> pointers, Dr
   for (size_t i = 0; i < stages_.size(); ++i) {
     if (stages_[i].launch.phase != phase) continue;
     const auto launch = [&] { enqueue(stages_[i], pointers, stream); };
-    seconds.empty() ? launch() : void(seconds[i] = seconds_on_device(device_, launch, stream));
+    if (seconds.empty())
+      launch();
+    else
+      seconds[i] = seconds_on_device(device_, launch, stream);
   }
 }
 
@@ -137,7 +144,12 @@ void Module::run(ir::Phase phase, std::span<void*> pointers, size_t scratch, siz
   const bool is_captured = how && is_capturing(stream);
   const StreamScratch lent(device_, pointers[scratch] ? 0 : scratch_bytes, stream);
   if (!pointers[scratch]) pointers[scratch] = lent.data();
-  const auto keep_loaded = [&] { is_captured ? lease_.extend_forever() : lease_.extend(stream); };
+  const auto keep_loaded = [&] {
+    if (is_captured)
+      lease_.extend_forever();
+    else
+      lease_.extend(stream);
+  };
   try {
     if (is_graph_ && phase == ir::Phase::run && !is_captured && seconds.empty())
       enqueue_graph(pointers, stream);
