@@ -5,7 +5,7 @@ if(CONVJIT_SANITIZERS)
 endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp *.c)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|cuda|fuzz|python/docs)/[^/]*$|/loader\\.c$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(simulator|simulator/driver|cuda|fuzz|python/docs)/[^/]*$|/loader\\.c$")
 add_executable(convjit_tests ${test_sources})
 target_link_libraries(convjit_tests PRIVATE convjit convjit_fitting GTest::gmock)
 target_compile_definitions(convjit_tests PRIVATE

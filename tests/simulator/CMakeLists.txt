@@ -1,4 +1,4 @@
-file(GLOB simulator_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE simulator_sources CONFIGURE_DEPENDS *.cpp)
 add_library(convjit_simulated_cuda SHARED ${simulator_sources})
 set_target_properties(convjit_simulated_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 target_include_directories(convjit_simulated_cuda PRIVATE "${PROJECT_SOURCE_DIR}")
